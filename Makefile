@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test test-long lint
+
+run: .venv/.run
+	$(BIN)/warptune tune examples/small_row_sum.yaml examples/rmsnorm.yaml examples/bias_gelu.yaml
+	$(BIN)/warptune serve
+
+test: .venv/.test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+test-long: .venv/.test
+	$(BIN)/python -m pytest -q -m long
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.test .venv/.lint: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	touch $@

@@ -1,0 +1,165 @@
+"""The op as a graph of immutable tensor values.
+
+Nodes compare by identity, and the front end shares equal ones. Nothing is implicit: broadcasts are `View`s, and
+promotions and roundings are "cast" `Map`s. Graphs can be 10,000 nodes deep, so walk them with `topological`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from .dtypes import DType
+from .index import Index, Symbol, Var, product
+
+Shape = tuple[Index, ...]
+
+
+@cache
+def axis_var(axis: int, extent: Index) -> Var:
+    """The variable that stands for a node's own coordinate in `View.coords` and `Iota.value`."""
+    return Var(f"i{axis}", extent)
+
+
+def own_coords(shape: Shape) -> tuple[Index, ...]:
+    return tuple(axis_var(axis, extent).index for axis, extent in enumerate(shape))
+
+
+@cache
+def size_symbol(position: int) -> Symbol:
+    """The symbol of `Op.sizes[position]`. Users' names never enter the graph."""
+    return Symbol(f"size{position}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    dtype: DType
+    shape: Shape
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return ()
+
+    @cached_property
+    def numel(self) -> Index:
+        return product(self.shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Input(Node):
+    position: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scalar(Node):
+    """Host float `Op.scalars[position]`: f64, of shape ()."""
+
+    position: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Node):
+    """`value` everywhere. It is already exact in `dtype`."""
+
+    value: bool | int | float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Iota(Node):
+    """An i64 function of the node's own coordinates and the sizes: `arange`, or a dynamic size used as a number."""
+
+    value: Index
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Map(Node):
+    """A scalar op of `ops.py` on operands of this node's shape.
+
+    Only "cast" takes or gives f16, bf16 or fp8: a bf16 add is cast(add(cast(a), cast(b))).
+    """
+
+    op: str
+    args: tuple[Node, ...]
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return self.args
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class View(Node):
+    """`source[coords]`, with one coordinate for each source axis, in terms of `own_coords(shape)`. Always in range."""
+
+    source: Node
+    coords: tuple[Index, ...]
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return (self.source,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Concat(Node):
+    """Two or more parts of this dtype, end to end along `axis`: a select between them."""
+
+    parts: tuple[Node, ...]
+    axis: int
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return self.parts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gather(Node):
+    """`take_along_axis(source, index, axis)`: `index` is i64 of this shape, and `source` differs only along `axis`.
+
+    Negative indices wrap once. Out of range gives NaN, or 0 for integers and bools.
+    """
+
+    source: Node
+    index: Node
+    axis: int
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return (self.source, self.index)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduce(Node):
+    """A reduction that drops the sorted `axes`; `keepdims` is a `View` on top.
+
+    `kind` is sum, prod, max, min, argmax or argmin; any and all are max and min of bools. The source is never f16, bf16
+    or fp8. The result has the source's dtype, except that argmax and argmin give the row-major position within `axes`
+    as i64. An empty reduction gives the identity (-inf for a float max); `Op.requirements` refuses those that must fail.
+    """
+
+    kind: str
+    source: Node
+    axes: tuple[int, ...]
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return (self.source,)
+
+    @cached_property
+    def extent(self) -> Index:
+        return product(self.source.shape[axis] for axis in self.axes)
+
+
+def topological(roots: Iterable[Node]) -> list[Node]:
+    """Every node that the roots need, operands first, in an order that depends on structure alone."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack += [(operand, False) for operand in reversed(node.operands)]
+    return order

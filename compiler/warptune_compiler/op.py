@@ -1,0 +1,87 @@
+"""A checked op: what the front end gives to everything else."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+from .dtypes import DType
+from .errors import ArgumentError
+from .graph import Node, Shape, size_symbol
+from .index import Index, product
+
+Sizes = tuple[int, ...]
+"""A value for each of `Op.sizes`, in that order. Positional, because names are no part of an op's identity."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An input or output, with the layout (in elements) that it is tuned for."""
+
+    name: str
+    dtype: DType
+    shape: Shape
+    strides: tuple[Index, ...]
+    offset: Index
+
+
+@dataclass(frozen=True)
+class DynamicSize:
+    name: str
+    values: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class HostScalar:
+    name: str
+    default: float
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A call is valid only if `holds >= 0`; otherwise `message` says why."""
+
+    holds: Index
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """Ops with one `key` have the same graph, with their sizes and used scalars in the same order."""
+
+    key: str
+    name: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    results: tuple[Node, ...]  # one for each output
+    sizes: tuple[DynamicSize, ...]
+    scalars: tuple[HostScalar, ...]
+    requirements: tuple[Requirement, ...]
+    fast: bool
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def combinations(self) -> list[Sizes]:
+        """The listed size combinations, smallest first."""
+        return list(itertools.product(*(sorted(size.values) for size in self.sizes)))
+
+    def symbols(self, sizes: Sizes) -> dict[str, int]:
+        """What `Index.evaluate` needs for this op's shapes."""
+        return {size_symbol(position).name: value for position, value in enumerate(sizes)}
+
+    def named(self, sizes: Sizes) -> dict[str, int]:
+        return {size.name: value for size, value in zip(self.sizes, sizes, strict=True)}
+
+    def check_sizes(self, sizes: Sizes) -> None:
+        symbols = self.symbols(sizes)
+        for requirement in self.requirements:
+            if requirement.holds.evaluate(symbols) < 0:
+                given = ", ".join(f"{name}={value}" for name, value in self.named(sizes).items())
+                raise ArgumentError(f"{requirement.message} (called with {given})")
+
+
+def contiguous_strides(shape: Shape) -> tuple[Index, ...]:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))

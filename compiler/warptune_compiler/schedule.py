@@ -1,0 +1,92 @@
+"""Schedules: frozen records, and their JSON form."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .errors import ScheduleError
+
+FORMAT = 1
+
+Knob = bool | int | str
+
+
+@dataclass(frozen=True)
+class PlanChoice:
+    """How the graph is cut into kernels."""
+
+    inline: bool = True  # a tiny reduction becomes straight-line code in its consumer
+    fuse: bool = True  # full-size results are written by the kernel that reduces for them
+
+
+@dataclass(frozen=True)
+class KernelSchedule:
+    """A strategy and its knobs, for one kernel of the plan."""
+
+    strategy: str
+    settings: tuple[tuple[str, Knob], ...]
+
+    @staticmethod
+    def of(strategy: str, knobs: Mapping[str, Knob]) -> KernelSchedule:
+        return KernelSchedule(strategy, tuple(sorted(knobs.items())))
+
+    @property
+    def knobs(self) -> dict[str, Knob]:
+        return dict(self.settings)
+
+    def __str__(self) -> str:
+        return f"{self.strategy}({', '.join(f'{name}={value}' for name, value in self.settings)})"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    plan: PlanChoice
+    kernels: tuple[KernelSchedule, ...]
+
+    def with_kernel(self, position: int, kernel: KernelSchedule) -> Schedule:
+        return replace(self, kernels=(*self.kernels[:position], kernel, *self.kernels[position + 1 :]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "plan": {"inline": self.plan.inline, "fuse": self.plan.fuse},
+            "kernels": [{"strategy": kernel.strategy, **kernel.knobs} for kernel in self.kernels],
+        }
+
+    @staticmethod
+    def from_json(data: object) -> Schedule:
+        """Check the form only. `check_schedule` says whether it is legal for an op."""
+        if not isinstance(data, Mapping):
+            raise ScheduleError(f"a schedule is a JSON object, not {type(data).__name__}")
+        if type(data.get("format")) is not int or data["format"] != FORMAT:
+            raise ScheduleError(f"schedule format {brief(data.get('format'))} is unknown; this release reads {FORMAT}")
+        if unknown := set(data) - {"format", "plan", "kernels"}:
+            raise ScheduleError(f"unknown schedule field {brief(min(map(str, unknown)))}")
+        plan, kernels = data.get("plan"), data.get("kernels")
+        if not isinstance(plan, Mapping) or set(plan) != {"inline", "fuse"} or {*map(type, plan.values())} != {bool}:
+            raise ScheduleError("a schedule's `plan` holds two booleans, `inline` and `fuse`")
+        if not isinstance(kernels, list | tuple):
+            raise ScheduleError("a schedule's `kernels` is a list")
+        return Schedule(PlanChoice(**plan), tuple(_kernel_from_json(kernel) for kernel in kernels))
+
+    def __str__(self) -> str:
+        cuts = [f"{name}=False" for name, value in self.to_json()["plan"].items() if not value]
+        return "; ".join(cuts + [str(kernel) for kernel in self.kernels])
+
+
+def _kernel_from_json(data: object) -> KernelSchedule:
+    if not isinstance(data, Mapping) or not isinstance(data.get("strategy"), str):
+        raise ScheduleError("each of a schedule's `kernels` is an object with a `strategy`")
+    knobs = {name: value for name, value in data.items() if name != "strategy"}
+    for name, value in knobs.items():
+        if not isinstance(name, str) or not isinstance(value, Knob):
+            raise ScheduleError(f"knob {brief(name)} is an integer, a boolean or a word, not {brief(value)}")
+    return KernelSchedule.of(data["strategy"], knobs)
+
+
+def brief(value: object) -> str:
+    """An untrusted value, short enough for a message."""
+    return json.dumps(value, default=str, skipkeys=True)[:60]
