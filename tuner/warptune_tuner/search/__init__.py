@@ -1,0 +1,1 @@
+"""Chooses which candidates to try."""
