@@ -1,0 +1,180 @@
+"""The bodies of the service's /v1 routes. Requests refuse unknown fields; replies ignore them."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+Mode = Literal["measure", "estimate"]
+Evidence = Literal["measured", "estimated"]
+Outcome = Literal["ok", "wrong", "compile_error", "timeout", "fault"]
+Sampler = Literal["gp", "tpe", "random"]
+
+ENDED = ("done", "failed", "cancelled")
+MAX_PAGE = 1000
+TARGET_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,99}$"
+
+TargetName = Annotated[str, StringConstraints(pattern=TARGET_PATTERN)]
+Item = TypeVar("Item")
+
+
+class LookupRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    spec: dict[str, Any] | str = Field(
+        description="The op spec, as an object or as YAML text.",
+        examples=[{"inputs": {"x": "f32[T, 64]"}, "sizes": {"T": [8]}, "program": "y = sum(x, -1)", "outputs": ["y"]}],
+    )
+    sizes: dict[str, Any] | None = Field(None, description="Overrides: an integer, or a list for a dynamic size.")
+    target: TargetName | None = Field(None, description="Default: the service's only GPU model, else h100-sxm.")
+
+
+class JobRequest(LookupRequest):
+    mode: Literal["auto", "measure", "estimate"] = "auto"
+    trials: int | None = Field(None, ge=1, le=5000, description="Distinct candidates for each size combination.")
+    seconds: float | None = Field(None, gt=0, le=86400, description="Time for each size combination.")
+    priority: int = Field(100, ge=0, le=1_000_000, description="Lower runs first.")
+    seed: int = Field(0, ge=0, le=2**32 - 1)
+    sampler: Sampler = "gp"
+
+
+class KernelUse(BaseModel):
+    """What one launch takes from the GPU."""
+
+    blocks: int
+    threads: int
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    occupancy: float
+
+
+class Result(BaseModel):
+    """The winner at one size combination. `default_us` and `copy_us` are estimates unless `evidence` is measured."""
+
+    target: str
+    sizes: dict[str, int] = Field(description="The dynamic sizes, by name.")
+    size_values: list[int] = Field(description="The same by position, since names are no part of an op's key.")
+    schedule: dict[str, Any]
+    evidence: Evidence
+    generator: str
+    stale: bool = Field(description="This release generates other code from the schedule than was tuned.")
+    time_us: float | None = Field(None, description="Null unless measured.")
+    estimate_us: float | None = Field(None, description="Null unless estimated.")
+    spread_us: float | None = None
+    default_us: float | None = Field(None, description="The default schedule's figure.")
+    copy_us: float | None = Field(None, description="The figure for a copy of `least_bytes`.")
+    least_bytes: int = 0
+    source_hash: str = ""
+    device: str | None = None
+    driver: str | None = None
+    compiler: str | None = None
+    checked: str = Field("", description="How, and at which sizes, it was checked against the reference.")
+    kernels: list[KernelUse] = []
+    trials: int = 0
+    seconds: float = 0.0
+    stop: str = Field("", description="Why the search ended.")
+    job: str
+    created_at: datetime
+
+
+class Job(BaseModel):
+    id: str
+    op: str = Field(description="The op's key.")
+    name: str
+    state: State
+    mode: Mode
+    target: str
+    sizes: list[dict[str, int]] = Field(description="The combinations of dynamic sizes to tune.")
+    trials: int = Field(description="The most for each size combination.")
+    seconds: float | None
+    priority: int
+    seed: int
+    sampler: str
+    worker: str | None = Field(description="The worker that has it, or that ended it.")
+    waiting: str | None = Field(description="Why it is making no progress, if it is not.")
+    attempts: int = Field(description="How many times a worker has taken it.")
+    trials_done: int
+    trials_total: int = Field(description="An upper bound: a search may stop early.")
+    results: list[Result]
+    error: str | None
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class Trial(BaseModel):
+    number: int
+    sizes: dict[str, int]
+    size_values: list[int]
+    schedule: dict[str, Any]
+    strategy: str
+    outcome: Outcome
+    time_us: float | None = None
+    estimate_us: float | None = None
+    error: str | None = None
+    origin: str = Field("search", description="What proposed it: default, warm, start or search.")
+    reused: bool = Field(False, description="The figure comes from an earlier job.")
+    source_hash: str = ""
+    worker: str
+    created_at: datetime
+
+
+class Lookup(BaseModel):
+    op: str
+    target: str
+    profile: dict[str, Any] | None = Field(None, description="The target's limits; null if the service has none.")
+    results: list[Result]
+
+
+class Op(BaseModel):
+    op: str = Field(description="The key.")
+    name: str
+    created_at: datetime
+
+
+class OpDetail(Op):
+    spec: dict[str, Any] = Field(description="As first submitted.")
+    results: list[Result] = Field(description="The best for every target and size combination.")
+
+
+class Worker(BaseModel):
+    id: str
+    pid: int
+    host: str
+    target: str | None = Field(description="Null for an estimating worker, which serves every target.")
+    mode: Mode
+    gpu: str | None
+    job: str | None
+    started_at: datetime
+    heartbeat_at: datetime
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="The `cursor` of the next page; null on the last.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class FieldError(BaseModel):
+    field: str
+    line: int | None = None
+    column: int | None = None
+    message: str
+
+
+class Problem(BaseModel):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str = Field(description="Stable; for programs to tell causes apart.")
+    errors: list[FieldError] = []

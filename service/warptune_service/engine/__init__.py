@@ -1,0 +1,1 @@
+"""Running jobs: the queue, workers, heartbeats and recovery."""
