@@ -42,6 +42,9 @@ class Store(Protocol):
     def record(self, trial: Trial) -> None:
         """Keep a trial for good."""
 
+    def reject(self, trial: Trial) -> None:
+        """Replace this job's trial of the same sizes and schedule: it looked right, but failed the whole gate."""
+
     def save(self, result: Result) -> None:
         """Keep the job's result, and in the same transaction make it the best if it `supersedes` the current one."""
 
@@ -98,6 +101,9 @@ class MemoryStore:
 
     def record(self, trial: Trial) -> None:
         self.trials.append(trial)
+
+    def reject(self, trial: Trial) -> None:
+        self.trials[:] = [trial if (t.sizes, t.schedule) == (trial.sizes, trial.schedule) else t for t in self.trials]
 
     def save(self, result: Result) -> None:
         if supersedes(result, self.best(result.sizes)):

@@ -1,0 +1,121 @@
+"""Fit the cost model's constants to measured trials, and score it on cases left out of the fit.
+
+    python -m benchmarks.calibrate benchmarks/results/h100-sxm.trials.jsonl.gz
+
+`make gpu-bench` writes such files. For each case the model picks among the schedules that were measured, as an
+estimating job picks among those that it compiled. The printed constants belong in `warptune_tuner/cost.py`.
+Exits with 1 if the target is missed.
+"""
+
+import argparse
+import gzip
+import json
+import sys
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import optimize
+
+from warptune_compiler.backend import Space, check_schedule
+from warptune_compiler.errors import ScheduleError
+from warptune_compiler.frontend import parse_spec, read_document
+from warptune_compiler.outline import Outline
+from warptune_compiler.schedule import Schedule
+from warptune_compiler.targets import Target, get_target
+from warptune_tuner.cost import CONSTANTS, Constants, estimate_us, kernel_uses
+from warptune_tuner.evaluation import Resources
+from warptune_tuner.records import KernelUse
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+WITHIN, SHARE = 1.10, 0.80
+LEVEL_WEIGHT = 0.3  # of getting a case's overall level right, against the order of its schedules
+PULL = 0.15  # towards the starting values, which keeps constants that the data say little about sensible
+
+# From data sheets and microbenchmarks. Every fit starts here, so that a case left out has had no say in it.
+START = Constants(1.4, 0.85, 0.95, 16, 0.3, 0.4, 32, 1200, 60, 500, 25, 1.2, 6, 2, 150, 0.3, 1, 4)
+
+
+@dataclass
+class Case:
+    name: str
+    target: Target
+    launches: list[tuple[list[Outline], tuple[KernelUse, ...]]]
+    times: np.ndarray
+
+    def estimates(self, constants: Constants) -> np.ndarray:
+        return np.array([estimate_us(outlines, self.target, uses, constants) for outlines, uses in self.launches])
+
+    def pick(self, constants: Constants) -> float:
+        """The measured time of the model's choice, over the best measured time."""
+        return self.times[self.estimates(constants).argmin()] / self.times.min()
+
+    def residuals(self, constants: Constants) -> np.ndarray:
+        errors = np.log(self.estimates(constants) / self.times)
+        weights = self.times.min() / self.times  # how slow a slow schedule is matters little
+        level = np.average(errors, weights=weights)
+        return np.append((errors - level) * np.sqrt(weights), LEVEL_WEIGHT * np.sqrt(weights.sum()) * level)
+
+
+def load(path: Path) -> list[Case]:
+    target, cases = get_target(path.name.split(".")[0]), []
+    with gzip.open(path, "rt") as file:
+        entries = {entry["case"]: entry for entry in map(json.loads, file)}
+    for name, entry in entries.items():
+        spec = EXAMPLES / f"{entry['workload']}.yaml"
+        op = parse_spec({**read_document(spec.read_bytes(), spec.name), "math": entry["math"]}, entry["sizes"]).op
+        space = Space(op, op.combinations[-1], target)
+        launches, times = [], []
+        for trial in entry["trials"]:
+            try:
+                check_schedule(op, schedule := Schedule.from_json(trial["schedule"]), target)
+            except ScheduleError:
+                continue
+            if trial["time_us"]:
+                outlines = space.outline(schedule)
+                launches.append((outlines, kernel_uses(outlines, [Resources(*r) for r in trial["resources"]], target)))
+                times.append(trial["time_us"])
+        if len(times) > 1:
+            cases.append(Case(name, target, launches, np.array(times)))
+    return cases
+
+
+def fit(cases: list[Case]) -> Constants:
+    start = np.array(astuple(START))
+
+    def constants(logs: np.ndarray) -> Constants:
+        return Constants(*(start * np.exp(logs)).tolist())
+
+    def residuals(logs: np.ndarray) -> np.ndarray:
+        return np.concatenate([*(case.residuals(constants(logs)) for case in cases), PULL * logs])
+
+    # No efficiency can pass the vendor's peak.
+    highest = [-np.log(value) if name.endswith("efficiency") else 2.5 for name, value in asdict(START).items()]
+    options = {"bounds": (-2.5, highest), "loss": "soft_l1", "f_scale": 0.1, "ftol": 1e-3, "max_nfev": 15}
+    return constants(optimize.least_squares(residuals, np.zeros(len(start)), **options).x)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", type=Path, nargs="+", help="each named TARGET.trials.jsonl.gz")
+    cases = [case for path in parser.parse_args().files for case in load(path)]
+    names = {case.name for case in cases}
+    if len(names) < 2:
+        parser.error("need at least two cases whose schedules this release still accepts")
+    print(f"{'':40}{'':8}{'chosen / best':>20}{'estimate / time':>18}")
+    print(f"{'case':40}{'trials':>8}{'left out':>10}{'shipped':>10}{'shipped, median':>18}")
+    picks = []
+    for case in cases:
+        picks.append(case.pick(fit([other for other in cases if other.name != case.name])))
+        level = np.median(case.estimates(CONSTANTS) / case.times)
+        row = f"{case.name:40}{len(case.times):8}{picks[-1]:10.3f}{case.pick(CONSTANTS):10.3f}{level:18.2f}"
+        print(row, flush=True)
+    share = np.mean(np.array(picks) <= WITHIN)
+    print(f"\nwithin {WITHIN - 1:.0%} of the best in {share:.0%} of {len(cases)} cases left out (target {SHARE:.0%})\n")
+    for name, value in asdict(fit(cases)).items():
+        print(f"    {name}: float = {float(f'{value:.3g}')}")
+    return int(share < SHARE)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

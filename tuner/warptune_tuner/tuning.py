@@ -1,0 +1,267 @@
+"""The tuning loop: propose, compile ahead, evaluate, record, and hold a final round."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, wait
+from dataclasses import replace
+
+from warptune_compiler.backend import GENERATOR, Space, check_schedule
+from warptune_compiler.errors import JobError, ScheduleError
+from warptune_compiler.schedule import Schedule
+
+from .cost import copy_estimate_us, estimate_us, kernel_uses
+from .evaluation import Build, Evaluator, Session, Task, Verdict
+from .records import KernelUse, Result, Settings, Stop, Trial
+from .search.proposals import Proposal, Proposer
+from .search.stopping import Stopper, limit_us
+from .search.warm import extents, nearest_first, structure
+from .store import Cancelled, Store, noise_us
+
+MOST_AHEAD = 8  # candidates in flight; each is chosen without knowing how the others did
+FINALISTS = 4
+FINAL_ROUNDS = 6  # further ones are held only while every finalist fails the gate
+POLL_SECONDS = 0.5
+
+
+def tune(task: Task, evaluator: Evaluator, store: Store, settings: Settings | None = None) -> Result:
+    """Find, check and save the best schedule for one size combination, going on from the job's stored trials.
+
+    Raises `Cancelled` if the store says so, and `JobError` if no candidate passes the gate.
+    """
+    evaluator.check_fits(task)
+    with contextlib.closing(evaluator.open(task)) as session:
+        search = _Search(task, evaluator, session, store, settings or Settings())
+        result = search.conclude(search.explore())
+    store.save(result)
+    return result
+
+
+class _Search:
+    def __init__(self, task: Task, evaluator: Evaluator, session: Session, store: Store, settings: Settings) -> None:
+        self._op, self._sizes = task.op, task.sizes
+        self._evaluator, self._session, self._store, self._settings = evaluator, session, store, settings
+        self._target, self._measuring = evaluator.target, evaluator.evidence == "measured"
+        resumed = store.job_trials(task.sizes)
+        self._began = time.monotonic() - max((trial.seconds for trial in resumed), default=0.0)
+        self._space = Space(task.op, task.sizes, self._target)
+        self._proposer = Proposer(self._space, self._target, settings)
+
+        earlier = store.earlier_trials(task.sizes, evaluator.evidence)
+        current = [trial for trial in earlier if trial.generator == GENERATOR]
+        self._replay = [Proposal(t.schedule, t.origin, t.kernel) for t in current if t.stream == settings.stream]
+        self._by_schedule = {trial.schedule: trial for trial in current}
+        self._by_hash = {trial.source_hash: trial for trial in earlier}
+
+        self._copy_us = session.copy_us(self._space.least_bytes)
+        self._stopper = Stopper(settings, self._limit_us())
+        self._trials: list[Trial] = []
+        self._hashes: dict[str, Trial] = {}
+        for trial in resumed:
+            self._note(trial)
+
+    def explore(self) -> Stop:
+        proposals = self._proposer.proposals(self._replay, self._related())
+        ahead = min(self._evaluator.parallelism + 1, MOST_AHEAD)
+        flying: deque[tuple[Proposal, Future[Build] | Trial]] = deque()
+        while not (stop := self._stopper.reason(self._seconds())):
+            # A reusable trial is ready at once, and may end the search before anything has to be compiled.
+            while len(flying) < min(ahead, self._settings.trial_limit - len(self._trials)):
+                if (flying and isinstance(flying[0][1], Trial)) or not (proposal := next(proposals, None)):
+                    break
+                known = _if_ok(self._by_schedule.get(proposal.schedule))
+                flying.append((proposal, known or self._session.build(proposal.schedule)))
+            if not flying:
+                return "exhausted"
+            self._check_cancelled()
+            proposal, work = flying.popleft()
+            self._evaluate(proposal, work if isinstance(work, Trial) else self._await(work))
+        for _, work in flying:
+            if isinstance(work, Future):
+                work.cancel()
+        return stop
+
+    def conclude(self, stop: Stop) -> Result:
+        stored = self._store.best(self._sizes)
+        ranked = sorted((t for t in self._trials if t.outcome == "ok"), key=lambda trial: trial.cost_us)
+        contenders = [trial.schedule for trial in ranked if self._is_legal(trial)]
+        result = (self._measured if self._measuring else self._estimated)(contenders, stored)
+        if result is None:
+            failed = next((trial for trial in self._trials if trial.error), None)
+            cause = f" The first, {failed.schedule}, gave {failed.outcome}: {failed.error}" if failed else ""
+            raise JobError(f"none of the {len(self._trials)} candidates passed the correctness gate.{cause}")
+        return replace(
+            result,
+            rival_hash=stored.source_hash if stored else None,
+            trials=len(self._trials),
+            seconds=self._seconds(),
+            stop=stop,
+        )
+
+    def _evaluate(self, proposal: Proposal, work: Build | Trial) -> None:
+        schedule = proposal.schedule
+        if twin := self._hashes.get(work.source_hash):
+            self._proposer.tell(schedule, twin.cost_us, counts=False)
+            self._stopper.note_repeat()
+            return
+        known = work if isinstance(work, Trial) else _if_ok(self._by_hash.get(work.source_hash))
+        if known:
+            verdict, uses = Verdict("ok", time_us=known.time_us), known.kernels
+        else:
+            assert isinstance(work, Build)
+            verdict, uses = self._session.screen(work), self._uses(work)
+        ok = verdict.outcome == "ok"
+        trial = Trial(
+            self._sizes,
+            schedule,
+            verdict.outcome,
+            work.source_hash,
+            GENERATOR,
+            time_us=verdict.time_us if ok else None,
+            estimate_us=self._estimate(schedule, uses) if ok and not self._measuring else None,
+            error=None if ok else verdict.detail or verdict.outcome,
+            origin=proposal.origin,
+            kernel=proposal.kernel,
+            stream=self._settings.stream,
+            reused=known is not None,
+            seconds=round(self._seconds(), 3),
+            kernels=uses,
+        )
+        self._store.record(trial)
+        self._note(trial)
+
+    def _note(self, trial: Trial) -> None:
+        self._trials.append(trial)
+        self._stopper.note(trial)
+        if trial.source_hash:
+            self._hashes[trial.source_hash] = trial
+        if self._is_legal(trial):
+            self._proposer.tell(trial.schedule, trial.cost_us)
+
+    def _measured(self, contenders: list[Schedule], stored: Result | None) -> Result | None:
+        """Screening favours the lucky, so the best few are timed afresh beside the default and the stored best."""
+        default = self._space.default
+        fixed = [default] if all(t.outcome == "ok" for t in self._trials if t.schedule == default) else []
+        fixed += [stored.schedule] if stored and self._is_legal(stored) else []
+        for start in range(0, FINAL_ROUNDS * FINALISTS, FINALISTS):
+            finalists = contenders[start : start + FINALISTS]
+            passed = self._confirm(fixed + finalists)
+            if start + FINALISTS >= len(contenders) or any(schedule in passed for schedule in finalists):
+                break
+            fixed = [schedule for schedule in fixed if schedule in passed]
+        if not passed:
+            return None
+        winner = min(passed.values(), key=lambda result: result.cost_us)
+        rival = passed.get(stored.schedule) if stored and stored.evidence == "measured" else None
+        if stored and rival and rival.source_hash == stored.source_hash:
+            noise = noise_us((winner.cost_us, winner.spread_us), (rival.cost_us, rival.spread_us))
+            winner = winner if winner.cost_us < rival.cost_us - noise else rival
+        return replace(winner, default_us=passed[default].time_us if default in passed else None)
+
+    def _estimated(self, contenders: list[Schedule], stored: Result | None) -> Result | None:
+        """The best estimate that passes the gate. Emulation is slow, so only a would-be winner gets it."""
+        default = self._space.default
+        costs = {trial.schedule: trial.cost_us for trial in self._trials}
+        queue = contenders[:FINAL_ROUNDS]
+        queue += [default] if default in contenders[FINAL_ROUNDS:] else []
+        if stored and stored.evidence == "estimated" and self._is_legal(stored):
+            costs[stored.schedule] = self._estimate(stored.schedule, stored.kernels)
+            queue = sorted(dict.fromkeys([stored.schedule, *queue]), key=costs.__getitem__)
+        for schedule in queue:
+            winner: Result | None
+            if stored and (stored.schedule, stored.generator, stored.evidence) == (schedule, GENERATOR, "estimated"):
+                winner = replace(stored, estimate_us=costs[schedule])  # this very code has passed already
+            else:
+                winner = self._confirm([schedule]).get(schedule)
+            if winner:
+                return replace(winner, default_us=costs[default] if default in contenders else None)
+        return None
+
+    def _confirm(self, schedules: list[Schedule]) -> dict[Schedule, Result]:
+        """The results of those that pass the whole gate. The trials of the others are corrected."""
+        self._check_cancelled()
+        futures = [self._session.build(schedule) for schedule in dict.fromkeys(schedules)]
+        builds = [self._await(future) for future in futures]
+        passed = {}
+        for build, verdict in zip(builds, self._session.confirm(builds) if builds else [], strict=True):
+            if verdict.outcome == "ok":
+                passed[build.schedule] = self._result(build, verdict)
+                continue
+            for position, trial in enumerate(self._trials):
+                if trial.schedule == build.schedule and trial.outcome == "ok":
+                    error = verdict.detail or verdict.outcome
+                    trial = replace(trial, outcome=verdict.outcome, error=error, time_us=None, estimate_us=None)
+                    self._trials[position] = trial
+                    self._store.reject(trial)
+        return passed
+
+    def _result(self, build: Build, verdict: Verdict) -> Result:
+        environment, uses, least_bytes = self._evaluator.environment, self._uses(build), self._space.least_bytes
+        return Result(
+            self._op.key,
+            self._target.name,
+            self._sizes,
+            build.schedule,
+            self._evaluator.evidence,
+            GENERATOR,
+            build.source_hash,
+            time_us=verdict.time_us,
+            estimate_us=None if self._measuring else self._estimate(build.schedule, uses),
+            spread_us=verdict.spread_us,
+            copy_us=self._copy_us if self._measuring else round(copy_estimate_us(least_bytes, self._target), 3),
+            least_bytes=least_bytes,
+            device=environment.gpu,
+            driver=environment.driver,
+            compiler=environment.compiler,
+            checked=verdict.checked,
+            kernels=uses,
+            structure=structure(self._op),
+            extents=extents(self._op, self._sizes),
+        )
+
+    def _related(self) -> Iterator[Result]:
+        """A generator, so that a job which ends within its replay never asks."""
+        results = self._store.related(self._sizes, structure(self._op))
+        yield from nearest_first(results, self._op, self._sizes, self._target.name)
+
+    def _limit_us(self) -> float | None:
+        if self._copy_us is None:
+            return None
+        symbols = self._op.symbols(self._sizes)
+        written = sum(node.numel.evaluate(symbols) * node.dtype.itemsize for node in self._op.results)
+        return limit_us(self._copy_us, max(0, self._space.least_bytes - written), written)
+
+    def _is_legal(self, record: Trial | Result) -> bool:
+        """What an earlier release stored may not be."""
+        if record.generator != GENERATOR:
+            try:
+                check_schedule(self._op, record.schedule, self._target)
+            except ScheduleError:
+                return False
+        return True
+
+    def _uses(self, build: Build) -> tuple[KernelUse, ...]:
+        return kernel_uses(self._space.outline(build.schedule), build.resources, self._target)
+
+    def _estimate(self, schedule: Schedule, uses: tuple[KernelUse, ...]) -> float:
+        return round(estimate_us(self._space.outline(schedule), self._target, uses), 3)
+
+    def _await(self, future: Future[Build]) -> Build:
+        while not wait([future], POLL_SECONDS).done:
+            self._check_cancelled()
+        return future.result()
+
+    def _check_cancelled(self) -> None:
+        if self._store.cancelled():
+            raise Cancelled("the job was cancelled")
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._began
+
+
+def _if_ok(trial: Trial | None) -> Trial | None:
+    """Failures are never reused: a hang or a fault may have been the machine's doing."""
+    return trial if trial and trial.outcome == "ok" else None
