@@ -1,0 +1,109 @@
+// The helpers that ops.py spells. Plain C++ over primitives.cuh, with no undefined behaviour for any argument.
+
+// The nearest f32 toward zero, made odd if inexact: rounding that again to a narrower float is one correct rounding.
+WT_FN f32 odd_f32(f64 x) {
+  f32 nearest = (f32)x;
+  if ((f64)nearest == x || x != x) return nearest;
+  return __uint_as_float((__float_as_uint(nearest) - (fabs((f64)nearest) > fabs(x))) | 1u);
+}
+
+WT_FN f64 odd_f64(i64 x) {
+  u64 word = (u64)x;
+  bool exact = x < (1ll << 53) && x > -(1ll << 53);
+  return (f64)(exact ? x : (i64)((word | ((word & 0x7ffu) + 0x7ffu)) & ~0x7ffull));
+}
+
+WT_FN u32 encode_fp8(f32 x) {
+  if (x != x) return 0x7fu;
+  f32 size = fminf(fabsf(x), 448.0f);
+  u32 word = __float_as_uint(size);
+  u32 normal = ((word + 0x7ffffu + ((word >> 20) & 1u)) >> 20) - (120u << 3);
+  // Adding 2^14 leaves the count of 2^-9 steps, rounded to even, in the low bits.
+  u32 subnormal = __float_as_uint(size + 16384.0f) & 0xfu;
+  return ((__float_as_uint(x) >> 24) & 0x80u) | (size < 0.015625f ? subnormal : normal);
+}
+
+// Two e4m3 values in the low 16 bits. Saturates at 448 and keeps NaN.
+WT_FN u32 pack_fp8(f32 low, f32 high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+  return pack_fp8_native(low, high);
+#else
+  return encode_fp8(low) | encode_fp8(high) << 8;
+#endif
+}
+
+// The e4m3 value in the low byte of the word.
+WT_FN f32 unpack_fp8(u32 word) {
+  u32 size = word & 0x7fu;
+  f32 scaled = __uint_as_float((word & 0x80u) << 24 | size << 20);
+  return size == 0x7fu ? __uint_as_float(0x7fc00000u) : scaled * __uint_as_float(0x7b800000u);
+}
+
+// Truncates and saturates; NaN gives 0.
+template <class T, class F>
+WT_FN T saturate_to(F x) {
+  constexpr bool is_signed = (T)-1 < (T)1;
+  constexpr T most = (T)(~0ull >> (64 - 8 * sizeof(T) + is_signed)), least = is_signed ? (T)(-most - 1) : (T)0;
+  return x >= (F)most ? most : x <= (F)least ? least : x == x ? (T)x : (T)0;
+}
+
+// NaN wins, and +0 is greater than -0, as in the f32 instruction.
+WT_FN f64 maximum_f64(f64 a, f64 b) { return a > b || a != a || (a == b && __double_as_longlong(b) < 0) ? a : b; }
+
+WT_FN f64 minimum_f64(f64 a, f64 b) { return a < b || a != a || (a == b && __double_as_longlong(a) < 0) ? a : b; }
+
+template <class T>
+WT_FN T sign_of(T x) { return x > (T)0 ? (T)1 : x == (T)0 ? (T)0 : x == x ? (T)-1 : x; }
+
+template <class T>
+WT_FN T integer_abs(T x) { return x > (T)0 ? x : (T)(0ull - (u64)x); }
+
+// A negative exponent gives the truncated reciprocal: 0, unless the base is 1 or -1.
+template <class T>
+WT_FN T integer_power(T base, T exponent) {
+  if ((i64)exponent < 0) return (i64)base == 1 || (i64)base == -1 ? (exponent & 1 ? base : (T)1) : (T)0;
+  u64 result = 1, factor = (u64)base;
+  for (u64 rest = (u64)exponent; rest; rest >>= 1, factor *= factor)
+    if (rest & 1) result *= factor;
+  return (T)result;
+}
+
+// A count that is negative, or at least the width, shifts every bit out.
+template <class T>
+WT_FN T shift_left(T x, T count) { return (u64)count < 8 * sizeof(T) ? (T)((u64)x << count) : (T)0; }
+
+template <class T>
+WT_FN T shift_right(T x, T count) { return (u64)count < 8 * sizeof(T) ? (T)(x >> count) : (T)((i64)x < 0 ? -1 : 0); }
+
+WT_FN f32 truncated_remainder(f32 a, f32 b) { return fmodf(a, b); }
+WT_FN f64 truncated_remainder(f64 a, f64 b) { return fmod(a, b); }
+
+// Has the divisor's sign. Integers give 0 for a zero divisor, floats NaN.
+template <class T>
+WT_FN T floored_remainder(T a, T b) {
+  if constexpr ((T)0.5 == (T)0) {
+    if (b == 0 || (i64)b == -1) return 0;
+    T rest = (T)(a % b);
+    return rest != 0 && ((i64)rest < 0) != ((i64)b < 0) ? (T)(rest + b) : rest;
+  } else {
+    T rest = truncated_remainder(a, b);
+    return rest == 0 ? (b < 0 ? (T)-0.0 : (T)0.0) : (rest < 0) != (b < 0) ? rest + b : rest;
+  }
+}
+
+template <class T>
+WT_FN T floored_quotient(T a, T b) {
+  if constexpr ((T)0.5 == (T)0) {
+    if (b == 0) return 0;
+    if ((i64)b == -1) return (T)(0ull - (u64)a);
+    return (T)(a / b - (a % b != 0 && ((i64)a < 0) != ((i64)b < 0)));
+  } else {
+    if (b == 0) return a / b;
+    // floor(a / b) would be one too high where the division rounds up to an integer.
+    T rest = truncated_remainder(a, b);
+    T near = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0) ? (T)1 : (T)0);
+    if (near == 0) return (T)copysign(0.0, (f64)(a / b));
+    T below = (T)floor((f64)near);
+    return near - below > (T)0.5 ? below + 1 : below;
+  }
+}

@@ -1,0 +1,284 @@
+"""The allow-list of functions, and how each takes its arguments. `x.f(a)` is `f(x, a)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..dtypes import DType
+from ..index import Index
+from . import names, reductions, views
+from .elementwise import apply, cast, plain
+from .faults import Fault, quote, suggest
+from .terms import Term, Trace
+
+_KEYWORDS = {
+    **{"dim": "axis", "dims": "axes", "keepdim": "keepdims", "correction": "ddof", "input": "x"},
+    **{"a_min": "min", "a_max": "max", "end": "stop", "newshape": "shape", "tensors": "arrays", "exponent": "other"},
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    trace: Trace
+    name: str  # as written
+    args: list[Any]
+    keywords: dict[str, Any]
+    module: str = ""
+    method: bool = False
+
+    @property
+    def function(self) -> str:
+        return names.SYNONYMS.get(self.name, self.name)
+
+    def bind(self, *required: str, positional: int | None = None, **optional: Any) -> list[Any]:
+        """The arguments in the order of the parameters, of which only the first `positional` may go unnamed."""
+        parameters = [*required, *optional]
+        if len(self.args) > (positional or len(parameters)):
+            most = (positional or len(parameters)) - self.method
+            hint = f"give the others by name: {', '.join(parameters[positional:])}" if positional else ""
+            raise Fault(f"{self.name} takes {most} positional arguments, not {len(self.args) - self.method}", hint)
+        given = dict(zip(parameters, self.args, strict=False))
+        for written, value in self.keywords.items():
+            keyword = _KEYWORDS.get(written, written)
+            if keyword not in parameters:
+                hint = suggest(written, parameters, f"its arguments are {', '.join(parameters)}")
+                raise Fault(f"{self.name} has no argument {quote(written)}", hint)
+            if keyword in given:
+                raise Fault(f"{self.name} got {keyword} twice")
+            given[keyword] = value
+        for name in required:
+            if name not in given:
+                raise Fault(f"{self.name} needs its argument {quote(name)}")
+        return [given.get(name, optional.get(name)) for name in parameters]
+
+    def bind_sequence(self, parameter: str) -> tuple[Term, tuple[Any, ...] | None]:
+        """For `x.f(1, 2)`, `x.f((1, 2))` and `x.f(parameter=(1, 2))`."""
+        if len(self.args) > 2 and not self.keywords:
+            return self.trace.tensor(self.args[0]), tuple(self.args[1:])
+        x, items = self.bind("x", **{parameter: None})  # type: ignore[arg-type]
+        return self.trace.tensor(x), items if items is None or isinstance(items, tuple) else (items,)
+
+
+def call(site: Call) -> Any:
+    if site.function in _FUNCTIONS:
+        return _FUNCTIONS[site.function](site)
+    dtype = names.find_dtype(site.name, "torch" if site.method else site.module)
+    if dtype is not None:
+        return cast(site.trace, *site.bind("x"), dtype)
+    return _builtin_number(site)
+
+
+def check_callable(name: str) -> None:
+    """Refuse a function before its arguments are looked at, since it is the more basic fault."""
+    if name not in _FUNCTIONS and name not in names.SYNONYMS and not names.find_dtype(name, "torch"):
+        names.refuse_by_name(name)
+        valid = [*_FUNCTIONS, *(dtype.value for dtype in DType)]
+        raise Fault(f"unknown function {quote(name)}", _INSTEAD.get(name) or suggest(name, valid))
+
+
+def is_function(name: str) -> bool:
+    return name in _FUNCTIONS
+
+
+def _builtin_number(site: Call) -> Any:
+    """Python's `float` and `int`, which make numbers rather than tensors."""
+    (value,) = site.bind("x")
+    if site.name == "float" and isinstance(value, str) and value.lower() in ("inf", "+inf", "-inf", "nan"):
+        return float(value)
+    if site.name == "float" and (not isinstance(value, Term) or value.weak):
+        return apply(site.trace, "mul", value, 1.0)
+    if isinstance(value, Index) or (isinstance(value, int | float) and abs(value) < 2**63):
+        return value if isinstance(value, Index) else int(value)
+    return names.parse_dtype(site.name)  # which explains the ambiguity
+
+
+def _dtype(site: Call, value: object) -> DType:
+    if isinstance(value, str):
+        return names.parse_dtype(value)
+    if not isinstance(value, DType):
+        raise Fault(f"{site.name} expected a dtype, got {site.trace.describe(value)}")
+    return value
+
+
+def _converted(site: Call, value: object, dtype: object) -> Any:
+    return value if dtype is None else cast(site.trace, value, _dtype(site, dtype))
+
+
+def _astype(site: Call) -> Term:
+    x, dtype = site.bind("x", "dtype")
+    return cast(site.trace, x, _dtype(site, dtype))
+
+
+def _type_as(site: Call) -> Term:
+    x, other = site.bind("x", "other")
+    return cast(site.trace, x, site.trace.tensor(other).dtype)
+
+
+def _where(site: Call) -> Any:
+    if site.method:
+        raise Fault("x.where(condition, y) is PyTorch's order of arguments", "write where(condition, x, y)")
+    return apply(site.trace, "where", *site.bind("condition", "x", "y"))
+
+
+def _masked_fill(site: Call) -> Any:
+    x, mask, value = site.bind("x", "mask", "value")
+    return apply(site.trace, "where", mask, value, x)
+
+
+def _clip(site: Call) -> Any:
+    x, low, high = site.bind("x", min=None, max=None)
+    if low is None and high is None:
+        raise Fault(f"{site.name} needs a lower or an upper bound")
+    x = x if low is None else apply(site.trace, "maximum", x, low)
+    return x if high is None else apply(site.trace, "minimum", x, high)
+
+
+def _gelu(site: Call) -> Any:
+    x, approximate = site.bind("x", approximate="none")
+    if not isinstance(approximate, str) or approximate not in ("none", "tanh"):
+        raise Fault(f"approximate must be 'none' or 'tanh', not {site.trace.describe(approximate)}")
+    return apply(site.trace, "gelu_tanh" if approximate == "tanh" else "gelu", x)
+
+
+def _logical(site: Call) -> Any:
+    op = site.function.removeprefix("logical_")
+    args = site.bind("x") if op == "not" else site.bind("x", "other")
+    return apply(site.trace, op, *(cast(site.trace, arg, DType.BOOL) for arg in args))
+
+
+def _reduction(site: Call) -> Term:
+    kind, typed = site.function, site.function in ("sum", "prod", "mean")
+    x, axis, keepdims, *dtype = site.bind(
+        "x", positional=2, axis=None, keepdims=False, **({"dtype": None} if typed else {})
+    )
+    if site.name in ("max", "min"):
+        if "dim" in site.keywords:
+            message = f"with dim=, PyTorch's {kind} gives values and indices, while NumPy's gives values"
+            raise Fault(message, f"write {kind}(x, axis={_axis_text(axis)}) or arg{kind}(x, axis={_axis_text(axis)})")
+        if isinstance(axis, Term | Index | float) or (axis is not None and not isinstance(x, Term)):
+            raise Fault(f"the second argument of {kind} is an axis", f"compare two values with {kind}imum(a, b)")
+    result = reductions.reduce(site.trace, kind, _converted(site, x, *dtype or [None]), axis, keepdims)
+    return _converted(site, result, *dtype or [None])
+
+
+def _axis_text(axis: object) -> str:
+    return quote(axis) if isinstance(axis, int) else "..."
+
+
+def _spread(site: Call) -> Term:
+    x, axis, keepdims, ddof, unbiased = site.bind(
+        "x", positional=2, axis=None, keepdims=False, ddof=None, unbiased=None
+    )
+    if unbiased is not None and (ddof is not None or not isinstance(unbiased, bool)):
+        raise Fault("unbiased must be True or False, and cannot go with ddof")
+    ddof = ddof if unbiased is None else unbiased
+    if ddof is None and ("dim" in site.keywords or (names.is_torch(site.module) and "axis" not in site.keywords)):
+        form = f"{site.name}(x, axis={'None' if axis is None else _axis_text(axis)}"
+        message = f"PyTorch's {site.name} divides by n - 1, and NumPy's by n"
+        raise Fault(message, f"write {form}, ddof=1) for PyTorch's, or {form}, ddof=0) for NumPy's")
+    return reductions.reduce(site.trace, site.function, x, axis, keepdims, 0 if ddof is None else ddof)
+
+
+def _normaliser(site: Call) -> Term:
+    x, axis, dtype = site.bind("x", positional=2, axis=..., dtype=None)
+    if axis is ... and len(site.trace.tensor(x).shape) > 1:
+        raise Fault(f"{site.name} needs an axis, as libraries differ on the default", f"write {site.name}(x, -1)")
+    return reductions.reduce(site.trace, site.function, _converted(site, x, dtype), None if axis is ... else axis)
+
+
+def _reshape(site: Call) -> Term:
+    x, shape = site.bind_sequence("shape")
+    if shape is None:
+        raise Fault(f"{site.name} needs a shape")
+    return views.reshape(site.trace, x, shape)
+
+
+def _transpose(site: Call) -> Term:
+    x, order = site.bind_sequence("axes")
+    if site.name == "transpose" and len(site.args) == 3 and len(x.shape) >= 2:
+        swap = views.swapped(site.trace, x, *site.args[1:])
+        if swap != tuple(axis % len(x.shape) for axis in site.args[1:]):
+            message = "PyTorch's transpose swaps two axes, while NumPy's takes the new order of all of them"
+            raise Fault(message, f"to swap them, write x.transpose{swap}" + " or x.T" * (len(swap) == 2))
+    return views.transpose(site.trace, x, order)
+
+
+def _swapaxes(site: Call) -> Term:
+    value, a, b = site.bind("x", "axis1", "axis2")
+    x = site.trace.tensor(value)
+    return views.transpose(site.trace, x, views.swapped(site.trace, x, a, b))
+
+
+def _arange(site: Call) -> Any:
+    start, stop, step, dtype = site.bind(positional=3, start=None, stop=None, step=1, dtype=None)
+    return _converted(site, views.arange(site.trace, 0 if start is None and stop else start, stop, step), dtype)
+
+
+def _size(site: Call) -> Any:
+    value, axis = (*site.bind("x"), 0) if site.name == "len" else site.bind("x", axis=None)
+    if site.name == "len" and isinstance(value, tuple):
+        return len(value)
+    shape = tuple(map(plain, site.trace.tensor(value).shape))
+    if axis is None and not site.method:
+        raise Fault("size needs an axis", "the shape is x.shape")
+    return shape if axis is None else shape[site.trace.axis(axis, len(shape))]
+
+
+def _on_tensor(function: Callable[..., Any], *required: str, **optional: Any) -> Callable[[Call], Any]:
+    def bound(site: Call) -> Any:
+        x, *rest = site.bind("x", *required, **optional)
+        return function(site.trace, site.trace.tensor(x), *rest)
+
+    return bound
+
+
+_UNARY = (
+    "abs sign neg exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos tanh sigmoid erf floor ceil rint "
+    "isnan isinf isfinite silu"
+)
+_BINARY = "maximum minimum add sub mul div mod pow"
+
+_FUNCTIONS: dict[str, Callable[[Call], Any]] = {
+    **dict.fromkeys(_UNARY.split(), lambda site: apply(site.trace, site.function, *site.bind("x"))),
+    **dict.fromkeys(_BINARY.split(), lambda site: apply(site.trace, site.function, *site.bind("x", "other"))),
+    **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], _logical),
+    **dict.fromkeys(reductions.PLAIN, _reduction),
+    **dict.fromkeys(reductions.SPREADS, _spread),
+    **dict.fromkeys(reductions.NORMALISERS, _normaliser),
+    "relu": lambda site: apply(site.trace, "maximum", *site.bind("x"), 0),
+    "square": lambda site: apply(site.trace, "pow", *site.bind("x"), 2),
+    "reciprocal": lambda site: apply(site.trace, "div", 1, *site.bind("x")),
+    "gelu": _gelu,
+    "clip": _clip,
+    "where": _where,
+    "masked_fill": _masked_fill,
+    "astype": _astype,
+    "type_as": _type_as,
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "permute": _transpose,
+    "swapaxes": _swapaxes,
+    "flatten": _on_tensor(views.flatten, start_dim=0, end_dim=-1),
+    "expand_dims": _on_tensor(views.expand_dims, "axis"),
+    "squeeze": _on_tensor(views.squeeze, axis=None),
+    "contiguous": _on_tensor(lambda trace, x: x),
+    "take_along_axis": _on_tensor(views.take_along_axis, "indices", axis=-1),
+    "concatenate": lambda site: views.concatenate(site.trace, *site.bind("arrays", axis=0)),
+    "stack": lambda site: views.stack(site.trace, *site.bind("arrays", axis=0)),
+    "arange": _arange,
+    "size": _size,
+    "len": _size,
+}
+
+_INSTEAD = {
+    **dict.fromkeys(["gather", "take", "index_select", "embedding"], "use table[index] or take_along_axis"),
+    **dict.fromkeys(["chunk", "split", "unbind", "narrow"], "use slices, as in x[..., :D] and x[..., D:]"),
+    **dict.fromkeys(["expand", "expand_as", "broadcast_to"], "operators broadcast; add an axis with x[:, None]"),
+    **dict.fromkeys(["zeros", "ones", "full", "zeros_like", "ones_like", "full_like"], "a number broadcasts"),
+    **dict.fromkeys(["tril", "triu"], "compare arange(M)[:, None] with arange(N)"),
+    "norm": "write sqrt(sum(x * x, axis))",
+    "flip": "use a slice, as in x[..., ::-1]",
+    "range": "use arange",
+}

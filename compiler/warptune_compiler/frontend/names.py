@@ -1,0 +1,85 @@
+"""The words of the language, as NumPy and PyTorch users spell them."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+
+from ..dtypes import DType
+from .faults import Fault, quote, suggest
+
+MODULES = frozenset(
+    {"np", "numpy", "cp", "cupy", "jnp", "math", "ml_dtypes", "scipy.special"}
+    | {"torch", "torch.special", "torch.nn.functional", "nn.functional", "F"}
+)
+
+CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
+MODULE_CONSTANTS = {**CONSTANTS, "e": math.e, "newaxis": None}
+
+_DTYPES = {
+    **{name: dtype for dtype in DType for name in (dtype.value, dtype.numpy_name)},
+    **dict.fromkeys(["float8", "e4m3", "e4m3fn", "fp8_e4m3", "fp8_e4m3fn"], DType.FP8),
+    **{"half": DType.F16, "fp16": DType.F16, "fp32": DType.F32, "double": DType.F64, "fp64": DType.F64},
+    **{"single": DType.F32, "long": DType.I64, "bool_": DType.BOOL},
+}
+TORCH_DTYPES = {"float": DType.F32, "int": DType.I32}
+
+SYNONYMS = {
+    **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip", "expit": "sigmoid"},
+    **{"cat": "concatenate", "concat": "concatenate", "take_along_dim": "take_along_axis", "round": "rint"},
+    **{"unsqueeze": "expand_dims", "view": "reshape", "power": "pow", "negative": "neg", "ravel": "flatten"},
+    **{"subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div", "remainder": "mod"},
+    **{"to": "astype", "type": "astype", "clone": "contiguous", "copy": "contiguous"},
+}
+
+_REFUSED = {
+    "matmul": ("matmul mm bmm dot einsum tensordot inner linear addmm mv", "a short one is sum(a[:, :, None] * b, 1)"),
+    "scan": ("scan cumsum cumprod cummax cummin cumulative_sum logcumsumexp accumulate", ""),
+    "sort": ("sort argsort topk median partition argpartition kthvalue quantile unique", ""),
+    "scatter": ("scatter scatter_ scatter_add scatter_add_ index_add index_put put put_along_axis at bincount", ""),
+    "random numbers": (
+        "random rand randn randint rand_like randn_like normal uniform bernoulli dropout multinomial default_rng",
+        "pass them in as an input",
+    ),
+    "complex numbers": ("complex complex32 complex64 complex128 cfloat cdouble c64 c128 real imag conj fft polar", ""),
+    "control flow": ("", "choose between values with where(condition, a, b), and combine conditions with & | ~"),
+}
+_FAMILIES = {name: family for family, (names, _) in _REFUSED.items() for name in names.split()}
+
+
+def refusal(family: str, word: str = "") -> Fault:
+    detail = f" ({word})" if word and word != family else ""
+    verb = "are" if family.endswith("s") else "is"
+    hint = _REFUSED[family][1] or "an op is made of elementwise functions, reductions, views and gathers"
+    return Fault(f"{family}{detail} {verb} not supported", hint)
+
+
+def refuse_by_name(word: str) -> None:
+    if word in _FAMILIES:
+        raise refusal(_FAMILIES[word], word)
+
+
+def is_torch(module: str) -> bool:
+    return module.startswith(("torch", "nn.")) or module == "F"
+
+
+def find_dtype(name: str, module: str = "") -> DType | None:
+    return _DTYPES.get(name.lower()) or (TORCH_DTYPES.get(name) if is_torch(module) else None)
+
+
+def parse_dtype(text: str) -> DType:
+    module, _, name = text.strip().rpartition(".")
+    dtype = find_dtype(name, module) if not module or module in MODULES else None
+    if dtype is not None:
+        return dtype
+    refuse_by_name(name.lower())
+    if name.lower() in TORCH_DTYPES:
+        letter = name[0].lower()
+        raise Fault(f"{name} has 32 bits in PyTorch and 64 in NumPy", f"write {letter}32 or {letter}64")
+    known = f"the dtypes are {', '.join(dtype.value for dtype in DType)}"
+    raise Fault(f"unknown dtype {quote(text)}", f"{suggest(name, _DTYPES)} {known}".strip())
+
+
+def identifier(name: str) -> str:
+    """The form in which Python's parser hands over a name: a micro sign becomes a mu."""
+    return unicodedata.normalize("NFKC", name)

@@ -1,0 +1,51 @@
+"""The graph as text that reads like Python."""
+
+from __future__ import annotations
+
+import re
+
+from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, Shape, View, topological
+from ..index import Index
+from ..op import Op
+
+
+def format_index(op: Op, index: Index) -> str:
+    return re.sub(r"size(\d+)", lambda match: op.sizes[int(match[1])].name, repr(index))
+
+
+def format_shape(op: Op, shape: Shape) -> str:
+    return f"[{', '.join(format_index(op, extent) for extent in shape)}]"
+
+
+def format_graph(op: Op) -> str:
+    """One node a line. `i0`, `i1`, ... are the coordinates of the node being defined."""
+    names: dict[Node, str] = {}
+    lines = [f"require {format_index(op, need.holds)} >= 0" for need in op.requirements]
+    for node in topological(op.results):
+        names[node] = f"%{len(names)}"
+        lines.append(f"{names[node]}: {node.dtype}{format_shape(op, node.shape)} = {_definition(op, node, names)}")
+    lines += [f"output {tensor.name} = {names[node]}" for tensor, node in zip(op.outputs, op.results, strict=True)]
+    return "\n".join(lines) + "\n"
+
+
+def _definition(op: Op, node: Node, names: dict[Node, str]) -> str:
+    operands = ", ".join(names[operand] for operand in node.operands)
+    match node:
+        case Input():
+            return f"input {op.inputs[node.position].name}"
+        case Scalar():
+            return f"scalar {op.scalars[node.position].name}"
+        case Constant():
+            return repr(node.value)
+        case Iota():
+            return format_index(op, node.value)
+        case Map():
+            return f"{node.op}({operands})"
+        case View():
+            return operands + format_shape(op, node.coords)
+        case Concat():
+            return f"concatenate([{operands}], axis={node.axis})"
+        case Gather():
+            return f"take_along_axis({operands}, axis={node.axis})"
+    assert isinstance(node, Reduce)
+    return f"{node.kind}({operands}, axes={list(node.axes)})"
