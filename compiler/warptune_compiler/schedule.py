@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from .errors import ScheduleError
@@ -20,6 +20,10 @@ class PlanChoice:
 
     inline: bool = True  # a tiny reduction becomes straight-line code in its consumer
     fuse: bool = True  # full-size results are written by the kernel that reduces for them
+    columns: bool = True  # a row kernel also keeps the partials of reductions down its columns
+
+
+_CUTS = tuple(asdict(PlanChoice()))
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Schedule:
     def to_json(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
-            "plan": {"inline": self.plan.inline, "fuse": self.plan.fuse},
+            "plan": asdict(self.plan),
             "kernels": [{"strategy": kernel.strategy, **kernel.knobs} for kernel in self.kernels],
         }
 
@@ -66,8 +70,8 @@ class Schedule:
         if unknown := set(data) - {"format", "plan", "kernels"}:
             raise ScheduleError(f"unknown schedule field {brief(min(map(str, unknown)))}")
         plan, kernels = data.get("plan"), data.get("kernels")
-        if not isinstance(plan, Mapping) or set(plan) != {"inline", "fuse"} or {*map(type, plan.values())} != {bool}:
-            raise ScheduleError("a schedule's `plan` holds two booleans, `inline` and `fuse`")
+        if not isinstance(plan, Mapping) or set(plan) != set(_CUTS) or {*map(type, plan.values())} != {bool}:
+            raise ScheduleError(f"a schedule's `plan` holds the booleans {', '.join(_CUTS)}")
         if not isinstance(kernels, list | tuple):
             raise ScheduleError("a schedule's `kernels` is a list")
         return Schedule(PlanChoice(**plan), tuple(_kernel_from_json(kernel) for kernel in kernels))

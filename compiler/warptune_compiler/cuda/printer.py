@@ -1,0 +1,192 @@
+"""Prints a kernel whose passes have all run."""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+from collections.abc import Callable, Mapping
+
+from .. import ir
+from ..dtypes import DType
+from ..errors import CompilerBug
+from ..index import Index, Var
+from ..ops import spell
+from ..program import Launch, Parameter
+from .indices import IndexPrinter, integer_type
+
+_SIMPLE = re.compile(r"[\w.]+(\[[^\[\]]*\])?")
+
+
+def print_kernel(
+    kernel: ir.Kernel, pointers: Mapping[str, Parameter], on_host: Callable[[Index], Index], fast: bool
+) -> tuple[str, Launch]:
+    """`pointers` has the parameter for each tensor and workspace, in the order of the signature."""
+    printer = _Printer(kernel, IndexPrinter(on_host), fast)
+    printer.body(kernel.body, 1)
+    signature, parameters = [], []
+    for name, parameter in pointers.items():
+        if name in printer.pointers:
+            signature.append(f"{'' if name in printer.written else 'const '}{printer.pointers[name]}* {name}")
+            parameters.append(parameter)
+    scalars = {f"scalar{position}": Parameter("scalar", "f64", position) for position in sorted(printer.scalars)}
+    for name, parameter in (scalars | printer.indices.parameters).items():
+        signature.append(f"{parameter.ctype} {name}")
+        parameters.append(parameter)
+    bounds = f"{kernel.threads}, {kernel.min_blocks}" if kernel.min_blocks else kernel.threads
+    lines = [
+        f'extern "C" __global__ void __launch_bounds__({bounds})',
+        f"{kernel.name}({', '.join(signature)}) {{",
+        f"  const i32 {kernel.block.name} = blockIdx.x, {kernel.thread.name} = threadIdx.x;",
+        *printer.shared.values(),
+        *printer.lines,
+        "}",
+    ]
+    overlaps = ir.Signal("await_previous_launch") in kernel.body
+    grid = on_host(kernel.block.extent)
+    launch = Launch(kernel.name, grid, kernel.threads, kernel.cluster, printer.shared_bytes, tuple(parameters), overlaps)
+    return "\n".join(lines) + "\n", launch
+
+
+def literal(number: bool | int | float, dtype: DType) -> str:
+    if dtype is DType.BOOL:
+        return "true" if number else "false"
+    if not dtype.is_float:
+        return f"({dtype})({int(number) + 1}ll - 1)" if number == -(2**63) else f"({dtype}){int(number)}"
+    if not math.isfinite(number):
+        bits = "0x7fc00000u" if math.isnan(number) else "0x7f800000u" if number > 0 else "0xff800000u"
+        return f"{'(f64)' if dtype is DType.F64 else ''}__uint_as_float({bits})"
+    if dtype is DType.F64:
+        return repr(float(number))
+    exact = struct.pack("f", number)
+    texts = (repr(float(f"{number:.{digits}g}")) for digits in (6, 9))
+    return next(text for text in texts if struct.pack("f", float(text)) == exact) + "f"
+
+
+class _Printer:
+    def __init__(self, kernel: ir.Kernel, indices: IndexPrinter, fast: bool) -> None:
+        self.kernel, self.indices, self.fast = kernel, indices, fast
+        self.lines: list[str] = []
+        self.shared: dict[str, str] = {}
+        self.shared_bytes = 0
+        self.pointers: dict[str, DType] = {}
+        self.written: set[str] = set()
+        self.scalars: set[int] = set()
+
+    def body(self, body: ir.Body, depth: int) -> None:
+        for stmt in body:
+            self._statement(stmt, depth)
+
+    def _nested(self, head: str, body: ir.Body, depth: int) -> None:
+        self.lines.append(f"{'  ' * depth}{head}{{")
+        self.body(body, depth + 1)
+        self.lines.append("  " * depth + "}")
+
+    def _statement(self, stmt: ir.Stmt, depth: int) -> None:
+        match stmt:
+            case ir.For(var):
+                self.lines.append("#pragma unroll" if stmt.kind == "lanes" else "#pragma unroll 1")
+                start, stop = f"{integer_type(var.lo, var.hi)} {var.name} = {var.lo}", self.indices.text(stmt.stop)
+                self._nested(f"for ({start}; {var.name} < {stop}; ++{var.name}) ", stmt.body, depth)
+            case ir.If():
+                self._nested(f"if ({self.indices.condition(stmt.conditions)}) ", stmt.body, depth)
+                if stmt.otherwise:
+                    self.lines.pop()
+                    self._nested("} else ", stmt.otherwise, depth)
+            case ir.Block():
+                if any(isinstance(inner, ir.Let | ir.Alloc) for inner in stmt.body):
+                    self._nested("", stmt.body, depth)
+                else:
+                    self.body(stmt.body, depth)
+            case ir.Alloc(buffer, (size,)) if buffer.shared:
+                if buffer.name not in self.shared:
+                    array = f"shared_array<{buffer.dtype}>({self.shared_bytes}, {size})"
+                    self.shared[buffer.name] = f"  {buffer.dtype}* const {buffer.name} = {array};"
+                    self.shared_bytes += -(-size.constant * buffer.dtype.itemsize // 16) * 16
+            case _:
+                self.lines.append(f"{'  ' * depth}{self._simple(stmt)};")
+
+    def _simple(self, stmt: ir.Stmt) -> str:
+        match stmt:
+            case ir.Let(Var() as var, value):
+                text = self.indices.text(value.index) if isinstance(value, ir.IndexValue) else self._expr(value)
+                return f"const {integer_type(var.lo, var.hi)} {var.name} = {text}"
+            case ir.Let(ir.Ref(name, dtype), value):
+                return f"const {dtype.compute} {name} = {self._expr(value)}"
+            case ir.Alloc(buffer, (size,)) if buffer.packed:
+                return f"Packed<{buffer.dtype}, {size}> {buffer.name} = {{}}"
+            case ir.Alloc(buffer, (size,)):
+                return f"{buffer.dtype.compute} {buffer.name}[{size}] = {{}}"
+            case ir.Store():
+                return self._store(stmt)
+            case ir.Copy():
+                return self._copy(stmt.buffer, stmt.index, stmt.value, stmt.width)
+            case ir.Barrier(scope):
+                return f"sync_{scope.name.lower()}()"
+            case ir.Signal(name):
+                return f"{name}()"
+        raise CompilerBug(f"cannot print {type(stmt).__name__}")
+
+    def _place(self, buffer: ir.Buffer, index: ir.Indices) -> str:
+        if buffer.scope is ir.Scope.GRID:
+            self.pointers[buffer.name] = buffer.dtype
+        return f"{buffer.name}, {self.indices.text(index[0])}"
+
+    def _hint(self, buffer: ir.Buffer, store: bool = False) -> str:
+        if store:
+            self.written.add(buffer.name)
+        if buffer.name in self.kernel.streamed:
+            return "STREAM"
+        return "PLAIN" if store or buffer.name in self.kernel.coherent else "READ_ONLY"
+
+    def _store(self, stmt: ir.Store) -> str:
+        buffer, value, place = stmt.buffer, stmt.value, self._place(stmt.buffer, stmt.index)
+        if buffer.scope is ir.Scope.GRID:
+            return f"write_global<{self._hint(buffer, store=True)}>({place}, {self._expr(value)})"
+        if stmt.rank is not None:
+            return f"write_cluster({place}, {self.indices.text(stmt.rank)}, {self._expr(value)})"
+        if buffer.shared:
+            return f"write_shared({place}, {self._expr(value)})"
+        index = self.indices.text(stmt.index[0])
+        if not buffer.packed:
+            return f"{buffer.name}[{index}] = {self._expr(value)}"
+        if isinstance(value, ir.Load) and value.buffer.scope is ir.Scope.GRID:
+            guard = f"if ({self.indices.condition(value.guard)}) " if value.guard else ""
+            return guard + self._copy(buffer, stmt.index, value, 1)
+        return f"{buffer.name}.put_value({index}, {self._expr(value)})"
+
+    def _copy(self, buffer: ir.Buffer, index: ir.Indices, source: ir.Load, width: int) -> str:
+        target, origin = self._place(buffer, index), self._place(source.buffer, source.index)
+        if source.buffer.scope is ir.Scope.THREAD:
+            values = f"{source.buffer.name} + {self.indices.text(source.index[0])}"
+            if buffer.shared:
+                return f"flush_shared<{width}>({target}, {values})"
+            return f"flush_global<{width}, {self._hint(buffer, store=True)}>({target}, {values})"
+        if buffer.shared:
+            return f"copy_async({target}, {origin})"
+        if source.buffer.shared:
+            return f"fetch_shared<{width}>({target}, {origin})"
+        return f"fetch_global<{width}, {self._hint(source.buffer)}>({target}, {origin})"
+
+    def _expr(self, expr: ir.Expr) -> str:
+        match expr:
+            case ir.Literal():
+                return literal(expr.number, expr.dtype)
+            case ir.Ref(name):
+                if name.startswith("scalar"):
+                    self.scalars.add(int(name.removeprefix("scalar")))
+                return name
+            case ir.IndexValue():
+                return f"({expr.dtype})({self.indices.text(expr.index)})"
+            case ir.Call("shuffle_xor", dtype, (value, ir.Literal(mask))):
+                return f"shuffle_xor<{dtype}>({self._expr(value)}, {mask})"
+            case ir.Call(op, dtype, args):
+                texts = [text if _SIMPLE.fullmatch(text) else f"({text})" for text in map(self._expr, args)]
+                return spell(op, tuple(arg.dtype for arg in args), dtype, self.fast).format(*texts)
+        assert isinstance(expr, ir.Load)
+        buffer = expr.buffer
+        if buffer.scope is ir.Scope.THREAD:
+            return f"{buffer.name}[{self.indices.text(expr.index[0])}]"
+        function = "read_shared" if buffer.shared else f"read_global<{self._hint(buffer)}>"
+        text = f"{function}({self._place(buffer, expr.index)})"
+        return f"{self.indices.condition(expr.guard)} ? {text} : {literal(0, buffer.dtype)}" if expr.guard else text

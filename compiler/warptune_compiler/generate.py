@@ -1,0 +1,70 @@
+"""The pipeline: plan, lower, run the passes, print."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from . import ir
+from .cuda.prelude import prelude_for
+from .cuda.printer import print_kernel
+from .guards import Frame
+from .lowering.variant import Lowered, lower
+from .op import Op
+from .passes import PIPELINE
+from .planning.plan import make_plan
+from .program import COMPILE_OPTIONS, Parameter, Program
+from .targets import Target
+from .variants import Variant, tilings
+
+Passes = Sequence[Callable[[ir.Kernel], ir.Kernel]]
+
+_OVERLAP_ARCH = 90
+_PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])")
+_COMMENT = re.compile(r"//.*\n")
+
+
+def compile_ir(op: Op, variant: Variant, target: Target, passes: Passes) -> Lowered:
+    plan, frame = make_plan(op, variant.schedule.plan), Frame(op, variant.guard)
+    lowered = lower(plan, tilings(op, variant.schedule, target), frame, overlap=target.arch >= _OVERLAP_ARCH)
+    kernels = lowered.kernels
+    for run in passes:
+        kernels = tuple(map(run, kernels))
+    return replace(lowered, kernels=kernels)
+
+
+def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE) -> Program:
+    lowered = compile_ir(op, variant, target, passes)
+    memory = lowered.memory
+    pointers = {buffer.name: Parameter("tensor", "pointer", i) for i, buffer in enumerate(memory.tensors)}
+    pointers |= {buffer.name: Parameter("workspace", "pointer", i) for i, buffer in enumerate(memory.workspaces.values())}
+    printed = [print_kernel(kernel, pointers, memory.frame.on_host, op.fast) for kernel in lowered.kernels]
+    code, launches = "\n".join(text for text, _ in printed), tuple(launch for _, launch in printed)
+    helpers = prelude_for(code)
+    identity = f"{_COMMENT.sub('', helpers)}{code}{launches}{memory.workspace_bytes}"
+    prelude = f"// warptune, for {target.name}: {variant.schedule}\n// Compile with {' '.join(COMPILE_OPTIONS)}\n\n{helpers}"
+    kernels = with_names(op, code)
+    return Program(
+        source=prelude + kernels,
+        prelude=prelude,
+        kernels=kernels,
+        source_hash=hashlib.sha256(identity.encode()).hexdigest(),
+        arch=target.arch,
+        launches=launches,
+        workspaces=memory.workspace_bytes,
+        in_place=lowered.in_place,
+    )
+
+
+def with_names(op: Op, text: str) -> str:
+    """Put the user's names in, for readers: `in0` becomes `in_x`. Only their ASCII letters and digits get through."""
+    names: dict[str, str] = {}
+    groups = {"in": op.inputs, "out": op.outputs, "scalar": op.scalars, "size": op.sizes}
+    for kind, items in groups.items():
+        for position, item in enumerate(items):
+            name = f"{kind}_{re.sub(r'[^A-Za-z0-9]', '', item.name)[:24]}"  # type: ignore[attr-defined]
+            if not name.endswith("_") and name not in names.values():
+                names[f"{kind}{position}"] = name
+    return _PLACEHOLDER.sub(lambda match: names.get(match[0], match[0]), text)

@@ -1,0 +1,298 @@
+"""The loop IR. Statements are immutable; a name is in scope from its binder to the end of the enclosing body.
+
+Conditions are tuples of indices, and hold when every one is at least 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Literal as Words
+
+from .dtypes import DType
+from .index import ZERO, Index, Var
+from .reducers import Number, Reducer
+
+Indices = tuple[Index, ...]
+WARP = 32
+WIDEST_ACCESS = 16  # bytes
+
+
+class Scope(IntEnum):
+    THREAD = 0
+    WARP = 1
+    BLOCK = 2
+    CLUSTER = 3
+    GRID = 4
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Registers (thread), shared memory (block, cluster), or a tensor or workspace (grid) indexed by one offset."""
+
+    name: str
+    dtype: DType
+    scope: Scope
+    packed: bool = False  # in registers as it lies in memory, not one element a register
+    private: bool = False  # in shared memory, but each cell is used by one thread alone
+    phase: Index = ZERO  # elements from a 16-byte boundary to offset 0
+
+    @property
+    def shared(self) -> bool:
+        return self.scope in (Scope.BLOCK, Scope.CLUSTER)
+
+
+# fmt: off
+@dataclass(frozen=True, slots=True)
+class Literal:
+    number: Number
+    dtype: DType
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    name: str
+    dtype: DType
+
+@dataclass(frozen=True, slots=True)
+class IndexValue:
+    index: Index
+    dtype: DType
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A scalar op, or "shuffle_xor" of a value and a literal mask."""
+    op: str
+    dtype: DType
+    args: tuple[Expr, ...]
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """0 unless `guard` holds. A load from memory is always the whole right side of its statement."""
+    buffer: Buffer
+    index: Indices
+    guard: Indices = ()
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+Expr = Literal | Ref | IndexValue | Call | Load
+
+@dataclass(frozen=True, slots=True)
+class Let:
+    """Binds a value, or with a `Var` an integer that indices can use."""
+    target: Ref | Var
+    value: Expr
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """With a `rank`, into that block of the cluster."""
+    buffer: Buffer
+    index: Indices
+    value: Expr
+    rank: Index | None = None
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """One wide access, which moves `width` consecutive elements."""
+    buffer: Buffer
+    index: Indices
+    value: Load
+    width: int
+
+@dataclass(frozen=True, slots=True)
+class Alloc:
+    """Thread buffers start as zeros. `pad` elements follow each slice of the first axis."""
+    buffer: Buffer
+    shape: Indices
+    pad: int = 0
+
+@dataclass(frozen=True, slots=True)
+class For:
+    """From `var.lo` to `stop`. The unroller always copies a "tagged" loop, and leaves "lanes" to the CUDA compiler."""
+    var: Var
+    stop: Index
+    body: Body
+    kind: Words["serial", "tagged", "lanes"] = "serial"
+
+@dataclass(frozen=True, slots=True)
+class Lanes:
+    """`for lane: column = start + lane; if column < length: body`, for the vectorizer to widen.
+
+    `inside` promises that the test passes. With an `anchor`, the element address of some tensor's column 0, the loops
+    over one row may rotate their columns, all alike, until that tensor's vectors are aligned.
+    """
+    lane: Var
+    column: Var
+    start: Index
+    length: Index
+    body: Body
+    inside: bool = False
+    anchor: Index | None = None
+
+@dataclass(frozen=True, slots=True)
+class If:
+    conditions: Indices
+    body: Body
+    otherwise: Body = ()
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A scope for names. It may set the unroller's budget for its subtree."""
+    body: Body
+    budget: int | None = None
+
+@dataclass(frozen=True, slots=True)
+class Team:
+    """The `size` threads of a block, `stride` apart, that share rows, and as many in each block of the cluster."""
+    size: int
+    stride: int
+    member: Index
+    number: Index  # of this team, among the block's `count`
+    count: int
+    cluster: int = 1
+    rank: Index = ZERO
+
+@dataclass(frozen=True, slots=True)
+class AllReduce:
+    """For each turn of `loops`, combines every reducer's state at `slot` across the team.
+
+    Unless `everyone`, only member 0 needs the result.
+    """
+    states: tuple[tuple[Reducer, tuple[Buffer, ...]], ...]
+    slot: Index
+    loops: tuple[For, ...]
+    team: Team
+    scope: Scope
+    everyone: bool = True
+
+@dataclass(frozen=True, slots=True)
+class Barrier:
+    scope: Scope
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """A call of the primitive of that name."""
+    name: Words["copy_wait", "cluster_arrive", "cluster_wait", "await_previous_launch", "admit_next_launch"]
+# fmt: on
+
+
+Stmt = Let | Store | Copy | Alloc | For | Lanes | If | Block | AllReduce | Barrier | Signal
+Body = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    block: Var  # blockIdx.x; its extent is the grid
+    thread: Var  # threadIdx.x
+    body: Body
+    cluster: int = 1
+    min_blocks: int = 0  # on an SM, which caps the registers
+    coherent: frozenset[str] = frozenset()  # buffers that it reads and that this or an overlapping launch may write
+    streamed: frozenset[str] = frozenset()  # buffers whose lines the caches should evict first
+
+    @property
+    def threads(self) -> int:
+        return self.thread.extent.constant
+
+
+def walk(body: Body) -> Iterator[Stmt]:
+    stack = list(reversed(body))
+    while stack:
+        stmt = stack.pop()
+        yield stmt
+        if isinstance(stmt, If):
+            stack += reversed(stmt.otherwise)
+        if isinstance(stmt, For | Lanes | If | Block):
+            stack += reversed(stmt.body)
+
+
+def subexpressions(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    if isinstance(expr, Call):
+        for arg in expr.args:
+            yield from subexpressions(arg)
+
+
+def loads(stmt: Stmt) -> list[Load]:
+    """The loads of this statement itself, not of its body."""
+    if isinstance(stmt, Let | Store | Copy):
+        return [expr for expr in subexpressions(stmt.value) if isinstance(expr, Load)]
+    return []
+
+
+def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
+    match stmt:
+        case If():
+            return If(stmt.conditions, change(stmt.body), change(stmt.otherwise))
+        case For():
+            return For(stmt.var, stmt.stop, change(stmt.body), stmt.kind)
+        case Lanes() | Block():
+            return replace(stmt, body=change(stmt.body))
+    return stmt
+
+
+def expand(body: Body, change: Callable[[Stmt], Body]) -> Body:
+    """Replace each statement, innermost first."""
+    return tuple(new for stmt in body for new in change(map_bodies(stmt, lambda inner: expand(inner, change))))
+
+
+Relocate = Callable[[Buffer, Indices], Indices]
+
+
+def _in_place(buffer: Buffer, index: Indices) -> Indices:
+    return index
+
+
+def map_expr(expr: Expr, change: Callable[[Index], Index], move: Relocate = _in_place) -> Expr:
+    if isinstance(expr, Call):
+        return Call(expr.op, expr.dtype, tuple([map_expr(arg, change, move) for arg in expr.args]))
+    if isinstance(expr, Load):
+        return Load(expr.buffer, move(expr.buffer, tuple(map(change, expr.index))), tuple(map(change, expr.guard)))
+    return IndexValue(change(expr.index), expr.dtype) if isinstance(expr, IndexValue) else expr
+
+
+def map_own_indices(stmt: Stmt, change: Callable[[Index], Index], move: Relocate = _in_place) -> Stmt:
+    """Apply `change` to each index of the statement itself, then `move` to the index of each access."""
+    match stmt:
+        case Let():
+            return Let(stmt.target, map_expr(stmt.value, change, move))
+        case Store():
+            index, rank = move(stmt.buffer, tuple(map(change, stmt.index))), stmt.rank and change(stmt.rank)
+            return Store(stmt.buffer, index, map_expr(stmt.value, change, move), rank)
+        case Copy():
+            source = map_expr(stmt.value, change, move)
+            assert isinstance(source, Load)
+            return Copy(stmt.buffer, move(stmt.buffer, tuple(map(change, stmt.index))), source, stmt.width)
+        case For():
+            return For(stmt.var, change(stmt.stop), stmt.body, stmt.kind)
+        case If():
+            return If(tuple(map(change, stmt.conditions)), stmt.body, stmt.otherwise)
+        case Lanes():
+            anchor = stmt.anchor and change(stmt.anchor)
+            return replace(stmt, start=change(stmt.start), length=change(stmt.length), anchor=anchor)
+        case AllReduce():
+            return replace(stmt, slot=change(stmt.slot))
+    return stmt
+
+
+def map_indices(body: Body, change: Callable[[Index], Index], move: Relocate = _in_place) -> Body:
+    def inner(body: Body) -> Body:
+        return tuple([map_own_indices(map_bodies(stmt, inner), change, move) for stmt in body])
+
+    return inner(body)
+
+
+def substitute(body: Body, var: Var, value: Index) -> Body:
+    done: dict[Index, Index] = {}
+
+    def change(index: Index) -> Index:
+        if var not in index.leaves:
+            return index
+        if index not in done:
+            done[index] = index.substitute({var: value})
+        return done[index]
+
+    return map_indices(body, change)

@@ -1,0 +1,84 @@
+"""Prints loop IR like Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from . import ir
+from .index import Index
+
+
+def format_kernel(kernel: ir.Kernel) -> str:
+    cluster = f", cluster={kernel.cluster}" if kernel.cluster > 1 else ""
+    head = f"kernel {kernel.name}(blocks={kernel.block.extent}, threads={kernel.threads}{cluster}):"
+    return "\n".join([head, *_indented(kernel.body)]) + "\n"
+
+
+def format_body(body: ir.Body) -> str:
+    return "".join(f"{line}\n" for stmt in body for line in _lines(stmt))
+
+
+def _indented(body: ir.Body) -> list[str]:
+    return [f"    {line}" for stmt in body for line in _lines(stmt)] or ["    pass"]
+
+
+def _condition(conditions: ir.Indices) -> str:
+    def one(index: Index) -> str:
+        smaller = Index(tuple((m, -c) for m, c in index.folded.terms if c < 0 and m))
+        return f"{smaller} < {index.folded + smaller + 1}" if smaller.terms else f"{index} >= 0"
+
+    return " and ".join(map(one, conditions))
+
+
+def _access(buffer: ir.Buffer, index: ir.Indices, width: int = 1) -> str:
+    return f"{buffer.name}[{', '.join(map(str, index))}{f' :+ {width}' if width > 1 else ''}]"
+
+
+def _expr(expr: ir.Expr, width: int = 1) -> str:
+    match expr:
+        case ir.Literal():
+            return repr(expr.number)
+        case ir.Ref():
+            return expr.name
+        case ir.IndexValue():
+            return str(expr.index)
+        case ir.Call():
+            return f"{expr.dtype if expr.op == 'cast' else expr.op}({', '.join(map(_expr, expr.args))})"
+    return _access(expr.buffer, expr.index, width) + (f" if {_condition(expr.guard)} else 0" if expr.guard else "")
+
+
+def _lines(stmt: ir.Stmt) -> Iterator[str]:
+    match stmt:
+        case ir.Let():
+            yield f"{stmt.target.name} = {_expr(stmt.value)}"
+        case ir.Store():
+            block = "" if stmt.rank is None else f"block({stmt.rank})."
+            yield f"{block}{_access(stmt.buffer, stmt.index)} = {_expr(stmt.value)}"
+        case ir.Copy():
+            yield f"{_access(stmt.buffer, stmt.index, stmt.width)} = {_expr(stmt.value, stmt.width)}"
+        case ir.Alloc():
+            yield f"alloc {_access(stmt.buffer, stmt.shape)}: {stmt.buffer.dtype} @ {stmt.buffer.scope.name.lower()}"
+        case ir.For():
+            start = f"{stmt.var.lo}, " if stmt.var.lo else ""
+            yield f"for {stmt.var} in {'range' if stmt.kind == 'serial' else stmt.kind}({start}{stmt.stop}):"
+            yield from _indented(stmt.body)
+        case ir.Lanes():
+            bound = "" if stmt.inside else f" if {stmt.column} < {stmt.length}"
+            yield f"for {stmt.lane} in vector({stmt.lane.extent}) with {stmt.column} = {stmt.start + stmt.lane.index}{bound}:"
+            yield from _indented(stmt.body)
+        case ir.If():
+            yield f"if {_condition(stmt.conditions)}:"
+            yield from _indented(stmt.body)
+            if stmt.otherwise:
+                yield "else:"
+                yield from _indented(stmt.otherwise)
+        case ir.Block():
+            yield "block:" if stmt.budget is None else f"block(unroll={stmt.budget}):"
+            yield from _indented(stmt.body)
+        case ir.AllReduce():
+            states = [f"{r.kind}({', '.join(_access(b, (stmt.slot,)) for b in buffers)})" for r, buffers in stmt.states]
+            yield f"all_reduce {', '.join(states)} across {stmt.team.size} threads @ {stmt.scope.name.lower()}"
+        case ir.Barrier():
+            yield f"barrier @ {stmt.scope.name.lower()}"
+        case ir.Signal():
+            yield f"{stmt.name}()"

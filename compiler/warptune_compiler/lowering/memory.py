@@ -1,0 +1,105 @@
+"""The tensors and workspaces of one variant, and what its launches do with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .. import ir
+from ..graph import Input, Node
+from ..guards import Frame
+from ..index import ONE, ZERO, Index, Var, ceil_div, product
+from ..op import contiguous_strides
+from ..passes.vectorize import LONGEST_STRIDE, widest
+from ..planning.stage import Stage, Write, offset_of
+from ..planning.values import Read, ordered
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Partials(Node):
+    """One component of a reducer's state, for each row and each block that shared the row."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """A read or write, with its offset in terms of the stage's row and column."""
+
+    buffer: ir.Buffer
+    offset: Index
+    is_store: bool
+
+    def pattern(self, var: Var, vector: int, anchor: Index | None = None) -> tuple[int | None, int]:
+        """For vectors along `var`: the stride from lane to lane, and the elements that one access can move."""
+        lane = Var("lane", max(vector, 2))
+        start = Var("vector", ceil_div(var.extent, vector) + 1).index * vector - (anchor or ZERO)
+        address = (self.buffer.phase + self.offset).substitute({var: start + lane.index})
+        stride = address.stride(lane)
+        if stride is None or stride.value is None or not 0 < abs(stride.value) <= LONGEST_STRIDE:
+            return stride and stride.value, 1
+        first = address - stride * lane.index + min(stride.value, 0) * (vector - 1)
+        if abs(stride.value) > 1:  # one member of an interleaved family
+            first -= first.constant % abs(stride.value)
+        return stride.value, widest(first, vector * abs(stride.value), self.buffer.dtype)
+
+
+class Memory:
+    def __init__(self, frame: Frame) -> None:
+        self.frame, op = frame, frame.op
+        names = [f"in{i}" for i in range(len(op.inputs))] + [f"out{i}" for i in range(len(op.outputs))]
+        self.tensors = [
+            ir.Buffer(name, tensor.dtype, ir.Scope.GRID, phase=frame.phase(position))
+            for position, (name, tensor) in enumerate(zip(names, op.tensors, strict=True))
+        ]
+        self.workspaces: dict[Node, ir.Buffer] = {}
+        self._accesses: dict[Read | Write, Access] = {}
+
+    def workspace(self, node: Node) -> ir.Buffer:
+        if node not in self.workspaces:
+            self.workspaces[node] = ir.Buffer(f"work{len(self.workspaces)}", node.dtype, ir.Scope.GRID)
+        return self.workspaces[node]
+
+    @property
+    def workspace_bytes(self) -> tuple[Index, ...]:
+        sizes = [product(node.shape) * node.dtype.itemsize for node in self.workspaces]
+        return tuple(self.frame.on_host(size) for size in sizes)
+
+    def access(self, item: Read | Write) -> Access:
+        if item not in self._accesses:
+            node = item.source if isinstance(item, Read) else item.node
+            if isinstance(item, Write):
+                position = None if item.output is None else len(self.frame.op.inputs) + item.output
+            else:
+                position = node.position if isinstance(node, Input) else None
+            buffer = self.workspace(node) if position is None else self.tensors[position]
+            strides = contiguous_strides(node.shape) if position is None else self.frame.strides(position)
+            offset = self.frame.sized(offset_of(item.coords, strides))
+            self._accesses[item] = Access(buffer, offset, isinstance(item, Write))
+        return self._accesses[item]
+
+    def large_accesses(self, stage: Stage) -> list[Access]:
+        elements = [value for reduction in stage.reductions + stage.columns for value in reduction.element]
+        values = ordered(elements + [write.value for write in stage.writes])
+        reads = [value for value in values if isinstance(value, Read) and stage.is_large(value)]
+        return [self.access(item) for item in [*stage.writes, *reads]]
+
+
+def choose_anchor(stage: Stage, accesses: Sequence[Access], vector: int) -> Index | None:
+    """The row address to align, so that the most bytes move in wide accesses; None if no shift would help.
+
+    Stores count for more, since the cache that merges narrow loads does not merge narrow stores.
+    """
+
+    def wide_bytes(anchor: Index | None) -> float:
+        widths = [access.pattern(stage.col, vector, anchor)[1] for access in accesses]
+        return sum(
+            access.buffer.dtype.itemsize * (2.5 if access.is_store else 1) * (1 - 1 / width)
+            for access, width in zip(accesses, widths, strict=True)
+        )
+
+    anchors: list[Index | None] = [None]
+    for access in accesses[:8]:
+        start = access.buffer.phase + access.offset.substitute({stage.col: ZERO})
+        by_row_alone = all(leaf == stage.row or not isinstance(leaf, Var) for leaf in start.leaves)
+        if access.offset.stride(stage.col) == ONE and by_row_alone and start.divisor % vector:
+            anchors.append(start)
+    return max(dict.fromkeys(anchors), key=wide_bytes) if len(anchors) > 1 else None

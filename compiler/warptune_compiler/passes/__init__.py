@@ -1,0 +1,28 @@
+"""The passes, in order. Each is a pure function from kernel to kernel."""
+
+from collections.abc import Callable
+
+from ..ir import Kernel
+from .collapse_axes import collapse_axes
+from .insert_barriers import insert_barriers
+from .lower_reductions import lower_reductions
+from .pack_buffers import pack_buffers
+from .share_indices import share_indices
+from .simplify import simplify
+from .strip_offsets import strip_offsets
+from .unroll import unroll
+from .vectorize import vectorize
+from .verify import verify
+
+PIPELINE: list[Callable[[Kernel], Kernel]] = [
+    simplify,
+    lower_reductions,
+    strip_offsets,
+    collapse_axes,
+    pack_buffers,
+    vectorize,
+    insert_barriers,
+    unroll,
+    share_indices,
+    verify,
+]

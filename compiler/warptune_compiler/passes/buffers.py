@@ -1,0 +1,56 @@
+"""What the buffer passes share: finding a buffer's accesses, and removing the terms common to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from .. import ir
+from ..index import Index, Symbol, Term, Var
+
+
+def accesses(body: ir.Body) -> dict[str, list[ir.Indices]]:
+    """The distinct indices of each buffer that the kernel allocates."""
+    found: dict[str, dict[ir.Indices, None]] = {}
+    for stmt in ir.walk(body):
+        for access in [*ir.loads(stmt), *([stmt] if isinstance(stmt, ir.Store | ir.Copy) else [])]:
+            if access.buffer.scope is not ir.Scope.GRID:
+                found.setdefault(access.buffer.name, {})[access.index] = None
+    return {name: list(indices) for name, indices in found.items()}
+
+
+def fixed_variables(kernel: ir.Kernel, *sources: Var) -> set[Symbol]:
+    """`sources`, and the variables that the kernel's outermost statements derive from them alone."""
+    fixed: set[Symbol] = set(sources)
+    for stmt in kernel.body:
+        match stmt:
+            case ir.Let(Var() as var, ir.IndexValue(index)) if variables([index]) <= fixed:
+                fixed.add(var)
+    return fixed
+
+
+def variables(indices: Iterable[Index]) -> set[Symbol]:
+    return {leaf for index in indices for leaf in index.leaves if isinstance(leaf, Var)}
+
+
+def drop_common_terms(kernel: ir.Kernel, may_drop: Callable[[ir.Buffer, set[Symbol]], bool]) -> ir.Kernel:
+    """Subtract, axis by axis, each term that all accesses have and whose variables `may_drop` accepts."""
+    found = accesses(kernel.body)
+    offsets: dict[str, list[Index]] = {}
+    for stmt in ir.walk(kernel.body):
+        if isinstance(stmt, ir.Alloc) and stmt.buffer.name in found:
+            common = [_common_terms(axis) for axis in zip(*found[stmt.buffer.name], strict=True)]
+            dropped = [[t for t in terms if may_drop(stmt.buffer, variables([Index((t,))]))] for terms in common]
+            if any(dropped):
+                offsets[stmt.buffer.name] = [Index(tuple(terms)) for terms in dropped]
+
+    def move(buffer: ir.Buffer, index: ir.Indices) -> ir.Indices:
+        if buffer.name not in offsets:
+            return index
+        return tuple([coord - offset for coord, offset in zip(index, offsets[buffer.name], strict=True)])
+
+    return replace(kernel, body=ir.map_indices(kernel.body, lambda index: index, move)) if offsets else kernel
+
+
+def _common_terms(indices: tuple[Index, ...]) -> list[Term]:
+    return [term for term in indices[0].terms if all(term in index.terms for index in indices[1:])]

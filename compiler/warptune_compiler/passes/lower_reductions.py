@@ -1,0 +1,87 @@
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .. import ir
+from ..dtypes import DType
+from ..index import ZERO, Index, const, flatten, product
+from ..ir_builder import Builder, read
+
+SERIAL_PARTIALS = 4  # up to this many, reading them all is quicker than a second butterfly
+
+
+def lower_reductions(kernel: ir.Kernel) -> ir.Kernel:
+    """Turn each all-reduce into shuffles within a warp, and shared partials between warps and blocks.
+
+                                      s[r] += shuffle_xor(s[r], 1) ... 16
+        all_reduce sum(s[r])    ->    if tx % 32 == 0: partial[tx // 32] = s[r]
+                                      s[r] = partial[0] + partial[1] + ...
+
+    In a cluster a warp writes its partial into every block, so that no block is needed after the barrier.
+    """
+    count, started = 0, False
+
+    def change(stmt: ir.Stmt) -> ir.Body:
+        nonlocal count, started
+        if not isinstance(stmt, ir.AllReduce):
+            return (stmt,)
+        count += 1
+        code = Builder(f"r{count}_")
+        in_warp = max(1, min(stmt.team.size, ir.WARP // stmt.team.stride))
+        with code.loops(stmt.loops):
+            _butterfly(code, stmt, in_warp)
+        if stmt.scope is ir.Scope.CLUSTER and not started:
+            started = True
+            code.add(ir.Signal("cluster_wait"))
+        if stmt.scope > ir.Scope.WARP:
+            _between_warps(code, stmt, in_warp)
+        return code.body
+
+    body = ir.expand(kernel.body, change)
+    return replace(kernel, body=(ir.Signal("cluster_arrive"), *body) if started else body)
+
+
+def _butterfly(code: Builder, stmt: ir.AllReduce, threads: int) -> None:
+    for distance in (1 << bit for bit in range(threads.bit_length() - 1)):
+        mask = ir.Literal(distance * stmt.team.stride, DType.I32)
+        for reducer, buffers in stmt.states:
+            own = read(buffers, (stmt.slot,))
+            other = [code.call("shuffle_xor", value.dtype, value, mask) for value in own]
+            code.assign(buffers, (stmt.slot,), reducer.combine(code, own, other))
+
+
+def _between_warps(code: Builder, stmt: ir.AllReduce, in_warp: int) -> None:
+    team, slot = stmt.team, (stmt.slot,)
+    warps = team.size // in_warp
+    parts = warps * team.cluster
+    turn = flatten([loop.var.index for loop in stmt.loops], [loop.stop for loop in stmt.loops])
+
+    def cell(part: Index, number: Index = team.number) -> ir.Indices:
+        # Neighbouring threads get neighbouring cells, which keeps them in different banks.
+        return (turn, number, part) if team.stride == 1 else (turn, part, number)
+
+    partials = {}
+    for buffer in (buffer for _, buffers in stmt.states for buffer in buffers):
+        partials[buffer] = ir.Buffer(code.name("partial"), buffer.dtype, stmt.scope)
+        shape = (product(loop.stop for loop in stmt.loops), *cell(const(parts), const(team.count))[1:])
+        code.add(ir.Alloc(partials[buffer], shape))
+
+    place, own_part = team.member % in_warp, team.rank * warps + team.member // in_warp
+    with code.loop("peer", -(-team.cluster // in_warp), tagged=True) as peer:
+        rank = peer * in_warp + place
+        with code.when(team.cluster - 1 - rank), code.loops(stmt.loops):
+            for buffer, partial in partials.items():
+                code.add(ir.Store(partial, cell(own_part), ir.Load(buffer, slot), rank if team.cluster > 1 else None))
+
+    readers = 1 if parts <= SERIAL_PARTIALS else min(in_warp, 1 << (parts - 1).bit_length())
+    # The first warp of a team holds member 0, and shuffles need all of it.
+    with code.when(ZERO if stmt.everyone else in_warp - 1 - team.member), code.loops(stmt.loops):
+        for reducer, buffers in stmt.states:
+            code.assign(buffers, slot, list(map(code.literal, reducer.identity, reducer.dtypes)))
+        with code.nest(lambda body: ir.Block(body, budget=32)), code.loop("part", -(-parts // readers)) as step:
+            part = step * readers + team.member % readers
+            with code.when(parts - 1 - part):
+                for reducer, buffers in stmt.states:
+                    other: list[ir.Expr] = [code.let(ir.Load(partials[buffer], cell(part))) for buffer in buffers]
+                    code.assign(buffers, slot, reducer.combine(code, read(buffers, slot), other))
+        _butterfly(code, stmt, readers)

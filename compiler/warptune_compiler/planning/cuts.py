@@ -1,0 +1,88 @@
+"""Which nodes are computed once, by one kernel. All others are recomputed wherever they are used."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from ..graph import Concat, Gather, Map, Node, Reduce, View
+from ..index import Apply, Index
+
+SMALL_REDUCTION = 8
+MOST_COPIES = 64  # of one node in the code, through views and inlined reductions
+MOST_INLINED_NODES = 2000
+MOST_SWEEPS = 6
+MOST_NESTED_INDICES = 12
+
+
+def nominal(index: Index) -> int:
+    """A stand-in for dynamic sizes, since a plan may not depend on their listed values."""
+    return index.evaluate(defaultdict(lambda: 1024))
+
+
+def choose_cuts(order: list[Node], results: tuple[Node, ...], uses: Counter[Node], inline: bool) -> set[Node]:
+    """Reductions that are not inlined, and values whose recomputation would make the code grow faster than linearly."""
+    cuts = _cut_copies(order, results, inline)
+    sweeps: dict[Node, int] = {}
+    nesting: dict[Node, int] = {}
+    for node in order:
+        sweeps[node] = max((sweeps[operand] for operand in node.operands), default=0)
+        nesting[node] = max((nesting[operand] for operand in node.operands), default=0) + _nests(node)
+        if isinstance(node, Reduce) and node in cuts:
+            sweeps[node], nesting[node] = sweeps[node] + 1, 0
+        elif (
+            node in cuts
+            or nesting[node] > MOST_NESTED_INDICES
+            or (sweeps[node] >= MOST_SWEEPS and uses[node] > 1 and _computes(node))
+        ):
+            cuts.add(node)
+            sweeps[node] = nesting[node] = 0
+    return cuts
+
+
+def _computes(node: Node) -> bool:
+    return isinstance(node, Map | Concat | Gather)
+
+
+def _nests(node: Node) -> bool:
+    coords = node.coords if isinstance(node, View) else ()
+    return any(isinstance(a, Apply) and not a.on_host for c in coords for m, _ in c.terms for a in m)
+
+
+def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> set[Node]:
+    """Follow the ways in which each node is reached from a kernel's domain; each way is one copy of its code."""
+    size: dict[Node, int] = {}
+    for node in order:
+        size[node] = min(1 + sum(size[operand] for operand in node.operands), len(order))
+    names: dict[object, int] = {}
+    ways: dict[Node, set[int]] = defaultdict(set)
+    repeated: set[Node] = set()
+    cuts: set[Node] = set()
+
+    def way(*parts: object) -> int:
+        return names.setdefault(parts, len(names))
+
+    for result in results:
+        ways[result].add(way(result.shape))
+    for node in reversed(order):
+        reached = ways.pop(node)
+        if isinstance(node, Reduce):
+            extent = node.extent.value
+            copies = len(reached) * (extent or 0)
+            small = extent is not None and extent <= SMALL_REDUCTION and inline and node not in repeated
+            if extent in (0, 1) or (small and copies <= MOST_COPIES and copies * size[node] <= MOST_INLINED_NODES):
+                reached = {way(node.axes, step, w) for w in reached for step in range(extent or 1)}
+            else:
+                cuts.add(node)
+                reached = {way(node.source.shape)}
+        elif len(reached) > MOST_COPIES and _computes(node):
+            cuts.add(node)
+            reached = {way(node.shape)}
+        if isinstance(node, View):
+            reached = {way(node.coords, w) for w in reached}
+        for position, operand in enumerate(node.operands):
+            moved = isinstance(node, Concat) or (isinstance(node, Gather) and position == 0)
+            ways[operand] |= {way(node, position, w) for w in reached} if moved else reached
+            widened = isinstance(node, View | Gather) and nominal(node.numel) > nominal(operand.numel)
+            if widened or (node in repeated and node not in cuts):
+                repeated.add(operand)
+    return cuts

@@ -1,0 +1,102 @@
+"""Stages without reductions, and the two-dimensional views of them that strategies can choose."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..dtypes import DType
+from ..graph import Concat, Node, topological
+from ..index import ONE, Index, Var, exact_quotient, product, unflatten
+from ..op import Op
+from .cuts import nominal
+from .evaluate import Evaluator
+from .stage import Stage, Transposition, Write, tuned_offset
+from .values import Position, Read, ordered
+
+Result = tuple[Node, int | None]
+
+MOST_PARTS = 4
+SHORTEST_RUN = 4
+
+
+@dataclass(frozen=True)
+class _Domain:
+    """Each point computes `parts` elements, `run` apart: one from each part of a concatenation."""
+
+    results: Sequence[Result]
+    stored: Mapping[Node, int]
+    parts: int = 1
+    run: Index = ONE
+
+    def stage(self, width: Index | None = None) -> Stage | None:
+        points = exact_quotient(self.results[0][0].numel, ONE * self.parts)
+        rows = ONE if width is None or points is None else exact_quotient(points, width)
+        if points is None or rows is None:
+            return None
+        stage = Stage(Var("row", rows), Var("col", width or points))
+        flat = stage.row.index * stage.col.extent + stage.col.index
+        first = flat + (flat // self.run) * self.run * (self.parts - 1)
+        evaluator = Evaluator(self.stored)
+        for node, output in self.results:
+            for part in range(self.parts):
+                coords = unflatten(first + self.run * part, node.shape)
+                stage.writes.append(Write(node, output, coords, evaluator.value(node, coords, compute=output is None)))
+        return stage
+
+
+def pointwise_stage(op: Op, results: Sequence[Result], stored: Mapping[Node, int]) -> Stage:
+    """The stage that writes these results, which all have the same number of elements."""
+    domain = _Domain(results, stored)
+    stage = domain.stage()
+    assert stage is not None
+    for parts, run in _concatenations(results) if _selects(stage) else ():
+        candidate = _Domain(results, stored, parts, run)
+        unrolled = exact_quotient(results[0][0].numel, run * parts) and candidate.stage()
+        if unrolled and _selects(unrolled) == 0:
+            domain, stage = candidate, unrolled
+            break
+    shape = [extent for extent in results[0][0].shape if extent != ONE]
+    if len(shape) > 1:
+        width = exact_quotient(shape[-1], ONE * domain.parts)
+        stage.by_rows = domain.stage(width) if width else None
+        stage.transposition = _transposition(op, domain, stage, shape) if domain.parts == 1 else None
+    return stage
+
+
+def _selects(stage: Stage) -> int:
+    return sum(isinstance(value, Position) and value.dtype is DType.BOOL for value in ordered(stage.roots))
+
+
+def _concatenations(results: Sequence[Result]) -> list[tuple[int, Index]]:
+    found = [
+        (len(node.parts), product(node.parts[0].shape[node.axis :]))
+        for node in topological(node for node, _ in results)
+        if isinstance(node, Concat) and len(node.parts) <= MOST_PARTS and len({part.shape for part in node.parts}) == 1
+    ]
+    return list(dict.fromkeys(reversed(found)))[:3]
+
+
+def _transposition(op: Op, domain: _Domain, flat: Stage, shape: list[Index]) -> Transposition | None:
+    """Find an axis of the output, other than the last, along which a large read is contiguous."""
+    coords = [Var(f"i{axis}", extent) for axis, extent in enumerate(shape)]
+    position = sum((var.index * product(shape[axis + 1 :]) for axis, var in enumerate(coords)), ONE * 0)
+    reads = [value for value in ordered(flat.roots) if isinstance(value, Read) and not value.args]
+    for read in reads[:MOST_PARTS * 4]:
+        offset = tuned_offset(op, read).substitute({flat.col: position})
+        steps = [offset.stride(var) for var in coords]
+        if ONE not in steps[:-1] or steps[-1] is None or abs(nominal(steps[-1])) <= 1:
+            continue
+        first = last = steps.index(ONE)
+        while first and steps[first - 1] == product(shape[first : last + 1]):
+            first -= 1
+        run, width = product(shape[first : last + 1]), product(shape[last + 1 :])
+        stage = domain.stage(width) if min(nominal(run), nominal(width)) >= SHORTEST_RUN else None
+        if stage is not None:
+            inner = Var("inner", run)
+            split = {stage.row: Var("outer", product(shape[:first])).index * run + inner.index}
+            large = [v for v in ordered(stage.roots) if isinstance(v, Read) and stage.is_large(v) and not v.args]
+            turned = frozenset(v for v in large if tuned_offset(op, v).substitute(split).stride(inner) == ONE)  # type: ignore[arg-type]
+            if turned:
+                return Transposition(stage, run, turned)
+    return None

@@ -1,0 +1,99 @@
+"""The arithmetic rewrites that the numerics permit. They happen once, on the graph, so every use sees the same bits."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from ..dtypes import DType
+from ..graph import Concat, Constant, Gather, Map, Node, Reduce, View, topological
+
+_LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}
+
+
+def count_uses(results: tuple[Node, ...]) -> Counter[Node]:
+    return Counter([*results, *(operand for node in topological(results) for operand in node.operands)])
+
+
+def rewrite(results: tuple[Node, ...]) -> tuple[Node, ...]:
+    """Fuse products into sums, and turn division by a broadcast reduction into multiplication."""
+    uses = count_uses(results)
+    new: dict[Node, Node] = {}
+    reduced: set[Node] = set()
+    reciprocals: dict[Node, tuple[Node, Node]] = {}
+    for old in topological(results):
+        if isinstance(old, Reduce) or not reduced.isdisjoint(old.operands):
+            reduced.add(old)
+        node = _with_operands(old, tuple(new[operand] for operand in old.operands))
+        if isinstance(old, Map) and isinstance(node, Map) and node.dtype in _LARGEST_EXPONENT:
+            if node.op in ("add", "sub"):
+                lone = [isinstance(arg, Map) and arg.op == "mul" and uses[arg] == 1 for arg in old.args]
+                node = _fuse_product(node, lone)
+            elif node.op == "div":
+                node = _multiply_instead(node, old.args[1] in reduced, reciprocals)
+        new[old] = node
+    return tuple(new[result] for result in results)
+
+
+def _with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
+    if operands == node.operands:
+        return node
+    match node:
+        case Map():
+            return replace(node, args=operands)
+        case Concat():
+            return replace(node, parts=operands)
+        case Gather():
+            return replace(node, source=operands[0], index=operands[1])
+    assert isinstance(node, View | Reduce)
+    return replace(node, source=operands[0])
+
+
+def _map(op: str, *args: Node, dtype: DType | None = None) -> Map:
+    return Map(dtype or args[-1].dtype, args[0].shape, op, args)
+
+
+def _fuse_product(node: Map, lone: list[bool]) -> Node:
+    if not any(lone):
+        return node
+    side = lone.index(True)
+    (a, b), other = node.args[side].operands, node.args[1 - side]
+    if node.op == "sub":
+        a, other = (_map("neg", a), other) if side else (a, _map("neg", other))
+    return _map("fma", a, b, other)
+
+
+def _multiply_instead(node: Map, after_reduction: bool, reciprocals: dict[Node, tuple[Node, Node]]) -> Node:
+    """Other divisors keep the exact quotient, which `floor(x / width)` relies on."""
+    x, divisor = node.args
+    views = []
+    while isinstance(divisor, View):
+        views.append(divisor)
+        divisor = divisor.source
+    if isinstance(divisor, Constant):
+        fraction, exponent = math.frexp(divisor.value)
+        exact = abs(fraction) == 0.5 and abs(exponent) < _LARGEST_EXPONENT[node.dtype]
+        return _map("mul", x, Constant(node.dtype, node.shape, 1 / divisor.value)) if exact else node
+    if not after_reduction or divisor.numel == node.numel:
+        return node
+    if divisor not in reciprocals:
+        reciprocals[divisor] = _scaled_reciprocal(divisor)
+    for factor in reciprocals[divisor]:
+        for view in reversed(views):
+            factor = replace(view, source=factor)
+        x = _map("mul", x, factor)
+    return x
+
+
+def _scaled_reciprocal(divisor: Node) -> tuple[Node, Node]:
+    """A power of two `s` and `1 / (divisor * s)`, chosen so that the latter is a normal number."""
+
+    def power(exponent: int) -> Node:
+        return Constant(divisor.dtype, divisor.shape, 2.0**exponent)
+
+    size, limit = _map("abs", divisor), _LARGEST_EXPONENT[divisor.dtype]
+    huge = _map("gt", size, power(limit), dtype=DType.BOOL)
+    tiny = _map("lt", size, power(-limit), dtype=DType.BOOL)
+    scale = _map("where", huge, power(-2), _map("where", tiny, power(54), power(0)))
+    return scale, _map("div", power(0), _map("mul", divisor, scale))

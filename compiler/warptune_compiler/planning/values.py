@@ -1,0 +1,105 @@
+"""Scalar values: what a graph node is at one point of a kernel's domain, with all views pushed into the reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from ..dtypes import DType
+from ..graph import Node, Reduce
+from ..index import Index, Symbol, Var
+from ..reducers import Number
+
+_TRACKED_READS = 32
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    dtype: DType
+    args: tuple[Value, ...]
+    # Summaries of everything below, so that the planner never walks a value twice.
+    axes: frozenset[Symbol] = field(init=False)  # the domain's variables that it varies with
+    reads: tuple[Read, ...] = field(init=False)  # the first few
+    after: int = field(init=False)  # the last stage whose stored results it reads
+    uses_total: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.axes = frozenset().union(*[arg.axes for arg in self.args])
+        self.reads = tuple(dict.fromkeys([read for arg in self.args for read in arg.reads]))[:_TRACKED_READS]
+        self.after = max([arg.after for arg in self.args], default=-1)
+        self.uses_total = any(arg.uses_total for arg in self.args)
+
+
+@dataclass(eq=False, repr=False)
+class Literal(Value):
+    number: Number
+
+
+@dataclass(eq=False, repr=False)
+class HostValue(Value):
+    position: int
+
+
+@dataclass(eq=False, repr=False)
+class Position(Value):
+    """An index used as a number. Its `args`, like a read's, are the bindings that the index mentions."""
+
+    index: Index
+
+
+@dataclass(eq=False, repr=False)
+class Read(Value):
+    """An element of an input or a workspace; 0 unless every guard is at least 0."""
+
+    source: Node
+    coords: tuple[Index, ...]
+    guards: tuple[Index, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.reads = (self, *self.reads)
+
+
+@dataclass(eq=False, repr=False)
+class Binding(Value):
+    """Makes a gathered index, its one argument, usable in coordinates as `var`."""
+
+    var: Var
+
+
+@dataclass(eq=False, repr=False)
+class Compute(Value):
+    op: str
+
+
+@dataclass(eq=False, repr=False)
+class Total(Value):
+    """The result of one of this kernel's own reductions, for the current row."""
+
+    node: Reduce
+
+
+def ordered(roots: Iterable[Value], stop: Callable[[Value], bool] = lambda value: False) -> list[Value]:
+    """The roots and what they need, arguments first. A value that `stop` accepts is listed but not entered."""
+    order: list[Value] = []
+    seen: set[Value] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        value, expanded = stack.pop()
+        if expanded:
+            order.append(value)
+        elif value not in seen:
+            seen.add(value)
+            stack.append((value, True))
+            if not stop(value):
+                stack += [(arg, False) for arg in reversed(value.args)]
+    return order
+
+
+def frontier(roots: Iterable[Value], inside: Callable[[Value], bool]) -> list[Value]:
+    """The outermost values that `inside` accepts and that are worth keeping in a buffer."""
+
+    def keep(value: Value) -> bool:
+        return not isinstance(value, Binding | Literal) and inside(value)
+
+    return [value for value in ordered(roots, keep) if keep(value)]

@@ -1,0 +1,191 @@
+"""Reducers: an identity and a combine function over a tuple of values.
+
+Every `combine` gives the same bits with its operands swapped, so all threads of a butterfly end with one result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from .dtypes import DType
+
+T = TypeVar("T")
+Number = bool | int | float
+BOOL = DType.BOOL
+
+
+class Arithmetic(Protocol[T]):
+    """Whatever builds scalar expressions: the planner's values, or loop IR."""
+
+    def call(self, op: str, dtype: DType, *args: T) -> T: ...
+
+    def literal(self, value: Number, dtype: DType) -> T: ...
+
+
+@dataclass(frozen=True)
+class Reducer:
+    kind: str
+    dtype: DType
+
+    passes = 1  # over a thread's chunk of elements
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        return (self.dtype,)
+
+    @property
+    def identity(self) -> tuple[Number, ...]:
+        if self.kind in ("sum", "prod"):
+            return (int(self.kind == "prod"),)
+        return (_limits(self.dtype)[self.kind.endswith("min")],)
+
+    @property
+    def rounds(self) -> bool:
+        """Whether a long chain of combines loses accuracy."""
+        return self.dtype.is_float and not self.kind.endswith(("max", "min"))
+
+    def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
+        op = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}[self.kind]
+        if self.dtype is BOOL:
+            op = "or" if self.kind in ("sum", "max") else "and"
+        return [b.call(op, self.dtype, x[0], y[0])]
+
+    def absorb(self, b: Arithmetic[T], turn: int, state: Sequence[T], element: Sequence[T]) -> list[T]:
+        """The state after one more element, in pass `turn` over the chunk."""
+        if self.kind == "sum" and len(element) == 2:
+            return [b.call("fma", self.dtype, element[0], element[1], state[0])]
+        return self.combine(b, state, element)
+
+    def between(self, b: Arithmetic[T], state: Sequence[T]) -> list[T]:
+        """The state that the second pass starts from."""
+        return list(state)
+
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
+        return list(state)
+
+
+@dataclass(frozen=True)
+class ArgExtreme(Reducer):
+    """(value, position). The first NaN wins, then the extreme value, then the lowest position."""
+
+    position: DType
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        return (self.dtype, self.position)
+
+    @property
+    def identity(self) -> tuple[Number, ...]:
+        return (*super().identity, _limits(self.position)[1])
+
+    def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
+        beats = "gt" if self.kind == "argmax" else "lt"
+        ahead, behind = b.call(beats, BOOL, y[0], x[0]), b.call(beats, BOOL, x[0], y[0])
+        earlier = b.call("lt", BOOL, y[1], x[1])
+        take = b.call("or", BOOL, ahead, b.call("and", BOOL, earlier, b.call("not", BOOL, behind)))
+        if self.dtype.is_float:
+            x_nan, y_nan = b.call("isnan", BOOL, x[0]), b.call("isnan", BOOL, y[0])
+            take = b.call("where", BOOL, x_nan, b.call("and", BOOL, y_nan, earlier), b.call("or", BOOL, y_nan, take))
+        return [b.call("where", dtype, take, new, old) for dtype, old, new in zip(self.dtypes, x, y, strict=True)]
+
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
+        return [state[1] if self.position is DType.I64 else b.call("cast", DType.I64, state[1])]
+
+
+@dataclass(frozen=True)
+class OnlineSoftmax(Reducer):
+    """(max, sum of exp(v - max)), rescaled once a chunk."""
+
+    passes = 2
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        return (self.dtype, self.dtype)
+
+    @property
+    def identity(self) -> tuple[Number, ...]:
+        return (-math.inf, 0)
+
+    def _weight(self, b: Arithmetic[T], value: T, top: T) -> T:
+        # A run of -inf must weigh 0, not exp(-inf + inf), since a finite value may follow.
+        masked = b.call("eq", BOOL, top, b.literal(-math.inf, self.dtype))
+        pivot = b.call("where", self.dtype, masked, b.literal(0, self.dtype), top)
+        return b.call("exp", self.dtype, b.call("sub", self.dtype, value, pivot))
+
+    def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
+        top = b.call("maximum", self.dtype, x[0], y[0])
+        sums = [b.call("mul", self.dtype, side[1], self._weight(b, side[0], top)) for side in (x, y)]
+        return [top, b.call("add", self.dtype, *sums)]
+
+    def absorb(self, b: Arithmetic[T], turn: int, state: Sequence[T], element: Sequence[T]) -> list[T]:
+        if turn == 0:
+            return [b.call("maximum", self.dtype, state[0], element[0]), state[1]]
+        return [state[0], b.call("add", self.dtype, state[1], self._weight(b, element[0], state[0]))]
+
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
+        # As written, a row of nothing but -inf sums NaNs.
+        masked = b.call("and", BOOL, nonempty, b.call("eq", BOOL, state[0], b.literal(-math.inf, self.dtype)))
+        return [state[0], b.call("where", self.dtype, masked, b.literal(math.nan, self.dtype), state[1])]
+
+
+@dataclass(frozen=True)
+class Welford(Reducer):
+    """(count, mean, sum of squared deviations): two passes within a chunk, and Chan's formula between chunks."""
+
+    passes = 2
+
+    @property
+    def dtypes(self) -> tuple[DType, ...]:
+        return (self.dtype,) * 3
+
+    @property
+    def identity(self) -> tuple[Number, ...]:
+        return (0, 0, 0)
+
+    def _share(self, b: Arithmetic[T], part: T, count: T) -> T:
+        return b.call("div", self.dtype, part, b.call("maximum", self.dtype, count, b.literal(1, self.dtype)))
+
+    def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
+        def call(op: str, *args: T) -> T:
+            return b.call(op, self.dtype, *args)
+
+        count = call("add", x[0], y[0])
+        share = self._share(b, call("minimum", x[0], y[0]), count)
+        tied, larger = b.call("eq", BOOL, x[0], y[0]), b.call("gt", BOOL, x[1], y[1])
+        x_leads = b.call("where", BOOL, tied, larger, b.call("gt", BOOL, x[0], y[0]))
+        heavy = call("where", x_leads, x[1], y[1])
+        gap = call("sub", call("where", x_leads, y[1], x[1]), heavy)
+        weight = call("mul", call("maximum", x[0], y[0]), share)
+        squares = call("fma", gap, call("mul", gap, weight), call("add", x[2], y[2]))
+        return [count, call("fma", gap, share, heavy), squares]
+
+    def absorb(self, b: Arithmetic[T], turn: int, state: Sequence[T], element: Sequence[T]) -> list[T]:
+        if turn == 0:
+            count = b.call("add", self.dtype, state[0], b.literal(1, self.dtype))
+            return [count, b.call("add", self.dtype, state[1], element[0]), state[2]]
+        gap = b.call("sub", self.dtype, element[0], state[1])
+        return [state[0], state[1], b.call("fma", self.dtype, gap, gap, state[2])]
+
+    def between(self, b: Arithmetic[T], state: Sequence[T]) -> list[T]:
+        return [state[0], self._share(b, state[1], state[0]), state[2]]
+
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
+        return [state[2]]
+
+
+def reducer_for(kind: str, dtype: DType, most_elements: int) -> Reducer:
+    if kind.startswith("arg"):
+        return ArgExtreme(kind, dtype, DType.I32 if most_elements < 2**31 else DType.I64)
+    return Reducer(kind, dtype)
+
+
+def _limits(dtype: DType) -> tuple[Number, Number]:
+    if dtype.is_float:
+        return -math.inf, math.inf
+    if dtype in (BOOL, DType.U8):
+        return (False, True) if dtype is BOOL else (0, 255)
+    half = 1 << (8 * dtype.itemsize - 1)
+    return -half, half - 1

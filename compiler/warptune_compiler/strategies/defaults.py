@@ -1,0 +1,206 @@
+"""Each strategy's starting point for a stage, and which strategy to start with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..ir import WARP
+from ..schedule import Knob
+from ..targets import KIB, MIB
+from .facts import Facts
+from .legality import point_bytes
+
+Knobs = dict[str, Knob]
+
+PLAIN: Knobs = {
+    "down": 1,
+    "tiles": 1,
+    "rows": 1,
+    "hold": "none",
+    "cluster": 1,
+    "splits": 1,
+    "steps": 1,
+    "bind": "all",
+    "layout": "flat",
+    "online": False,
+    "peel": True,
+    "prefetch": False,
+    "unroll": 0,
+    "evict": "none",
+    "min_blocks": 0,
+}
+
+IN_FLIGHT = 64  # bytes that a thread loads before it waits
+MOST_HELD = 128  # bytes that a thread holds in registers without crowding out other blocks
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def power_above(n: float) -> int:
+    return 1 << max(int(n) - (n == int(n)), 0).bit_length()
+
+
+def power_below(n: float) -> int:
+    return 1 << (max(int(n), 1).bit_length() - 1)
+
+
+def clamp(n: int, least: int, most: int) -> int:
+    return max(least, min(n, most))
+
+
+def vector_bytes(facts: Facts, vector: int) -> int:
+    return max(point_bytes(facts.stage)[0], 1) * vector
+
+
+def _vectors_a_thread(facts: Facts, vector: int, budget: int = IN_FLIGHT) -> int:
+    """Enough to keep memory busy, unless that would leave SMs without threads."""
+    threads = facts.rows * ceil_div(facts.cols, vector) / (facts.target.sm_count * 1024)
+    return clamp(power_below(min(budget / vector_bytes(facts, vector), threads)), 1, 8)
+
+
+def _fit_block(facts: Facts, lanes: int, rows: int, threads: int) -> int:
+    """Rows of threads in a block of about `threads`, fewer if SMs would go without a block."""
+    least = ceil_div(WARP, lanes)
+    return max(least, power_below(min(threads // lanes, facts.rows / (rows * facts.target.sm_count))))
+
+
+def pointwise(facts: Facts) -> Knobs:
+    vector, by_rows = facts.vector(), facts.by_rows
+    if by_rows and by_rows.cols >= 128 and by_rows.access_bytes(by_rows.vector()) > facts.access_bytes(vector) * 1.2:
+        vector = by_rows.vector()
+        vectors, each = ceil_div(by_rows.cols, vector), _vectors_a_thread(by_rows, vector, 32)
+        lanes = clamp(power_below(vectors), WARP, 128)
+        return {"layout": "rows", "lanes": lanes, "down": 256 // lanes, "rows": each, "vector": vector}
+    tiles = _vectors_a_thread(facts, vector, 32)
+    lanes = clamp(power_below(facts.cols / (vector * tiles * facts.target.sm_count)), 64, 256)
+    return {"lanes": lanes, "tiles": tiles, "vector": vector}
+
+
+def transpose(facts: Facts) -> Knobs:
+    assert facts.turned and facts.stage.transposition
+    vector = min(facts.turned.natural_vector(False), 8)
+    extents = facts.size(facts.stage.transposition.run), facts.turned.cols
+    height, width = (clamp(power_above(extent), 16, 64 if vector > 2 else 32) for extent in extents)
+    return {"threads": clamp(height * width // (vector * 2), 64, 256), "height": height, "width": width, "vector": vector}
+
+
+def _lanes_for(vectors: int, tiles: int) -> int:
+    """Threads for a row: a power of two within a warp, whole warps beyond."""
+    lanes = ceil_div(vectors, tiles)
+    return power_above(lanes) if lanes <= WARP else ceil_div(lanes, WARP) * WARP
+
+
+def short_rows(facts: Facts) -> Knobs:
+    vector = facts.vector()
+    vectors, each = max(ceil_div(facts.cols, vector), 1), _vectors_a_thread(facts, vector)
+    lanes = clamp(_lanes_for(vectors, each), min(power_above(vectors), 8), WARP)
+    tiles = ceil_div(vectors, lanes)
+    rows = power_below(each / tiles)
+    down = _fit_block(facts, lanes, rows, 128)
+    return {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector, "prefetch": tiles <= 2}
+
+
+def _held(facts: Facts, cluster: int, most_lanes: int) -> Knobs:
+    vector = facts.vector()
+    vectors, each = max(ceil_div(facts.cols, vector * cluster), 1), _vectors_a_thread(facts, vector)
+    lanes = clamp(_lanes_for(vectors, each), WARP, most_lanes)
+    tiles = ceil_div(vectors, lanes)
+    crowded = tiles * vector_bytes(facts, vector) > MOST_HELD
+    return {
+        "lanes": lanes,
+        "tiles": tiles,
+        "vector": vector,
+        "hold": "shared" if crowded else "input",
+        "unroll": 128 if crowded else 0,
+        "prefetch": facts.broadcasts > 0 and tiles * vector * facts.broadcasts <= 32,
+    }
+
+
+def held_row(facts: Facts) -> Knobs:
+    knobs = _held(facts, 1, 512 if facts.rows >= facts.target.sm_count else 1024)
+    return {**knobs, "down": _fit_block(facts, int(knobs["lanes"]), 1, 128)}
+
+
+def cluster_row(facts: Facts) -> Knobs:
+    row_bytes = facts.cols * vector_bytes(facts, 1)
+    to_fill = min(facts.target.sm_count / max(facts.rows, 1), row_bytes / (4 * KIB))
+    cluster = clamp(power_above(max(row_bytes / (32 * KIB), to_fill)), 2, facts.target.max_cluster)
+    return {**_held(facts, cluster, 512 if to_fill > 1 else 256), "cluster": cluster, "online": facts.online}
+
+
+def streaming_row(facts: Facts) -> Knobs:
+    vector = facts.vector()
+    vectors, tiles = ceil_div(facts.cols, vector), clamp(power_below(IN_FLIGHT / vector_bytes(facts, vector)), 1, 8)
+    wanted = facts.target.sm_count * 2048 / max(facts.rows, 1)
+    lanes = clamp(power_below(min(max(wanted, 256), vectors / tiles)), WARP, 1024)
+    down = _fit_block(facts, lanes, 1, 128)
+    return {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector, "online": facts.online}
+
+
+def split(facts: Facts) -> Knobs:
+    vector = facts.vector()
+    tiles = _vectors_a_thread(facts, vector)
+    chunks = ceil_div(facts.cols, 256 * vector * tiles)
+    wanted = facts.target.sm_count * (32 if facts.bytes > 256 * MIB else 8) // max(facts.rows, 1)
+    splits = ceil_div(chunks, ceil_div(chunks, max(wanted, 1)) or 1)
+    return {"lanes": 256, "tiles": tiles, "splits": max(splits, 2), "vector": vector, "online": facts.online}
+
+
+def column_tile(facts: Facts) -> Knobs:
+    vector, sms = facts.vector(across=True), facts.target.sm_count
+    rows = clamp(power_below(min(facts.natural_vector(True) // vector, facts.rows / (WARP * vector))), 1, 4)
+    lanes = min(power_above(facts.rows / (vector * rows)), WARP if vector == 1 else 16)
+    tiles = clamp(power_below(min(IN_FLIGHT / vector_bytes(facts, vector * rows), facts.cols)), 1, 8)
+    down = clamp(power_below(facts.cols / tiles), 1, 256 // lanes)
+    lanes = max(min(256 // down, power_above(facts.rows / (vector * rows))), ceil_div(WARP, down), lanes)
+    knobs: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
+    if len(facts.work()) > 1 and ceil_div(facts.cols, down) * vector_bytes(facts, vector * rows) <= MOST_HELD:
+        return {**knobs, "tiles": clamp(ceil_div(facts.cols, down), 1, 50), "hold": "input"}
+    bands, chunks = max(ceil_div(facts.rows, lanes * vector * rows), 1), max(ceil_div(facts.cols, down * tiles), 1)
+    wanted = 1 if bands >= 2 * sms or facts.bytes < 256 * KIB else clamp(4 * sms // bands, 1, chunks)
+    return {**knobs, "splits": ceil_div(chunks, ceil_div(chunks, wanted)), "online": facts.online}
+
+
+def row_and_column(facts: Facts) -> Knobs:
+    vector = facts.vector()
+    vectors = max(ceil_div(facts.cols, vector), 1)
+    lanes = min(_lanes_for(vectors, 2 if vectors > 256 else 1), 512)
+    tiles, down = ceil_div(vectors, lanes), power_below(256 // lanes)
+    rows = clamp(power_below(IN_FLIGHT / vector_bytes(facts, vector * tiles)), 1, 4)
+    blocks = facts.target.sm_count * max(512 // (lanes * down), 1)
+    return {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "blocks": blocks, "vector": vector, "hold": "input"}
+
+
+STARTS: dict[str, Callable[[Facts], Knobs]] = {
+    start.__name__: start
+    for start in (pointwise, transpose, short_rows, held_row, cluster_row, streaming_row, split, column_tile, row_and_column)
+}
+
+
+def preference(facts: Facts) -> list[str]:
+    """The strategies that suit a stage, best first. The first whose start is legal is the default."""
+    stage, sms = facts.stage, facts.target.sm_count
+    if not stage.reductions:
+        return ["transpose", "pointwise"] if stage.transposition else ["pointwise"]
+    row_bytes = facts.cols * vector_bytes(facts, 1)
+    if stage.finish:
+        return ["row_and_column"] if facts.cols * 4 * len(stage.columns) + row_bytes <= 160 * KIB else []
+    if facts.across:
+        return ["column_tile", *(["streaming_row", "held_row"] if facts.bytes < MIB else [])]
+    once = len(facts.work()) == 1
+    if ceil_div(facts.cols, facts.vector()) <= WARP:
+        order = ["short_rows", "held_row", "streaming_row"]
+    elif facts.rows < sms and row_bytes > 32 * KIB:
+        fills = facts.bytes < 4 * MIB or (facts.rows * facts.target.max_cluster >= sms and not once)
+        order = ["cluster_row", "split"] if fills and row_bytes <= MIB else ["split", "cluster_row"]
+    elif row_bytes <= (16 if once else 64) * KIB:
+        order = ["held_row", "streaming_row"]
+    elif once or row_bytes > 1600 * KIB:
+        order = ["split", "streaming_row"] if facts.rows < 8 * sms and row_bytes > 256 * KIB else ["streaming_row"]
+    else:
+        order = ["cluster_row", "held_row", "streaming_row"]
+    others = ["held_row", "streaming_row"]
+    others += ["short_rows"] * (facts.cols <= 2048) + ["cluster_row", "split"] * (facts.cols >= 2 * WARP)
+    return list(dict.fromkeys(order + others + ["column_tile"] * (facts.bytes < MIB and facts.rows > 1)))

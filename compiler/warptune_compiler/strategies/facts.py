@@ -1,0 +1,157 @@
+"""What the defaults and the outlines need to know about a stage at the sizes being tuned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..graph import Input
+from ..guards import Frame
+from ..index import Index, Var
+from ..ir import WIDEST_ACCESS
+from ..lowering.memory import Access, Memory, choose_anchor
+from ..op import Sizes
+from ..ops import cost
+from ..planning.stage import Stage, Write
+from ..planning.sweeps import Sweep, arrange, has_online_form
+from ..planning.values import Compute, Read, Value, ordered
+from ..targets import Target
+
+
+@dataclass(frozen=True)
+class SweepWork:
+    """At one point, except for `footprints`: the distinct bytes of each operand that the sweep reads."""
+
+    footprints: dict[Read, int]
+    loaded: int
+    stored: int
+    instructions: int
+    states: int
+
+
+class Facts:
+    def __init__(self, stage: Stage, frame: Frame, sizes: Sizes, target: Target) -> None:
+        self.stage, self.frame, self.sizes, self.target = stage, frame, sizes, target
+        self._symbols = frame.op.symbols(sizes)
+        self.rows, self.cols = self.size(stage.row.extent), self.size(stage.col.extent)
+        self._memory = Memory(frame)
+        self._work: dict[bool, list[SweepWork]] = {}
+        self._widths: dict[tuple[int, bool, bool], float] = {}
+
+    def size(self, index: Index) -> int:
+        return index.evaluate(self._symbols)
+
+    def view(self, stage: Stage) -> Facts:
+        return Facts(stage, self.frame, self.sizes, self.target)
+
+    @cached_property
+    def by_rows(self) -> Facts | None:
+        return self.view(self.stage.by_rows) if self.stage.by_rows else None
+
+    @cached_property
+    def turned(self) -> Facts | None:
+        return self.view(self.stage.transposition.stage) if self.stage.transposition else None
+
+    def footprint(self, item: Read | Write) -> int:
+        if isinstance(item, Write):
+            return self.rows * (self.cols if item in self.stage.writes else 1) * item.node.dtype.itemsize
+        points = (self.rows if self.stage.row in item.axes else 1) * (self.cols if self.stage.col in item.axes else 1)
+        elements = self.size(item.source.numel)
+        if isinstance(item.source, Input):
+            tensor = self.frame.op.inputs[item.source.position]
+            for extent, stride in zip(tensor.shape, tensor.strides, strict=True):
+                elements //= max(self.size(extent), 1) if self.size(stride) == 0 else 1
+        return min(points, elements) * item.dtype.itemsize
+
+    @cached_property
+    def footprints(self) -> dict[Read | Write, int]:
+        reads = [value for value in ordered(self.stage.roots) if isinstance(value, Read)]
+        return {item: self.footprint(item) for item in [*reads, *self.stage.writes, *self.stage.row_writes]}
+
+    @cached_property
+    def bytes(self) -> int:
+        return sum(self.footprints.values())
+
+    @cached_property
+    def streams(self) -> list[Access]:
+        """The accesses that carry the traffic."""
+        points = [(item, size) for item, size in self.footprints.items() if item not in self.stage.row_writes]
+        most = max((size for _, size in points), default=0)
+        return [self._memory.access(item) for item, size in points if size * 8 >= most][:16]
+
+    def _step(self, access: Access, var: Var) -> int:
+        offset = self.frame.on_host(access.offset)
+        origin = {leaf.name: 0 for leaf in offset.leaves} | self._symbols
+        return abs(offset.evaluate(origin | {var.name: 1}) - offset.evaluate(origin))
+
+    @cached_property
+    def across(self) -> bool:
+        """Whether memory runs along the rows, so that neighbouring threads should take neighbouring rows."""
+        votes = 0
+        for access in self.streams:
+            by_row, by_col = self._step(access, self.stage.row), self._step(access, self.stage.col)
+            if by_row and by_col:
+                votes += access.buffer.dtype.itemsize * (1 if by_row < by_col else -1)
+        return votes > 0
+
+    def natural_vector(self, across: bool) -> int:
+        """The vector that gives the widest operand 16 bytes."""
+        var = self.stage.row if across else self.stage.col
+        steps = [(self._step(access, var), access.buffer.dtype.itemsize) for access in self.streams]
+        widest = max((step * size for step, size in steps if step in (1, 2, 4, 8)), default=WIDEST_ACCESS)
+        return max(1, WIDEST_ACCESS // widest)
+
+    def access_bytes(self, vector: int, across: bool = False, peel: bool = True) -> float:
+        """The width of the streams' accesses: total bytes over the number of accesses."""
+        if (vector, across, peel) not in self._widths:
+            var = self.stage.row if across else self.stage.col
+            shifts = peel and vector > 1 and not across and not self.stage.finish
+            anchor = choose_anchor(self.stage, self.streams, vector) if shifts else None
+            count = sum(1 / access.pattern(var, vector, anchor)[1] for access in self.streams)
+            total = sum(access.buffer.dtype.itemsize for access in self.streams)
+            self._widths[vector, across, peel] = total / count if count else 1
+        return self._widths[vector, across, peel]
+
+    def vector(self, across: bool = False) -> int:
+        """The natural vector, narrowed for as long as that makes no access narrower."""
+        vector = self.natural_vector(across)
+        while vector > 1 and self.access_bytes(vector // 2, across) >= self.access_bytes(vector, across):
+            vector //= 2
+        return vector
+
+    def peels(self, vector: int) -> bool:
+        return self.access_bytes(vector) != self.access_bytes(vector, peel=False)
+
+    @cached_property
+    def online(self) -> bool:
+        return has_online_form(self.stage)
+
+    @cached_property
+    def broadcasts(self) -> int:
+        """Bytes at a point of the operands that vary along a row but are the same for all rows."""
+        reads = [item for item in self.footprints if isinstance(item, Read) and not self.stage.is_large(item)]
+        return sum(read.dtype.itemsize for read in reads if self.stage.col in read.axes)
+
+    def work(self, online: bool = False) -> list[SweepWork]:
+        if online not in self._work:
+            self._work[online] = [self._sweep_work(sweep) for sweep in arrange(self.stage, online)]
+        return self._work[online]
+
+    def _sweep_work(self, sweep: Sweep) -> SweepWork:
+        def fixed(value: Value) -> bool:
+            return self.stage.col not in value.axes
+
+        values = [value for value in ordered(sweep.roots, fixed) if not fixed(value)]
+        reads = [value for value in values if isinstance(value, Read)]
+        fast = self.frame.op.fast
+        instructions = sum(cost(value.op, value.dtype, fast) for value in values if isinstance(value, Compute))
+        for fold in sweep.folds + sweep.columns:
+            extra = {"softmax": 2 + cost("exp", fold.reducer.dtype, fast), "welford": 2, "argmax": 6, "argmin": 6}
+            instructions += 1 + extra.get(fold.reducer.kind, 0)
+        return SweepWork(
+            {read: self.footprint(read) for read in reads},
+            sum(read.dtype.itemsize for read in reads if self.stage.is_large(read)),
+            sum(write.node.dtype.itemsize for write in sweep.writes),
+            instructions,
+            sum(len(fold.reducer.dtypes) for fold in sweep.folds),
+        )
