@@ -1,0 +1,50 @@
+"""Tuned CUDA kernels for fused reduce and elementwise ops.
+
+with warptune.Client() as client:
+    client.submit("rmsnorm.yaml").wait()
+    rmsnorm = client.lookup("rmsnorm.yaml")
+y, r = rmsnorm(x, g, eps=1e-5)
+"""
+
+from warptune_compiler.errors import (
+    ArgumentError,
+    DeviceError,
+    JobError,
+    NotTunedError,
+    ScheduleError,
+    ServiceError,
+    SpecError,
+    WarptuneError,
+)
+
+from ._bundle import Bundle, load_bundle
+from ._client import Client
+from ._decorator import op
+from ._job import Job
+from ._kernel import Kernel, compile, sample_schedules
+from ._results import Result, WarptuneWarning
+from ._spec import Spec
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "Bundle",
+    "Client",
+    "DeviceError",
+    "Job",
+    "JobError",
+    "Kernel",
+    "NotTunedError",
+    "Result",
+    "ScheduleError",
+    "ServiceError",
+    "Spec",
+    "SpecError",
+    "WarptuneError",
+    "WarptuneWarning",
+    "compile",
+    "load_bundle",
+    "op",
+    "sample_schedules",
+]

@@ -1,0 +1,119 @@
+"""`warptune bundle`, `warm` and `export`."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from warptune import ArgumentError, NotTunedError, load_bundle
+from warptune._bundle import dump_bundle
+from warptune_runtime.paths import cache_dir, write_atomically
+
+from .options import Database, Server, Sizes, SpecPath, SpecPaths, Target, load_specs
+from .output import line
+from .results import stored_kernel
+from .sources import open_source
+
+OnlyTarget = Annotated[str | None, typer.Option("--target", metavar="T", help="Only this GPU model. Default: all.")]
+
+
+class Evidence(StrEnum):
+    measured = "measured"
+    estimated = "estimated"
+
+
+def bundle(
+    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The file to write; - to print.")],
+    specs: SpecPaths = None,
+    server: Server = None,
+    db: Database = None,
+    target: OnlyTarget = None,
+    size: Sizes = None,
+) -> None:
+    """Write the stored results of each SPEC, or of every op, as one JSON file for load_bundle."""
+    wanted = {spec.key: spec for spec in load_specs(specs or (), size)}
+    with open_source(server, db) as source:
+        entries = source.entries(wanted or None, target)
+    missing = [spec.name for key, spec in wanted.items() if all(entry["op"] != key for entry in entries)]
+    if missing or not entries:
+        what = f"{', '.join(missing)} has no results" if missing else "there are no results"
+        raise NotTunedError(
+            f"{what}{f' for {target}' if target else ''}, so no bundle was written; run `warptune tune`"
+        )
+    for entry in entries:
+        if spec := wanted.get(entry["op"]):  # `warm` then compiles the very source that this spec gives
+            entry["spec"] = spec.document
+            entry["results"] = [r | {"sizes": spec.op.named(r["size_values"])} for r in entry["results"]]
+    if output == "-":
+        sys.stdout.write(dump_bundle(entries))
+    else:
+        _write(Path(output), dump_bundle(entries))
+        results = sum(len(entry["results"]) for entry in entries)
+        print(f"wrote {output}: {_count(results, 'result')} of {_count(len({e['op'] for e in entries}), 'op')}")
+
+
+def warm(
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="From `warptune bundle`.", show_default=False)],
+    target: OnlyTarget = None,
+) -> None:
+    """Compile a bundle's kernels into the cache (WARPTUNE_CACHE_DIR). Needs no GPU."""
+    from warptune._warm import warm
+
+    total = 0
+    for kernel, variants in warm(load_bundle(bundle), target):
+        print(f"{line(kernel.spec.name, 80)} on {kernel.target}: {_count(variants, 'variant')}", flush=True)
+        total += variants
+    if not total:
+        raise NotTunedError(f"{bundle} has no results{f' for {target}' if target else ''}")
+    print(f"{cache_dir()} is warm")
+
+
+def export(
+    spec: SpecPath,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A folder, or a .cu file.")] = Path(),
+    name: Annotated[str | None, typer.Option(metavar="PREFIX", help="Of the C names. Default: the op's name.")] = None,
+    bundle: Annotated[Path | None, typer.Option(metavar="FILE", help="Take the schedules from this bundle.")] = None,
+    require: Annotated[Evidence | None, typer.Option(help="Fail unless every size has this evidence.")] = None,
+    server: Server = None,
+    db: Database = None,
+    target: Target = None,
+    size: Sizes = None,
+) -> None:
+    """Write a .cu file and a header with a C launcher that needs neither Python nor warptune."""
+    from warptune._export import c_prefix, export
+
+    if bundle and (server or db):
+        raise ArgumentError("--bundle cannot go with --server or --db")
+    (loaded,) = load_specs([spec], size)
+    prefix, least = c_prefix(loaded, name), cast(Any, require and require.value)
+    if bundle:
+        kernel = load_bundle(bundle).lookup(loaded, target, require=least)
+    else:
+        kernel = stored_kernel(loaded, target, server, db, least)
+    source_path = output if output.suffix == ".cu" else output / f"{prefix}.cu"
+    header_path = source_path.with_suffix(".h")
+    files = export(kernel, prefix, header_path.name)
+    _write(header_path, files.header)
+    _write(source_path, files.source)
+    print(f"wrote {source_path} and {header_path} ({kernel.evidence} schedules for {kernel.target})")
+    print(f"build with: nvcc {' '.join(files.flags)} -c {shlex.quote(str(source_path))}")
+
+
+def _write(path: Path, text: str) -> None:
+    """A failure leaves any earlier file as it was."""
+    try:
+        if path.exists() and not path.is_file():  # a folder, or a pipe or device that must not be replaced
+            path.write_text(text, encoding="utf-8")
+        elif not write_atomically(path.resolve(), text.encode()):
+            raise ArgumentError(f"cannot write {path}; check its folder's permissions and free space")
+    except OSError as error:
+        raise ArgumentError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

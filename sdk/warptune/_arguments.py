@@ -1,0 +1,88 @@
+"""The checks that GPU calls and emulated calls share."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from warptune_compiler.errors import ArgumentError
+from warptune_compiler.frontend import infer_sizes
+from warptune_compiler.op import Op, Sizes, Tensor
+
+Shape = tuple[int, ...]
+
+
+def outputs_given(op: Op, inputs: Sequence[Any], out: Any) -> tuple[Any, ...]:
+    """Check the number of arguments, and return `out` with one entry for each output."""
+    if len(inputs) != len(op.inputs):
+        raise ArgumentError(f"{op.name} takes {_listed(op.inputs, 'input')}, but got {len(inputs)}")
+    if out is None:
+        return (None,) * len(op.outputs)
+    given = tuple(out) if isinstance(out, tuple | list) else (out,)
+    if len(given) != len(op.outputs):
+        raise ArgumentError(
+            f"{op.name} has {_listed(op.outputs, 'output')}, but out= has {len(given)}; "
+            "pass a tuple with one entry for each, and None where a new array will do"
+        )
+    return given
+
+
+def _listed(tensors: Sequence[Tensor], noun: str) -> str:
+    return f"{len(tensors)} {noun}{'s' * (len(tensors) != 1)} ({', '.join(tensor.name for tensor in tensors)})"
+
+
+def label(op: Op, position: int) -> str:
+    """How messages name `op.tensors[position]`."""
+    return f"{'input' if position < len(op.inputs) else 'output'} {op.tensors[position].name}"
+
+
+def check_dtype(op: Op, position: int, name: str) -> None:
+    expected = op.tensors[position].dtype
+    if name != expected.numpy_name:
+        raise ArgumentError(f"{label(op, position)} must have dtype {expected} ({expected.numpy_name}), but has {name}")
+
+
+def output_shapes(op: Op, sizes: Sequence[Any]) -> list[Shape]:
+    symbols = op.symbols(tuple(sizes))
+    return [tuple(extent.evaluate(symbols) for extent in tensor.shape) for tensor in op.outputs]
+
+
+def check_shapes(op: Op, shapes: Sequence[Shape | None]) -> tuple[Sizes, list[Shape]]:
+    """From the shapes of the inputs and the given outputs, the dynamic sizes and every output's shape."""
+    count = len(op.inputs)
+    sizes = infer_sizes(op, [shape for shape in shapes[:count] if shape is not None])
+    expected = output_shapes(op, sizes)
+    for position, (shape, wanted) in enumerate(zip(shapes[count:], expected, strict=True), count):
+        if shape is not None and shape != wanted:
+            raise ArgumentError(f"{label(op, position)} must have shape {wanted}, but out= has {shape}")
+    return sizes, expected
+
+
+def scalar_values(op: Op, given: Mapping[str, Any]) -> tuple[float, ...]:
+    values, used = [], 0
+    for scalar in op.scalars:
+        value = scalar.default
+        if scalar.name in given:
+            value, used = given[scalar.name], used + 1
+            if type(value) is not float:
+                value = _as_float(scalar.name, value)
+        values.append(value)
+    if used != len(given):
+        names = [scalar.name for scalar in op.scalars]
+        unknown = next(name for name in given if name not in names)
+        if any(tensor.name == unknown for tensor in op.inputs):
+            raise ArgumentError(f"{unknown} is an input of {op.name}; pass inputs by position")
+        known = f"its scalars are {', '.join(names)}" if names else "it has none"
+        raise ArgumentError(f"{op.name} has no scalar {unknown!r}; {known}")
+    return tuple(values)
+
+
+def _as_float(name: str, value: Any) -> float:
+    # Not float(value): on a GPU array that would synchronise.
+    if not isinstance(value, numbers.Real):
+        raise ArgumentError(f"scalar {name} must be a number on the host, but is a {type(value).__name__}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ArgumentError(f"scalar {name} is too large for a float") from None

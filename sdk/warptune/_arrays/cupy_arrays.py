@@ -1,0 +1,77 @@
+"""CuPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cupy
+import ml_dtypes  # noqa: F401  (gives NumPy the names of bf16 and fp8)
+import numpy as np
+
+from warptune_compiler.dtypes import DType
+from warptune_runtime import driver
+
+from .library import Allocator, Facts, Hook
+
+# CuPy's pool knows nothing of graphs, and would hand this memory out again while a graph still writes to it.
+_captured_scratch: list[Any] = []
+
+
+@dataclass(frozen=True)
+class _Handle:
+    stream: int
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.stream
+
+
+class CuPy:
+    noun = "a CuPy array"
+
+    def scan(self, arrays: Sequence[Any], key: list[Any], stream: int | None) -> list[int]:
+        addresses = []
+        for array in arrays:
+            data = array.data
+            address = data.ptr
+            addresses.append(address)
+            key += (array.shape, array.strides, array.dtype, data.device_id, address & 15)
+        return addresses
+
+    def describe(self, array: Any, stream: int | None) -> Facts:
+        return Facts(array.data.ptr, array.shape, array.strides, array.dtype.name, array.data.device_id)
+
+    def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]:
+        current = cupy.cuda.get_current_stream
+        return lambda: current(device).ptr
+
+    def hook(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int) -> Hook | None:
+        return None
+
+    def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:
+        cuda, numpy_dtype = cupy.cuda, np.dtype(dtype.numpy_name)
+
+        def allocate(stream: int) -> tuple[Any, int]:
+            if cuda.runtime.getDevice() == device and cuda.get_current_stream(device).ptr == stream:
+                array = cupy.ndarray(shape, numpy_dtype)
+            else:
+                with cuda.Device(device), cuda.Stream.from_external(_Handle(stream)):
+                    array = cupy.ndarray(shape, numpy_dtype)
+            return array, array.data.ptr
+
+        return allocate
+
+    def scratch(self, device: int, nbytes: int) -> Allocator:
+        gpu, from_pool = driver.get_device(device), self.allocator(device, (nbytes,), DType.U8)
+
+        def allocate(stream: int) -> tuple[Any, int]:
+            array, address = from_pool(stream)
+            if stream and driver.is_capturing(gpu, stream):
+                _captured_scratch.append(array)
+            return array, address
+
+        return allocate
+
+
+LIBRARY = CuPy()

@@ -1,0 +1,125 @@
+"""Any other array, through the CUDA array interface or DLPack. With no allocator to ask, results are CuPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.errors import ArgumentError
+from warptune_runtime import driver
+
+from . import dlpack
+from .library import ON_HOST, Allocator, Facts, Hook, stream_handle
+
+_KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+
+class _Scratch:
+    """Memory from the driver's own stream-ordered pool."""
+
+    address = 0
+
+    def __init__(self, device: driver.Device, nbytes: int, stream: int) -> None:
+        self.device, self.stream = device, stream
+        self.address = driver.allocate(device, nbytes, stream)
+
+    def __del__(self) -> None:
+        if self.address:
+            driver.release(self.device, self.address, self.stream)
+
+
+class Foreign:
+    noun = "neither a PyTorch tensor nor a CuPy array"
+    # The interface does not name the device, and asking the driver is only worth its time where there are several.
+    _several_devices = True
+
+    def scan(self, arrays: Sequence[Any], key: list[Any], stream: int | None) -> list[int]:
+        addresses = []
+        for array in arrays:
+            face = getattr(array, "__cuda_array_interface__", None)
+            if face is None or (typestr := face["typestr"])[1] == "V" or face.get("mask") is not None:
+                facts = self.describe(array, stream)
+                addresses.append(facts.address)
+                key += (facts[1:], facts.address & 15)
+                continue
+            address, read_only = face["data"]
+            addresses.append(address)
+            key += (face["shape"], face.get("strides"), typestr, face.get("stream"), read_only, address & 15)
+            if self._several_devices and address:
+                key.append(driver.device_of(address))
+        return addresses
+
+    def describe(self, array: Any, stream: int | None) -> Facts:
+        try:
+            face = getattr(array, "__cuda_array_interface__", None)
+        except (TypeError, ValueError, RuntimeError, BufferError):  # some libraries cannot spell bf16 in it
+            face = None
+        has_dlpack = hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__")
+        if face is not None:
+            try:
+                if face["typestr"][1] != "V" or not has_dlpack:
+                    return self._from_interface(array, face)
+            except (LookupError, TypeError, ValueError) as error:
+                raise ArgumentError(f"has a malformed __cuda_array_interface__ ({error!r})") from None
+        if has_dlpack:
+            return dlpack.describe(array, stream or 0)
+        if hasattr(array, "__array_interface__"):
+            raise ArgumentError(ON_HOST)
+        raise ArgumentError(
+            "must be a GPU array (PyTorch, CuPy, or one with DLPack or the CUDA array interface), "
+            f"but is a {type(array).__name__}"
+        )
+
+    def _from_interface(self, array: Any, face: Mapping[str, Any]) -> Facts:
+        if face.get("mask") is not None:
+            raise ArgumentError("is masked; pass a plain array")
+        (address, read_only), shape = face["data"], tuple(map(int, face["shape"]))
+        strides = None if face.get("strides") is None else tuple(map(int, face["strides"]))
+        if strides is not None and len(strides) != len(shape):
+            raise ValueError("shape and strides differ in length")
+        if not driver.device_count():
+            driver.get_device()  # raises, and says what to install
+        self._several_devices = driver.device_count() > 1
+        device = driver.device_of(address) if address else None
+        if device is None and 0 not in shape:
+            raise ArgumentError(ON_HOST)
+        stream = None if face.get("stream") is None else stream_handle(face["stream"])
+        return Facts(address or 0, shape, strides, _dtype_name(array, face["typestr"]), device, not read_only, stream)
+
+    def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]:
+        stream = next((fact.stream for fact in facts if fact.stream is not None), 0)
+        return lambda: stream
+
+    def hook(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int) -> Hook | None:
+        gpu, producers = driver.get_device(device), sorted({fact.stream for fact in facts if fact.stream is not None})
+
+        def wait_for_producers(arrays: Sequence[Any], stream: int) -> None:
+            for producer in producers:
+                # A graph cannot depend on work outside it.
+                if producer != stream and not driver.is_capturing(gpu, stream):
+                    driver.wait_for_stream(gpu, stream, producer)
+
+        return wait_for_producers if producers else None
+
+    def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:
+        from .cupy_arrays import LIBRARY
+
+        return LIBRARY.allocator(device, shape, dtype)
+
+    def scratch(self, device: int, nbytes: int) -> Allocator:
+        gpu = driver.get_device(device)
+        return lambda stream: ((memory := _Scratch(gpu, nbytes, stream)), memory.address)
+
+
+def _dtype_name(array: Any, typestr: str) -> str:
+    order, kind, size = typestr[0], typestr[1], int(typestr[2:])
+    if kind == "V":  # how NumPy spells bf16 and fp8, and every other type that it does not know
+        named = getattr(getattr(array, "dtype", None), "name", None)
+        return named or {1: DType.FP8.numpy_name, 2: DType.BF16.numpy_name}.get(size, typestr)
+    if order == ">" and size > 1:
+        return f"big-endian {typestr}"
+    return "bool" if kind == "b" else f"{_KINDS[kind]}{8 * size}" if kind in _KINDS else typestr
+
+
+LIBRARY = Foreign()

@@ -1,0 +1,64 @@
+"""What a call needs from an array library."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.errors import ArgumentError
+
+ON_HOST = "is in host memory, but a call takes GPU arrays; move it there, or use Kernel.emulate on NumPy arrays"
+
+Hook = Callable[[Sequence[Any], int], None]
+"""Runs before each launch, on the call's arrays and its stream."""
+
+Allocator = Callable[[int], tuple[Any, int]]
+"""Makes a contiguous array for use on the given stream, and returns it with its address."""
+
+
+class Facts(NamedTuple):
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None  # in bytes; None if contiguous
+    dtype: str  # NumPy's name
+    device: int | None  # None where an empty array does not say
+    writable: bool = True
+    stream: int | None = None  # where work on the array may be pending, if the array says
+
+
+class Library(Protocol):
+    noun: str
+
+    def scan(self, arrays: Sequence[Any], key: list[Any], stream: int | None) -> list[int]:
+        """The hot path: return the addresses, and extend `key` with all else that `describe` and `hook` look at.
+
+        It checks nothing, and may raise anything for arrays that `describe` would refuse.
+        """
+
+    def describe(self, array: Any, stream: int | None) -> Facts:
+        """Raises ArgumentError with a phrase that follows the argument's name."""
+
+    def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]: ...
+
+    def hook(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int) -> Hook | None: ...
+
+    def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator: ...
+
+    def scratch(self, device: int, nbytes: int) -> Allocator:
+        """For memory that later work on the stream may reuse, once the object that holds it is dropped."""
+
+
+def stream_handle(stream: Any) -> int:
+    """The driver's handle of a PyTorch or CuPy stream, of any `__cuda_stream__` object, or the handle itself."""
+    handle = stream
+    if type(stream) is not int:
+        if (protocol := getattr(stream, "__cuda_stream__", None)) is not None:
+            handle = (protocol() if callable(protocol) else protocol)[1]
+        else:
+            handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+        handle = operator.index(handle) if hasattr(handle, "__index__") and not isinstance(handle, bool) else -1
+    if not 0 <= handle < 2**64:
+        raise ArgumentError(f"stream= must be a CUDA stream or its handle, but is {stream!r:.60}")
+    return 0 if handle == 1 else handle  # both name the legacy default stream

@@ -1,0 +1,106 @@
+"""Bundles: stored results in one JSON file, for programs that run without the service."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from warptune_compiler.errors import NotTunedError, ScheduleError
+from warptune_compiler.schedule import brief
+from warptune_compiler.targets import DEFAULT_TARGET
+
+from ._kernel import Kernel
+from ._lookup import check_require, make_kernel, read_answer
+from ._results import Evidence
+from ._spec import Spec, SpecLike
+from ._targets import target_or_local
+
+KIND = "warptune-bundle"
+FORMAT = 1
+MAX_BYTES = 2**28
+
+# These differ between two jobs that found the same thing, and would clutter a diff.
+_INCIDENTAL = ("job", "created_at", "seconds", "trials", "stop", "target")
+
+
+class Bundle:
+    """The results in a file written by `warptune bundle`."""
+
+    def __init__(self, entries: Iterable[Mapping[str, Any]], origin: str) -> None:
+        self._entries = {(entry["op"], entry["target"]): entry for entry in entries}
+        self._origin = origin
+
+    def lookup(
+        self, spec: SpecLike, target: str | None = None, strict: bool = False, require: Evidence | None = None
+    ) -> Kernel:
+        """As `Client.lookup`. The target defaults to the local GPU, else the bundle's only one, else h100-sxm."""
+        check_require(require)
+        spec, targets = Spec.load(spec), {name for _, name in self._entries}
+        name = target_or_local(target) or (targets.pop() if len(targets) == 1 else DEFAULT_TARGET)
+        profile = next((entry.get("profile") for entry in self._entries.values() if entry["target"] == name), None)
+        miss = {"target": name, "profile": profile, "results": []}
+        answer = read_answer(spec, self._entries.get((spec.key, name), miss))
+        trouble = answer.miss and f"in {self._origin}, {spec.name} {answer.miss}"
+        if trouble and strict:
+            raise NotTunedError(trouble)
+        return make_kernel(spec, answer, require, trouble, "its other results")
+
+    def _specs(self) -> Iterator[tuple[Spec, str]]:
+        for (key, target), entry in self._entries.items():
+            spec = Spec(entry.get("spec"), origin=self._origin)  # type: ignore[arg-type]
+            if spec.key != key:
+                raise ScheduleError(f"{self._origin}: the spec stored under {brief(key)} has another key")
+            yield spec, target
+
+    def __repr__(self) -> str:
+        return f"<Bundle {self._origin!r}, {len(self._entries)} entries>"
+
+
+def load_bundle(path: str | os.PathLike[str]) -> Bundle:
+    """Raises ScheduleError if the file is not a bundle that this release can read."""
+    origin = os.fsdecode(path)
+    try:
+        with open(os.path.expanduser(origin), "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ScheduleError(f"{origin}: a bundle has at most {MAX_BYTES:,} bytes")
+        document = json.loads(data)
+    except OSError as error:
+        raise ScheduleError(f"{origin}: cannot read the bundle: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise ScheduleError(f"{origin}: a bundle is JSON, and this is not: {error}") from None
+    if not isinstance(document, dict) or document.get("kind") != KIND:
+        raise ScheduleError(f"{origin} is not a bundle; `warptune bundle -o FILE` writes one")
+    if type(document.get("format")) is not int or document["format"] != FORMAT:
+        found = brief(document.get("format"))
+        raise ScheduleError(f"{origin}: bundle format {found} is unknown; this release reads {FORMAT}")
+    entries = document.get("ops")
+    if not isinstance(entries, list) or not all(map(is_answer, entries)):
+        raise ScheduleError(f"{origin}: a bundle's `ops` is a list of objects with `op`, `target` and `results`")
+    return Bundle(entries, origin)
+
+
+def is_answer(data: Any) -> bool:
+    """Whether this has the outer form of a lookup's reply, as a bundle's entries do."""
+    kinds = {"op": str, "target": str, "results": list}
+    return isinstance(data, dict) and all(isinstance(data.get(name), kind) for name, kind in kinds.items())
+
+
+def dump_bundle(entries: Iterable[Mapping[str, Any]]) -> str:
+    """The same results always give the same text. Keys stay in their order, since that of a spec's inputs matters."""
+    ops = [
+        {
+            "op": entry["op"],
+            "target": entry["target"],
+            "spec": entry["spec"],
+            "profile": entry.get("profile"),
+            "results": [
+                {name: value for name, value in result.items() if name not in _INCIDENTAL}
+                for result in sorted(entry["results"], key=lambda result: result["size_values"])
+            ],
+        }
+        for entry in sorted(entries, key=lambda entry: (entry["op"], entry["target"]))
+    ]
+    return json.dumps({"kind": KIND, "format": FORMAT, "ops": ops}, indent=2) + "\n"

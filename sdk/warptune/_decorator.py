@@ -1,0 +1,110 @@
+"""Specs written as Python functions. The function's source is read; it is never called."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, overload
+
+from warptune_compiler.errors import SpecError
+
+from ._spec import Spec
+
+
+@overload
+def op(function: Callable[..., Any], /) -> Spec: ...
+@overload
+def op(**fields: Any) -> Callable[[Callable[..., Any]], Spec]: ...
+def op(function: Callable[..., Any] | None = None, /, **fields: Any) -> Any:
+    """Make a `Spec` from a function written in the spec language.
+
+        @warptune.op(sizes={"T": [1, 64], "H": 4096})
+        def scale(x: "bf16[T, H]", factor=2.0):
+            return x * factor
+
+    Annotated parameters are inputs, those with defaults are scalars, and the returned values are the outputs.
+    `fields` are other keys of a spec; `inputs=` and `scalars=` may replace the annotations and the defaults.
+    """
+    if function is None:
+        return lambda function: _read_function(function, fields)
+    return _read_function(function, fields)
+
+
+def _read_function(function: Callable[..., Any], fields: Mapping[str, Any]) -> Spec:
+    definition = _definition(function)
+    origin = f"{function.__code__.co_filename}, function {definition.name}"
+    if "program" in fields:
+        raise SpecError(f"{origin}: the function's body is the program; leave out program=")
+    document = {"name": definition.name, **fields, **_signature(function, definition, fields, origin)}
+    statements = definition.body[1:] if ast.get_docstring(definition) is not None else definition.body
+    if statements and isinstance(last := statements[-1], ast.Return) and last.value is not None:
+        if "outputs" in fields and not isinstance(fields["outputs"], list | tuple | str):
+            raise SpecError(f"{origin}: outputs= is a list of names")
+        lines, document["outputs"] = _returned(last.value, definition, fields.get("outputs"), origin)
+        statements = statements[:-1]
+    elif "outputs" in fields:
+        lines = []
+    else:
+        raise SpecError(f"{origin}: the function must end by returning its outputs")
+    document["program"] = "\n".join([*map(ast.unparse, statements), *lines])
+    return Spec(document, origin=origin)
+
+
+def _definition(function: Callable[..., Any]) -> ast.FunctionDef:
+    if not inspect.isfunction(function) or function.__name__ == "<lambda>":
+        raise SpecError("@warptune.op takes a function written with def, and the spec's other keys as keywords")
+    try:
+        source = inspect.getsource(function)
+    except OSError:
+        raise SpecError(f"Python has no source for {function.__name__}; define it in a file, or use a dict") from None
+    # Unlike removing the indent, this copes with comments and strings that start further left.
+    tree = ast.parse("if True:\n" + source if source[0].isspace() else source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            return node
+    raise SpecError(f"{function.__name__} must be a plain function")
+
+
+def _signature(
+    function: Callable[..., Any], definition: ast.FunctionDef, fields: Mapping[str, Any], origin: str
+) -> dict[str, Any]:
+    arguments = definition.args
+    if arguments.vararg or arguments.kwarg:
+        raise SpecError(f"{origin}: an op has named parameters, not *args or **kwargs")
+    if not all(isinstance(fields.get(section, {}), Mapping) for section in ("inputs", "scalars")):
+        raise SpecError(f"{origin}: inputs= and scalars= are dicts, by name")
+    declared, scalars = dict(fields.get("inputs", {})), dict(fields.get("scalars", {}))
+    parameters = inspect.signature(function).parameters
+    inputs = {}
+    for argument in arguments.posonlyargs + arguments.args + arguments.kwonlyargs:
+        name, annotation = argument.arg, argument.annotation
+        if name in declared:
+            inputs[name] = declared.pop(name)
+        elif name in scalars or parameters[name].default is not inspect.Parameter.empty:
+            scalars.setdefault(name, parameters[name].default)
+        elif annotation is None or ast.unparse(annotation) == "float":
+            raise SpecError(f'{origin}: give {name} a type, as in {name}: "f32[N]", or a default if it is a scalar')
+        else:
+            inputs[name] = annotation.value if isinstance(annotation, ast.Constant) else ast.unparse(annotation)
+    if declared:
+        raise SpecError(f"{origin}: inputs= names {next(iter(declared))!r}, which is not a parameter")
+    return {"inputs": inputs, "scalars": scalars}
+
+
+def _returned(value: ast.expr, definition: ast.FunctionDef, given: Any, origin: str) -> tuple[list[str], list[str]]:
+    """The assignment that names the returned values, if they need one, and their names."""
+    values = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
+    texts = [ast.unparse(value) for value in values]
+    if given is None:
+        taken = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+        taken |= {node.arg for node in ast.walk(definition) if isinstance(node, ast.arg)}
+        fresh = (name for number in itertools.count() if (name := f"result{number or ''}") not in taken)
+        names = [text if text in taken and text not in texts[:i] else next(fresh) for i, text in enumerate(texts)]
+    else:
+        names = [given] if isinstance(given, str) else [str(name) for name in given]
+        if len(names) != len(values):
+            raise SpecError(f"{origin}: outputs= has {len(names)} names, but the function returns {len(values)}")
+    moves = {name: text for name, text in zip(names, texts, strict=True) if name != text}
+    return [f"{', '.join(moves)} = {', '.join(moves.values())}"] if moves else [], names

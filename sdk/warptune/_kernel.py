@@ -1,0 +1,111 @@
+"""Callable kernels."""
+
+from __future__ import annotations
+
+import hashlib
+import operator
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from warptune_compiler import backend
+from warptune_compiler.errors import ArgumentError
+from warptune_compiler.op import Sizes
+from warptune_compiler.program import Call
+from warptune_compiler.schedule import Schedule
+from warptune_compiler.targets import Target
+
+from ._dispatch import Dispatcher
+from ._results import WEAKEST_FIRST, Evidence, Result
+from ._spec import Spec, SpecLike
+from ._targets import resolve_target
+from ._variants import Variants
+
+
+class Kernel(Dispatcher):
+    """An op with its schedules. Get one from `compile` or a `lookup`, and call it on GPU arrays.
+
+    Code is generated and compiled on first use, for the layouts that come. One kernel may serve many threads.
+    """
+
+    def __init__(
+        self, spec: Spec, target: Target, schedules: Mapping[Sizes, Schedule], results: Sequence[Result] = ()
+    ) -> None:
+        super().__init__(Variants(spec.op, target, schedules))
+        self.spec = spec
+        self.results = list(results)
+
+    @property
+    def target(self) -> str:
+        return self._variants.target.name
+
+    @property
+    def evidence(self) -> Evidence:
+        """The weakest over the spec's listed sizes. A size with no result counts as "default"."""
+        found = {tuple(result["size_values"]): result.evidence for result in self.results}
+        return min((found.get(sizes, "default") for sizes in self.spec.op.combinations), key=WEAKEST_FIRST.index)
+
+    @property
+    def source(self) -> str:
+        """Self-contained CUDA C++, for the largest listed sizes."""
+        op, variants = self.spec.op, self._variants
+        return variants.program(variants.select(Call.tuned(op, op.combinations[-1]))).source
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the schedules and their code: equal fingerprints give equal bits."""
+        op, variants = self.spec.op, self._variants
+        parts = [op.key, self.target]
+        for sizes, schedule in variants.choices:
+            parts += [str(sizes), str(schedule), variants.program(variants.select(Call.tuned(op, sizes))).source_hash]
+        return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
+
+    def emulate(self, /, *inputs: Any, out: Any = None, **scalars: float) -> Any:
+        """The same call on NumPy arrays: runs the same CUDA source on the CPU, with every check on."""
+        from ._emulate import run_emulated
+
+        return run_emulated(self._variants, inputs, out, scalars)
+
+    def as_torch_op(
+        self,
+        name: str | None = None,
+        inplace: Mapping[str, str] | None = None,
+        backward: Kernel | tuple[Kernel, Mapping[str, str]] | None = None,
+    ) -> Any:
+        """Register a PyTorch custom op, `namespace::name` or `warptune::name`, and return it.
+
+        `inplace={"y": "x"}` writes output y over input x; the op returns the other outputs.
+        `backward` takes this op's inputs and outputs by name and `dy` for the gradient of output y, and gives `dx` for
+        input x. Pass `(kernel, {"its name": "that name"})` where its names differ.
+        """
+        from ._torch_op import register
+
+        return register(self, name, inplace, backward)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self.spec, self._variants.target, self._variants.schedules, self.results)
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.spec.name!r} for {self.target}, {self.evidence}>"
+
+
+def compile(spec: SpecLike, schedule: Mapping[str, Any] | None = None, target: str | None = None) -> Kernel:
+    """A kernel with this schedule at every size, or with the default ones. Needs no service."""
+    spec, profile = Spec.load(spec), resolve_target(target)
+    if schedule is None:
+        return Kernel(spec, profile, {})
+    chosen = Schedule.from_json(schedule)
+    backend.check_schedule(spec.op, chosen, profile)
+    return Kernel(spec, profile, dict.fromkeys(spec.op.combinations, chosen))
+
+
+def sample_schedules(spec: SpecLike, count: int, seed: int = 0, target: str | None = None) -> list[dict[str, Any]]:
+    """Up to `count` distinct legal schedules: the default first, then every applicable strategy in turn."""
+    try:
+        count, seed = operator.index(count), operator.index(seed)
+    except TypeError:
+        raise ArgumentError(f"count and seed must be integers, but are {count!r} and {seed!r}") from None
+    if count < 0:
+        raise ArgumentError(f"count must be 0 or more, but is {count}")
+    op, profile = Spec.load(spec).op, resolve_target(target)
+    return [schedule.to_json() for schedule in backend.sample_schedules(op, count, seed, profile)] if count else []

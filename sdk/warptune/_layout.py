@@ -1,0 +1,114 @@
+"""Everything about a GPU call's arguments but their addresses: checked once, and then recognised by its key."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from warptune_compiler.errors import ArgumentError
+from warptune_compiler.op import Op, Sizes
+from warptune_runtime import driver
+from warptune_runtime.views import View
+
+from ._arguments import Shape, check_dtype, check_shapes, label
+from ._arrays import library_of
+from ._arrays.library import Facts, Hook, Library
+
+if TYPE_CHECKING:
+    from ._route import Route
+
+Contact = tuple[int, ...]
+"""For each given output whose span of memory meets another argument's: their positions, and the distance between."""
+
+
+@dataclass(slots=True)
+class Layout:
+    library: Library
+    device: int
+    sizes: Sizes
+    shapes: list[Shape]  # of the outputs
+    views: list[View | None]  # by position in `Op.tensors`, at the first call's addresses; None for a new output
+    # By position in the call's arrays: two meet if `low < first address - second address < high`.
+    pairs: list[tuple[int, int, int, int]]
+    current_stream: Callable[[], int]
+    hook: Hook | None
+    routes: dict[Contact, Route] = field(default_factory=dict)
+
+    def views_at(self, addresses: Sequence[int]) -> list[View | None]:
+        remaining = iter(addresses)
+        return [view and view._replace(address=next(remaining)) for view in self.views]
+
+
+def contiguous(address: int, shape: Shape, itemsize: int) -> View:
+    return View(address, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), itemsize)
+
+
+def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: int | None) -> Layout:
+    arrays = {i: array for i, array in enumerate([*inputs, *outputs]) if i < len(inputs) or array is not None}
+    facts = {position: _describe(op, position, array, stream) for position, array in arrays.items()}
+    library = library_of(next(iter(arrays.values()), None))
+    for position, array in arrays.items():
+        if (other := library_of(array)) is not library:
+            raise ArgumentError(
+                f"{label(op, min(arrays))} is {library.noun}, but {label(op, position)} is {other.noun}; "
+                "give all as one kind (from_dlpack converts with no copy)"
+            )
+    sizes, shapes = check_shapes(op, [facts[i].shape if i in facts else None for i in range(len(op.tensors))])
+    device = _common_device(op, facts)
+    views = [_view(op, i, facts[i]) if i in facts else None for i in range(len(op.tensors))]
+    return Layout(
+        library=library,
+        device=device,
+        sizes=sizes,
+        shapes=shapes,
+        views=views,
+        pairs=_pairs([view for view in views if view], len(inputs)),
+        current_stream=library.current_stream(device, list(facts.values())),
+        hook=library.hook(device, list(arrays.values()), list(facts.values()), len(inputs)),
+    )
+
+
+def _describe(op: Op, position: int, array: Any, stream: int | None) -> Facts:
+    try:
+        facts = library_of(array).describe(array, stream)
+    except ArgumentError as error:
+        raise ArgumentError(f"{label(op, position)} {error}") from None
+    check_dtype(op, position, facts.dtype)
+    if position >= len(op.inputs) and not facts.writable:
+        raise ArgumentError(f"{label(op, position)} must be writable, but out= is read-only")
+    return facts
+
+
+def _common_device(op: Op, facts: dict[int, Facts]) -> int:
+    placed = [(position, fact.device) for position, fact in facts.items() if fact.device is not None]
+    if not placed:
+        return driver.current_device() or 0
+    first, device = placed[0]
+    for position, other in placed:
+        if other != device:
+            raise ArgumentError(
+                f"{label(op, position)} must be on device {device}, like {label(op, first)}, but is on device {other}"
+            )
+    return device
+
+
+def _view(op: Op, position: int, facts: Facts) -> View:
+    itemsize = op.tensors[position].dtype.itemsize
+    steps = [stride for extent, stride in zip(facts.shape, facts.strides or (), strict=False) if extent > 1]
+    if facts.address % itemsize or any(step % itemsize for step in steps):
+        raise ArgumentError(
+            f"{label(op, position)} must be aligned to its {itemsize}-byte elements, "
+            f"but has address {facts.address:#x} and byte strides {facts.strides}"
+        )
+    if facts.strides is None:
+        return contiguous(facts.address, facts.shape, itemsize)
+    return View(facts.address, facts.shape, tuple(stride // itemsize for stride in facts.strides), itemsize)
+
+
+def _pairs(views: Sequence[View], inputs: int) -> list[tuple[int, int, int, int]]:
+    spans = {i: view._replace(address=0).bounds for i, view in enumerate(views) if 0 not in view.shape}
+    return [
+        (i, j, spans[j][0] - spans[i][1], spans[j][1] - spans[i][0]) for i in spans for j in spans if inputs <= i > j
+    ]
