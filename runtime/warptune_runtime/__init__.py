@@ -1,0 +1,1 @@
+"""Compiling, launching, timing and emulating generated programs. Import from the submodules."""

@@ -1,0 +1,140 @@
+"""CUDA source to a cubin, through the disk cache. Needs no GPU, and is safe from several threads."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from warptune_compiler.errors import DeviceError
+from warptune_compiler.program import COMPILE_OPTIONS, Program
+
+from .cache import Cache, key_of
+from .errors import CompileError
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What ptxas reports for one kernel. `shared_bytes` is static memory only."""
+
+    registers: int
+    stack_bytes: int
+    spill_bytes: int
+    shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Cubin:
+    image: bytes
+    resources: dict[str, Resources]  # by kernel name
+
+
+def compile_program(program: Program) -> Cubin:
+    return compile_source(program.source, program.arch)
+
+
+def compile_source(source: str, arch: int) -> Cubin:
+    # Without --no-cache, a hit in NVRTC's own cache leaves the ptxas log empty.
+    options = (*COMPILE_OPTIONS, f"--gpu-architecture=sm_{arch}", "--ptxas-options=-v", "--no-cache")
+    store, name = Cache(), key_of(source, *options, compiler_version()) + ".cubin"
+    entry = store.get(name)
+    if entry is None:
+        entry = b"\0".join(_compile(source, options, arch))
+        store.put(name, entry)
+    log, _, image = entry.partition(b"\0")
+    return Cubin(image, parse_ptxas_log(log.decode(errors="replace")))
+
+
+def compile_batch(programs: Sequence[Program], threads: int | None = None) -> list[Cubin | CompileError]:
+    """Compile on threads (NVRTC releases the GIL). One bad program does not stop the others."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    def attempt(job: tuple[str, int]) -> Cubin | CompileError:
+        try:
+            return compile_source(*job)
+        except CompileError as error:
+            return error
+
+    jobs = list(dict.fromkeys((program.source, program.arch) for program in programs))
+    with ThreadPoolExecutor(threads or len(os.sched_getaffinity(0))) as pool:
+        results = dict(zip(jobs, pool.map(attempt, jobs), strict=True))
+    return [results[program.source, program.arch] for program in programs]
+
+
+@cache
+def compiler_version() -> str:
+    """The installed wheel's version, which has the patch level and spares a cache hit from loading NVRTC."""
+    for folder in sys.path:
+        with contextlib.suppress(OSError):
+            for name in sorted(os.listdir(folder)):
+                if match := re.fullmatch(r"nvidia_cuda_nvrtc-(.+)\.dist-info", name):
+                    return match[1]
+    _, major, minor = library().nvrtcVersion()
+    return f"{major}.{minor}"
+
+
+@cache
+def library() -> Any:
+    """The NVRTC bindings, with the library loaded."""
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise DeviceError(
+            f"cannot load NVRTC, the CUDA compiler ({error}). "
+            "Install it with: pip install 'cuda-bindings>=13,<14' 'nvidia-cuda-nvrtc>=13.0.88,<14'"
+        ) from error
+    return nvrtc
+
+
+def parse_ptxas_log(log: str) -> dict[str, Resources]:
+    def number(section: str, pattern: str) -> int:
+        match = re.search(pattern, section)
+        return int(match[1]) if match else 0
+
+    _, *parts = re.split(r"Compiling entry function '(\w+)'", log)
+    return {
+        name: Resources(
+            registers=number(section, r"Used (\d+) registers"),
+            stack_bytes=number(section, r"(\d+) bytes stack frame"),
+            spill_bytes=max(number(section, r"(\d+) bytes spill stores"), number(section, r"(\d+) bytes spill loads")),
+            shared_bytes=number(section, r"(\d+) bytes smem"),
+        )
+        for name, section in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def _compile(source: str, options: Sequence[str], arch: int) -> tuple[bytes, bytes]:
+    """The log and the cubin."""
+    nvrtc = library()
+    status, unit = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+    if status:
+        raise DeviceError(f"NVRTC cannot start: {status.name}")
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(unit, len(options), [option.encode() for option in options])
+        log = _fetch(unit, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).replace(b"\0", b"")
+        if not status:
+            return log, _fetch(unit, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    finally:
+        nvrtc.nvrtcDestroyProgram(unit)
+    detail = log.decode(errors="replace").strip()[:4000]
+    if status == nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
+        raise CompileError(f"NVRTC rejected the generated source:\n{detail}")
+    raise DeviceError(
+        f"NVRTC {compiler_version()} cannot compile for sm_{arch} ({status.name}: {detail}). "
+        "Try: pip install --upgrade 'nvidia-cuda-nvrtc<14'"
+    )
+
+
+def _fetch(unit: Any, get_size: Any, get: Any) -> bytes:
+    status, size = get_size(unit)
+    buffer = bytearray(size or 0)
+    if status or (buffer and get(unit, buffer)[0]):
+        raise DeviceError("NVRTC did not hand over its output")
+    return bytes(buffer)
