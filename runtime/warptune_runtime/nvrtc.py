@@ -102,7 +102,7 @@ def parse_ptxas_log(log: str) -> dict[str, Resources]:
     return {
         name: Resources(
             registers=number(section, r"Used (\d+) registers"),
-            stack_bytes=number(section, r"(\d+) bytes stack frame"),
+            stack_bytes=max(number(section, r"(\d+) bytes stack frame"), number(section, r"(\d+) bytes cumulative")),
             spill_bytes=max(number(section, r"(\d+) bytes spill stores"), number(section, r"(\d+) bytes spill loads")),
             shared_bytes=number(section, r"(\d+) bytes smem"),
         )

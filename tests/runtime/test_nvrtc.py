@@ -19,10 +19,9 @@ extern "C" __global__ void __launch_bounds__(1024, 2) spills(volatile float* y) 
 }
 extern "C" __global__ void indexes(float* y, int at) {
   __shared__ float tile[64];
-  float local[32];
-  for (int i = 0; i < 32; i++) local[i] = y[i];
-  local[threadIdx.x] = 0;
-  tile[threadIdx.x] = local[at];
+  float local[256];
+  _Pragma("unroll 1") for (int i = 0; i < at; i++) local[i] = y[i] * i;
+  tile[threadIdx.x] = local[threadIdx.x];
   y[0] = tile[at];
 }
 """
@@ -42,7 +41,7 @@ def test_resources_come_from_the_ptxas_log_and_survive_the_cache(compiles):
     spills, indexes = cubin.resources["spills"], cubin.resources["indexes"]
     assert cubin.image.startswith(b"\x7fELF")
     assert spills.registers == 32 and spills.spill_bytes >= 4 * (100 - 32)
-    assert (indexes.stack_bytes, indexes.spill_bytes, indexes.shared_bytes) == (128, 0, 256)
+    assert (indexes.stack_bytes, indexes.spill_bytes, indexes.shared_bytes) == (1024, 0, 256)
     assert nvrtc.compile_source(GREEDY, 90) == cubin
     assert len(compiles) == 1
 

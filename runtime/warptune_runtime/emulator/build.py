@@ -32,6 +32,7 @@ _COMMON_FLAGS = ("-std=c++17", "-w", "-pipe", "-ffp-contract=off", "-fno-strict-
 HOST_FLAGS = ("-O2", "-U_FORTIFY_SOURCE", "-rdynamic", "-Wl,--no-as-needed", "-lm", "-ldl", "-Wl,--as-needed")
 _PROGRAM_FLAGS = (
     *("-shared", "-fPIC", "-nostdlib", "-nostdinc", "-fno-stack-protector", "-fno-asynchronous-unwind-tables"),
+    "-fvisibility=hidden",
     "-fno-builtin",  # a folded call could round differently from the same call at run time
     "-fsanitize=signed-integer-overflow,integer-divide-by-zero,shift-exponent,bounds",
     "-fno-sanitize-recover=all",
@@ -62,9 +63,7 @@ def build_program(program: Program, optimise: bool, trace: bool) -> Path:
     for number, launch in enumerate(program.launches):
         types = ["wt_pointer" if p.ctype == "pointer" else f"wt::{p.ctype}" for p in launch.parameters]
         slots = ", ".join(f"wt_slot<{index}, {ctype}>" for index, ctype in enumerate(types))
-        entries.append(
-            f'extern "C" void wt_entry_{number}(const wt::u64* a) {{ wt_call<{slots}>(::{launch.name}, a); }}'
-        )
+        entries.append(f"WT_ENTRY wt_entry_{number}(const wt::u64* a) {{ wt_call<{slots}>(::{launch.name}, a); }}")
     source = "\n".join(['#include "shim.h"', '#line 1 "kernel.cu"', program.source, *entries, ""])
     # An optimiser merges and copies calls, which would confuse a trace.
     flags = (*_PROGRAM_FLAGS, *(("-O0", "-DWT_TRACE") if trace else ("-O1",) if optimise else ("-O0",)))

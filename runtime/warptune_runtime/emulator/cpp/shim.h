@@ -10,9 +10,9 @@
 
 // A trace tells instructions apart by their return address, so each use of a helper needs its own copy.
 #ifdef WT_TRACE
-#define WT_FN static inline __attribute__((always_inline))
+#define WT_FN inline __attribute__((always_inline))
 #else
-#define WT_FN static inline
+#define WT_FN inline
 #endif
 
 #define WT_UNARY(F) float F##f(float); double F(double);
@@ -81,3 +81,5 @@ static void wt_call(void (*kernel)(Declared...), const wt::u64* slots) {
   static_assert((wt_fits<typename Slots::type, Declared> && ...), "the launch's parameters are not the kernel's");
   kernel(*(const Declared*)(slots + Slots::index)...);
 }
+
+#define WT_ENTRY extern "C" __attribute__((visibility("default"))) void
