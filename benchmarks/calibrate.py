@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize
 
+from benchmarks import cases as benchmark_set
 from warptune_compiler.backend import Space, check_schedule
 from warptune_compiler.errors import ScheduleError
-from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.outline import Outline
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target, get_target
@@ -27,7 +27,6 @@ from warptune_tuner.cost import CONSTANTS, Constants, estimate_us, kernel_uses
 from warptune_tuner.evaluation import Resources
 from warptune_tuner.records import KernelUse
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
 WITHIN, SHARE = 1.10, 0.80
 LEVEL_WEIGHT = 0.3  # of getting a case's overall level right, against the order of its schedules
 PULL = 0.15  # towards the starting values, which keeps constants that the data say little about sensible
@@ -62,9 +61,8 @@ def load(path: Path) -> list[Case]:
     with gzip.open(path, "rt") as file:
         entries = {entry["case"]: entry for entry in map(json.loads, file)}
     for name, entry in entries.items():
-        spec = EXAMPLES / f"{entry['workload']}.yaml"
-        op = parse_spec({**read_document(spec.read_bytes(), spec.name), "math": entry["math"]}, entry["sizes"]).op
-        space = Space(op, op.combinations[-1], target)
+        task = benchmark_set.Case(entry["workload"], entry["sizes"]).load(entry["math"])
+        op, space = task.op, Space(task.op, task.sizes, target)
         launches, times = [], []
         for trial in entry["trials"]:
             try:

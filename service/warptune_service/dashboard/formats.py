@@ -1,0 +1,95 @@
+"""Figures and times as the pages show them."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+MISSING = "\N{EN DASH}"
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What is shown of a result, with the word that says how far to trust it."""
+
+    standing: str  # measured, estimated or stale
+    estimated: bool
+    time_us: float | None
+    gbps: float | None
+    share: float | None  # of the copy limit
+    gain: float | None  # over the default schedule
+
+
+def figures(result: Any) -> Figures:
+    """Of a wire result, or a row with the same fields."""
+    cost = result.time_us if result.evidence == "measured" else result.estimate_us
+    over = [
+        value / cost if value and cost else None
+        for value in (result.least_bytes / 1e3, result.copy_us, result.default_us)
+    ]
+    return Figures("stale" if result.stale else result.evidence, result.evidence != "measured", cost, *over)
+
+
+def number(value: float) -> str:
+    """Three significant digits, or all those before the point."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+
+
+def micros(value: float | None) -> str:
+    return MISSING if value is None else f"{number(value)}\N{NO-BREAK SPACE}µs"
+
+
+def size(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    amount = f"{count / 1024**power:.1f}".removesuffix(".0")
+    return f"{amount}\N{NO-BREAK SPACE}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.1f} s".replace(".0 ", " ") if seconds < 10 else f"{seconds:.0f} s"
+
+
+def ago(moment: datetime | float) -> Markup:
+    stamp = moment if isinstance(moment, float | int) else moment.timestamp()
+    exact, age = datetime.fromtimestamp(stamp, UTC), time.time() - stamp
+    words = "just now" if age < 60 else f"{duration(age) if age >= 120 else '1 min'} ago"
+    tag = Markup('<time datetime="{}" title="{}">{}</time>')
+    return tag.format(exact.isoformat(timespec="seconds"), f"{exact:%Y-%m-%d %H:%M:%S} UTC", words)
+
+
+def sizes(named: Mapping[str, int]) -> str:
+    return " ".join(f"{name}={value}" for name, value in named.items()) or "fixed"
+
+
+def sizes_key(values: Iterable[int]) -> str:
+    """A size combination in a query, spelled as the store spells it."""
+    return ",".join(map(str, values))
+
+
+def renamed(expression: str, names: Mapping[str, str]) -> str:
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), expression)
+
+
+def strategy(schedule: Mapping[str, Any]) -> str:
+    return " + ".join(kernel["strategy"] for kernel in schedule["kernels"]) or "none"
+
+
+def knobs(schedule: Mapping[str, Any]) -> str:
+    cuts = " ".join(f"{name}=False" for name, value in schedule["plan"].items() if not value)
+    kernels = (" ".join(f"{k}={v}" for k, v in kernel.items() if k != "strategy") for kernel in schedule["kernels"])
+    return "; ".join(filter(None, (cuts, *kernels)))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "thousands": "{:,}".format,
+    **{f.__name__: f for f in (figures, number, micros, size, duration, ago, sizes, sizes_key, strategy, knobs)},
+}

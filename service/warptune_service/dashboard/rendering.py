@@ -1,0 +1,109 @@
+"""What every page shares: the templates, error pages, and lenient reading of the query."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+
+from warptune_compiler.errors import WarptuneError
+
+from ..errors import Refusal
+from . import formats
+
+if TYPE_CHECKING:
+    from ..service import Service
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(formats.FILTERS)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def service_of(request: Request) -> Service:
+    return request.app.state.service
+
+
+def render(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    def link(**changes: object) -> str:
+        """This page with some of its query changed; None drops a parameter."""
+        query = {name: value for name, value in {**request.query_params, **changes}.items() if value is not None}
+        return "?" + urlencode(query)
+
+    access = getattr(request.state, "access", None)
+    origin = str(request.base_url).rstrip("/")
+    shared = {"link": link, "access": access, "may_write": access in ("open", "write"), "origin": origin}
+    text = _TEMPLATES.get_template(template).render(**shared, **context)
+    return HTMLResponse(text.encode(errors="replace"), status, {"Cache-Control": "private, no-cache"})
+
+
+class _PageRoute(APIRoute):
+    """Gives a refusal as a page, where the API would give a problem document."""
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+
+        async def handle_or_explain(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except WarptuneError as error:
+                status = error.status if isinstance(error, Refusal) else 422
+                return render(
+                    request,
+                    "error.html",
+                    status,
+                    code=status,
+                    message=error.public if isinstance(error, Refusal) else str(error),
+                )
+
+        return handle_or_explain
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=_PageRoute)
+
+
+def one_of(value: str, choices: Sequence[str], default: str = "") -> str:
+    return value if value in choices else default
+
+
+@dataclass(frozen=True)
+class Paging:
+    page: int
+    size: int
+    total: int
+
+    @staticmethod
+    def of(asked: str, size: int, total: int) -> Paging:
+        page = int(asked) if re.fullmatch(r"[0-9]{1,9}", asked) else 1
+        return Paging(max(1, min(page, -(-total // size))), size, total)
+
+    @property
+    def start(self) -> int:
+        return (self.page - 1) * self.size
+
+    @property
+    def end(self) -> int:
+        return min(self.start + self.size, self.total)
+
+
+def file_stem(name: str) -> str:
+    """An op's name is any text; this is safe in a header, a shell and a string literal."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:60] or "op"
+
+
+def attachment(name: str, suffix: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{file_stem(name)}{suffix}"'}

@@ -1,0 +1,89 @@
+"""The dashboard's reads: results to search and sort, and all of a job's trials at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from .tables import IS_ACTIVE, IS_BEST, jobs, ops, results, trials
+
+_COST = sa.func.nullif(sa.func.coalesce(results.c.time_us, results.c.estimate_us), 0, type_=sa.Double)
+_STANDING = sa.case((results.c.stale, "stale"), else_=results.c.evidence)
+
+FIGURES: dict[str, sa.ColumnElement[Any]] = {
+    "time": _COST,
+    "bandwidth": results.c.least_bytes / _COST,
+    "share": results.c.copy_us / _COST,
+    "gain": results.c.default_us / _COST,
+}
+SORTS = {"name": sa.func.lower(ops.c.name), "target": results.c.target, "tuned": results.c.seq, **FIGURES}
+STANDINGS = ("measured", "estimated", "stale")
+
+
+@dataclass(frozen=True)
+class Filters:
+    text: str = ""  # each word is part of the op's name, the start of its key, or part of the strategy
+    target: str = ""
+    standing: str = ""
+
+
+def count_bests(connection: sa.Connection) -> Sequence[sa.Row[Any]]:
+    """How many best results there are for each target, evidence and staleness."""
+    groups = results.c.target, results.c.evidence, results.c.stale
+    return connection.execute(sa.select(*groups, sa.func.count().label("total")).where(IS_BEST).group_by(*groups)).all()
+
+
+def count_active_jobs(connection: sa.Connection) -> int:
+    return connection.execute(sa.select(sa.func.count()).select_from(jobs).where(IS_ACTIVE)).scalar_one()
+
+
+def count_matches(connection: sa.Connection, filters: Filters) -> int:
+    return connection.execute(_matching(filters, sa.func.count())).scalar_one()
+
+
+def page_of_bests(
+    connection: sa.Connection, filters: Filters, sort: str, descending: bool, offset: int, limit: int
+) -> list[sa.Row[Any]]:
+    order: list[Any] = [sa.nulls_last(SORTS[sort].desc() if descending else SORTS[sort].asc()), results.c.seq]
+    if sort in FIGURES:  # an estimate is never ranked among measurements
+        order = [results.c.stale, results.c.evidence.desc(), *order]
+    # Sorting ids alone keeps the sort small.
+    ids = connection.scalars(_matching(filters, results.c.seq).order_by(*order).offset(offset).limit(limit)).all()
+    columns = [column for column in results.c if column.name != "record"]
+    query = sa.select(ops.c.name, ops.c.size_names, *columns).join_from(results, ops).where(results.c.seq.in_(ids))
+    return sorted(connection.execute(query), key=lambda row: ids.index(row.seq))
+
+
+def job_spec(connection: sa.Connection, job: str) -> dict[str, Any]:
+    return connection.execute(sa.select(jobs.c.spec).where(jobs.c.id == job)).scalar_one()
+
+
+def job_trials(
+    connection: sa.Connection, job: str, sizes: str | None = None, after: int = -1, limit: int = 0
+) -> list[Any]:
+    """Rows of (number, record) in order. The records stay JSON: 5,000 models would take most of a page's time."""
+    query = sa.select(trials.c.number, trials.c.record).where(trials.c.job == job, trials.c.number > after)
+    if sizes is not None:
+        query = query.where(trials.c.sizes == sizes)
+    return list(connection.execute(query.order_by(trials.c.number).limit(limit or None)))
+
+
+def latest_sizes(connection: sa.Connection, job: str) -> str | None:
+    query = sa.select(trials.c.sizes).where(trials.c.job == job).order_by(trials.c.number.desc()).limit(1)
+    return connection.scalar(query)
+
+
+def _matching(filters: Filters, column: Any) -> sa.Select[Any]:
+    query = sa.select(column).select_from(results.join(ops)).where(IS_BEST)
+    for word in filters.text.split()[:8]:
+        named = ops.c.name.icontains(word, autoescape=True) | ops.c.name.contains(word, autoescape=True)
+        other = results.c.op.startswith(word, autoescape=True) if len(word) > 5 else sa.false()
+        query = query.where(named | other | results.c.strategy.icontains(word, autoescape=True))
+    if filters.target:
+        query = query.where(results.c.target == filters.target)
+    if filters.standing:
+        query = query.where(filters.standing == _STANDING)
+    return query

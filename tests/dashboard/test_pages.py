@@ -1,0 +1,243 @@
+import contextlib
+import csv
+import io
+import json
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from fastapi.testclient import TestClient
+
+import warptune
+from tests.dashboard.data import make_stale, spec, tuned
+from tests.service import samples
+from warptune.wire import JobRequest
+from warptune_compiler.backend import STAGES
+from warptune_service.api.app import create_app
+from warptune_service.dashboard.importance import knob_importances
+from warptune_service.dashboard.pages import assets, results, submit
+from warptune_service.service import Service
+from warptune_service.settings import load_settings
+
+NAMES = ["<img src=x onerror=alert(1)>", "=1+1", '</script>"\r\nSet-Cookie: größe']
+
+
+class Page(HTMLParser):
+    """A page as a browser would read it."""
+
+    def __init__(self, reply, status=200):
+        super().__init__()
+        assert reply.status_code == status, reply.text
+        self.html, self.tags, self.text = reply.text, [], ""
+        self.feed(reply.text)
+        self.words = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, attribute):
+        return [attributes[attribute] for _, attributes in self.tags if attribute in attributes]
+
+    def data(self, name):
+        return json.loads(re.search(f'id="{name}" type="application/json">(.*?)</script>', self.html)[1])
+
+    @property
+    def names(self):
+        return re.findall(r'<td class="name"><a href="[^"]*">([^<]*)', self.html)
+
+
+@contextlib.contextmanager
+def open_site(db):
+    settings = load_settings(db=db, db_timeout_seconds=30, max_requests_per_second=0)
+    with Service(settings) as service, TestClient(create_app(service), base_url="http://127.0.0.1") as http:
+        http.service, http.headers["Accept"] = service, "text/html"
+        yield http
+
+
+@pytest.fixture
+def site(sqlite_url):
+    with open_site(sqlite_url) as http:
+        yield http
+
+
+@pytest.fixture
+def either_site(url):
+    with open_site(url) as http:
+        yield http
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    """One op: estimated on two targets, then measured on one, with a failed trial for each size."""
+    with open_site(f"sqlite:///{tmp_path_factory.mktemp('full')}/warptune.db") as http:
+        tuned(http.service, spec(), "estimate")
+        tuned(http.service, spec(), "estimate", "l4")
+        count = iter(range(99))
+        http.job = tuned(http.service, spec(), trials=12, screen=lambda _: "fault" if next(count) % 12 == 5 else "ok")
+        yield http
+
+
+def test_an_empty_dashboard_says_what_to_do_first(site):
+    assert "Tune your first op" in Page(site.get("/")).words and "/submit" in Page(site.get("/")).values("href")
+    assert "warptune worker" in Page(site.get("/workers")).words
+
+
+def test_results_can_be_searched_filtered_sorted_and_paged(either_site, monkeypatch):
+    site = either_site
+    rows = [("Slow 100%", "measure", "l4", 9.0), ("fast", "measure", "h200", 3.0), ("guess", "estimate", "l4", 1.0)]
+    for width, (name, mode, target, time) in enumerate([*rows, ("old", "measure", "l4", 2.0)], 10):
+        figures = {"microseconds": time, "default_us": 9.0, "copy_us": 1.0, "least_bytes": 6000}
+        job = samples.finish(site.service, samples.spec(name, width), mode, target, **figures)
+    make_stale(site.service, job)
+
+    def names(**query):
+        return Page(site.get("/", params=query)).names
+
+    assert names() == ["old", "guess", "fast", "Slow 100%"]
+    assert names(sort="name") == ["fast", "guess", "old", "Slow 100%"]
+    # The estimate and the stale result have the lowest times, and still come last.
+    assert names(sort="time") == ["fast", "Slow 100%", "guess", "old"]
+    for figure in ("bandwidth", "share", "gain"):
+        assert names(sort=figure) == ["Slow 100%", "fast", "guess", "old"]
+    assert names(q="slow") == names(q="%") == names(target="l4", evidence="measured") == ["Slow 100%"]
+    assert names(q=job.op[:8]) == names(evidence="stale") == ["old"] and names(q="\0'") == []
+    assert "measured 3.00 µs 2.00 33% 3.00\N{MULTIPLICATION SIGN}" in Page(site.get("/?q=fast")).words
+    assert "estimated ~1.00 µs ~6.00 ~100%" in Page(site.get("/?q=guess")).words
+    monkeypatch.setattr(results, "PAGE_SIZE", 3)
+    assert names(page=2) == names(page=99) == ["Slow 100%"] and len(names(page="x", sort="?", order="?")) == 3
+
+
+def test_an_op_page_shows_the_measured_winner_and_what_came_before(full):
+    page, best = Page(full.get(f"/ops/{full.job.op}")), full.job.results[-1]
+    for expected in ("bf16[T, 1024]", "8192 \N{MULTIPLICATION SIGN} 1024", "__global__", "Test GPU", "eps=0.5"):
+        assert expected in page.words
+    assert best.schedule["kernels"][0]["strategy"] in page.words
+    assert "estimated ~" in page.words.partition("Earlier bests")[2]
+    series = {(s["target"], s["standing"]): s["points"] for s in page.data("sizes-data")["series"]}
+    assert set(series) == {("h100-sxm", "measured"), ("l4", "estimated")}
+    assert [(p["x"], p["time"]) for p in series["h100-sxm", "measured"]][-1] == (8192, best.time_us)
+    assert "no GPU has timed it" in Page(full.get(f"/ops/{full.job.op}?target=l4&sizes=64")).words
+
+
+def test_every_stage_of_the_compiler_can_be_shown(full):
+    pages = [Page(full.get(f"/ops/{full.job.op}", params={"stage": stage})) for stage in STAGES]
+    assert [stage for stage, page in zip(STAGES, pages, strict=True) if "__global__" in page.words] == ["cuda"]
+    assert len({page.html.partition('class="code long"')[2] for page in pages}) > 4
+
+
+def test_the_downloads_work_with_the_sdk(full, tmp_path):
+    for name in ("spec.yaml", "bundle.json", "source.cu"):
+        (tmp_path / name).write_bytes(full.get(f"/ops/{full.job.op}/{name}").raise_for_status().content)
+    kernel = warptune.load_bundle(tmp_path / "bundle.json").lookup(tmp_path / "spec.yaml", "h100-sxm", strict=True)
+    assert kernel.evidence == "measured" and kernel.source == (tmp_path / "source.cu").read_text()
+
+
+def test_a_schedule_that_this_release_refuses_still_has_a_page(site):
+    job = samples.finish(site.service)
+    assert "cannot use the schedule" in Page(site.get(f"/ops/{job.op}")).words
+
+
+def test_a_job_page_plots_every_trial_and_gives_the_reason_for_failures(full):
+    path = f"/jobs/{full.job.id}"
+    points = Page(full.get(path)).data("trials-data")["points"]
+    assert [point[0] for point in points] == list(range(24)) and [point[2] for point in points].count("fault") == 2
+    assert len(Page(full.get(path, params={"sizes": "64"})).data("trials-data")["points"]) == 12
+    assert Page(full.get(path, params={"show": "failed"})).words.count("scripted fault") == 2
+    rows = list(csv.DictReader(io.StringIO(full.get(f"{path}/trials.csv").text)))
+    assert [row["number"] for row in rows] == [str(n) for n in range(24)]
+    assert (rows[5]["sizes"], rows[5]["time_us"], rows[5]["error"]) == ("T=64", "", "scripted fault")
+    assert "%" in Page(full.get(f"{path}/knobs?sizes=8192")).words
+
+
+def test_the_knob_that_decides_the_time_comes_first():
+    kernels = [{"strategy": "s", "idle": n % 3, "decisive": n % 4, "same": 1} for n in range(48)]
+    shares = knob_importances([({"plan": {}, "kernels": [kernel]}, 1.0 + kernel["decisive"]) for kernel in kernels])
+    assert list(shares) == ["decisive", "idle"] and shares["decisive"] > 0.9
+
+
+def test_a_job_can_be_cancelled_and_tuned_again(site):
+    job, _ = site.service.submit(JobRequest(spec=spec(), mode="measure", trials=7))
+    assert "no live worker has a h100-sxm GPU" in Page(site.get("/workers")).words
+    assert "no result yet" in Page(site.get(f"/ops/{job.op}")).words
+    assert "cancelled" in Page(site.post(f"/jobs/{job.id}/cancel")).words
+    again = site.service.job(site.post(f"/jobs/{job.id}/again").url.path.rpartition("/")[2])
+    assert again.id != job.id and (again.op, again.state, again.trials, again.mode) == (job.op, "queued", 7, "measure")
+    assert Page(site.get("/jobs?state=queued")).names == ["norm"]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("\n# a\ninputs: {x: 'f32[4]'}\nprogram: |\n  a = x\n\n  y = nope(a)\noutputs: y", 7),
+        ("inputs: {x: 'f32[4]'}\nprogram: |\n\n  y = nope(x)\noutputs: y", 4),
+        ("inputs: {x: 'f32[4]'}\nprogram:\n  - a = x\n  - y = nope(a)\noutputs: y", 4),
+        ("inputs: {x: 'f32[4]'}\nprogram: y = nope(x)\noutputs: y", 2),
+        ("inputs:\n  w: f32[4]\n  x: f33[4]\nprogram: y = x\noutputs: y", 3),
+        ("name: </textarea>\ninputs: a: b\nprogram: y = x", 2),
+    ],
+)
+def test_a_refused_spec_comes_back_as_typed_with_its_line(full, text, line):
+    page = Page(full.post("/submit", data={"spec": text.replace("\n", "\r\n"), "trials": "17"}), 422)
+    assert page.values("data-line") == [str(line)] and f"\n{text}" in page.text and "17" in page.values("value")
+
+
+@pytest.mark.parametrize("field", [{"trials": "many"}, {"seconds": "nan"}, {"target": "h900"}, {"spec": ""}])
+def test_a_bad_field_is_named_and_nothing_is_queued(full, field):
+    page = Page(full.post("/submit", data={"spec": submit.examples()["softmax"], **field}), 422)
+    assert next(iter(field)) in page.html.partition('id="fault"')[2].partition("</div>")[0]
+    assert not full.service.jobs(state="queued").items
+
+
+def test_the_editors_examples_are_the_projects():
+    folder = Path(__file__).parents[2] / "examples"
+    assert len(submit.examples()) > 5
+    assert all(text == (folder / f"{name}.yaml").read_text() for name, text in submit.examples().items())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_hostile_name_is_plain_text_everywhere(site, name):
+    job = tuned(site.service, spec(name), trials=1)
+    site.service.submit(JobRequest(spec=spec(name), mode="measure"))
+    for path in ("/", "/jobs", "/workers", f"/jobs/{job.id}", f"/ops/{job.op}"):
+        page = Page(site.get(path))
+        assert name in page.text and not page.values("onerror") and "x" not in page.values("src")
+    assert not Page(site.get(f"/submit?op={job.op}")).values("onerror")
+    downloads = [f"/ops/{job.op}/{file}" for file in ("source.cu", "bundle.json", "spec.yaml")]
+    for path in (*downloads, f"/jobs/{job.id}/trials.csv"):
+        reply = site.get(path)
+        assert re.fullmatch(r'attachment; filename="\w[\w.-]*"', reply.headers["content-disposition"], re.ASCII)
+    cell = next(csv.DictReader(io.StringIO(reply.text, newline="")))["op"]
+    assert cell == ("'=1+1" if name == "=1+1" else name)
+
+
+@pytest.mark.parametrize("path", ["/ops/none", "/ops/%00/source.cu", "/jobs/<b>", "/jobs/none/trials.csv"])
+def test_an_unknown_op_or_job_gets_a_page(full, path):
+    assert "Not found" in Page(full.get(path), 404).words
+
+
+def test_with_tokens_on_pages_need_a_sign_in_and_a_read_token_changes_nothing(site):
+    job, _ = site.service.submit(JobRequest(spec=spec(), mode="measure"))
+    (_, reader), (_, writer) = site.service.create_token("read"), site.service.create_token("write")
+    assert site.get("/workers").url.path == "/signin"
+    assert "unknown" in Page(site.post("/signin", data={"token": "wrong"}), 401).words
+    reply = site.post("/signin", data={"token": reader, "next": "//elsewhere.example"}, follow_redirects=False)
+    assert reply.headers["location"] == "/" and re.search("HttpOnly.*SameSite", reply.headers["set-cookie"])
+    assert "cancel" not in Page(site.get(f"/jobs/{job.id}")).values("id")
+    changes = ("/submit", f"/jobs/{job.id}/cancel", f"/jobs/{job.id}/again")
+    assert [site.post(path).status_code for path in changes] == [403] * 3
+    site.post("/signin", data={"token": writer})
+    assert [site.post(p, headers={"Origin": "http://elsewhere.example"}).status_code for p in changes] == [403] * 3
+    assert [(j.id, j.state) for j in site.service.jobs().items] == [(job.id, "queued")]
+    assert "cancelled" in Page(site.post(changes[1])).words
+    site.post("/signout")
+    assert site.get("/").url.path == "/signin"
+
+
+def test_pages_are_served_without_the_plotting_package(full, monkeypatch):
+    monkeypatch.setattr(assets.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(assets, "_plotly", assets._plotly.__wrapped__)
+    assert "not installed" in full.get("/assets/plotly.js").raise_for_status().text
