@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-long lint
+.PHONY: run test test-long lint gpu-check
 
 run: .venv/.run
 	$(BIN)/warptune tune examples/small_row_sum.yaml examples/rmsnorm.yaml examples/bias_gelu.yaml
@@ -19,6 +19,9 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu-check:
+	@tools/gpu-python -m tests.gpu.check $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
