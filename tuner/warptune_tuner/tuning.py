@@ -211,7 +211,7 @@ class _Search:
             time_us=verdict.time_us,
             estimate_us=None if self._measuring else self._estimate(build.schedule, uses),
             spread_us=verdict.spread_us,
-            copy_us=self._copy_us if self._measuring else round(copy_estimate_us(least_bytes, self._target), 3),
+            copy_us=self._copy_us if self._measuring else _rounded(copy_estimate_us(least_bytes, self._target)),
             least_bytes=least_bytes,
             device=environment.gpu,
             driver=environment.driver,
@@ -247,7 +247,7 @@ class _Search:
         return kernel_uses(self._space.outline(build.schedule), build.resources, self._target)
 
     def _estimate(self, schedule: Schedule, uses: tuple[KernelUse, ...]) -> float:
-        return round(estimate_us(self._space.outline(schedule), self._target, uses), 3)
+        return _rounded(estimate_us(self._space.outline(schedule), self._target, uses))
 
     def _await(self, future: Future[Build]) -> Build:
         while not wait([future], POLL_SECONDS).done:
@@ -260,6 +260,11 @@ class _Search:
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began
+
+
+def _rounded(estimate: float) -> float:
+    """The model cannot tell finer differences, and a tie goes to the earlier, plainer schedule."""
+    return float(f"{estimate:.3g}")
 
 
 def _if_ok(trial: Trial | None) -> Trial | None:
