@@ -72,7 +72,7 @@ class Result(BaseModel):
     device: str | None = None
     driver: str | None = None
     compiler: str | None = None
-    checked: str = Field("", description="How, and at which sizes, it was checked against the reference.")
+    checked: list[str] = Field([], description="How, and at which sizes, it was checked against the reference.")
     kernels: list[KernelUse] = []
     trials: int = 0
     seconds: float = 0.0

@@ -62,6 +62,7 @@ workers = sa.Table(
     sa.Column("id", Words, primary_key=True),
     sa.Column("pid", sa.Integer, nullable=False),
     sa.Column("host", Words, nullable=False),
+    sa.Column("pid_space", Words, nullable=False),  # equal for processes that can see each other's pids
     sa.Column("mode", Words, nullable=False),
     sa.Column("target", Words),
     sa.Column("gpu", Words),
@@ -111,6 +112,10 @@ trials = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("sizes", Words, nullable=False),
     sa.Column("reused", sa.Boolean, nullable=False),
+    sa.Column("outcome", Words, nullable=False),
+    sa.Column("strategy", Words, nullable=False),
+    sa.Column("time_us", sa.Double),
+    sa.Column("estimate_us", sa.Double),
     sa.Column("worker", Words, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("record", sa.JSON, nullable=False),  # warptune_tuner.records.Trial
@@ -126,7 +131,7 @@ results = sa.Table(
     sa.Column("sizes", Words, nullable=False),
     sa.Column("standing", Words, nullable=False),  # best, former (it was the best once) or unused
     sa.Column("stale", sa.Boolean, nullable=False),
-    sa.Column("stale_for", Words, nullable=False),  # the build of the compiler for which `stale` holds
+    sa.Column("stale_for", Words, nullable=False),  # the generator for which `stale` holds
     # Copies from `record`, to search and sort by.
     sa.Column("structure", Words, nullable=False),
     sa.Column("evidence", Words, nullable=False),

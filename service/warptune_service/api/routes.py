@@ -1,0 +1,182 @@
+"""The routes. Each hands its work to `Service`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import anyio
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic import BaseModel
+
+from warptune import wire
+
+from ..service import Service
+from ..specs import Submitted
+from ..store.paging import CURSOR_PATTERN
+from .blocking import blocking
+from .bodies import body_schema, check_media_type, read_body
+from .events import job_events
+from .problems import documented
+
+Body = TypeVar("Body", bound=wire.LookupRequest)
+Limit = Annotated[int, Query(ge=1, le=wire.MAX_PAGE)]
+Cursor = Annotated[str | None, Query(pattern=CURSOR_PATTERN, description="The `next` of the page before.")]
+TargetName = Annotated[str | None, Query(pattern=wire.TARGET_PATTERN)]
+
+_SLOW_SECONDS = 30  # for calls that may have to generate code, to see whether results are stale
+_MISSING = documented(404)
+_BAD_BODY = documented(408, 415)
+_UNCHANGED: dict[int | str, dict[str, Any]] = {304: {"description": "If-None-Match holds the current ETag."}}
+
+router = APIRouter(responses=documented(401, 403, 413, 422, 429, 503))
+
+
+def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+def _json(model: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(model.model_dump_json(), status, headers, "application/json")
+
+
+async def _call(request: Request, method: Callable[..., BaseModel], *arguments: Any, slow: bool = False) -> Response:
+    service = _service(request)
+    seconds = _SLOW_SECONDS if slow else service.settings.db_timeout_seconds
+    return await blocking(seconds, lambda: _json(method(service, *arguments)))
+
+
+async def _read(request: Request, model: type[Body]) -> tuple[Body, Submitted]:
+    check_media_type(request)
+    data = await request.body()
+
+    def read() -> tuple[Body, Submitted]:
+        body = read_body(data, model)
+        return body, _service(request).read_spec(body)
+
+    return await anyio.to_thread.run_sync(read, limiter=request.app.state.spec_threads)
+
+
+@router.get("/v1/ops/{op}/best", response_model=wire.Lookup, responses=_MISSING | _UNCHANGED, tags=["results"])
+async def best(request: Request, op: str, target: TargetName = None) -> Any:
+    """The lookup by key, with an ETag."""
+    return await request.app.state.lookups.reply(request, op, target, None)
+
+
+@router.post(
+    "/v1/lookup",
+    response_model=wire.Lookup,
+    responses=_BAD_BODY | _UNCHANGED,
+    openapi_extra=body_schema(wire.LookupRequest),
+    tags=["results"],
+)
+async def lookup(request: Request) -> Any:
+    """The best result at every tuned size of a spec's op, with an ETag. `results` is empty on a miss."""
+    body, spec = await _read(request, wire.LookupRequest)
+    return await request.app.state.lookups.reply(request, spec.key, body.target, spec.size_names)
+
+
+@router.post(
+    "/v1/jobs",
+    status_code=202,
+    response_model=wire.Job,
+    responses=_BAD_BODY | {200: {"model": wire.Job, "description": "An equal job is already queued or running."}},
+    openapi_extra=body_schema(wire.JobRequest),
+    tags=["jobs"],
+)
+async def submit(request: Request) -> Response:
+    """Queue a tuning job."""
+    service = _service(request)
+    body, spec = await _read(request, wire.JobRequest)
+    job, created = await blocking(service.settings.db_timeout_seconds, service.submit, body, spec)
+    return _json(job, 202 if created else 200, {"Location": f"/v1/jobs/{job.id}"})
+
+
+@router.get("/v1/jobs", response_model=wire.Page[wire.Job], tags=["jobs"])
+async def list_jobs(
+    request: Request, limit: Limit = 100, cursor: Cursor = None, state: wire.State | None = None, op: str | None = None
+) -> Response:
+    """Jobs, newest first."""
+    return await _call(request, Service.jobs, limit, cursor, state, op)
+
+
+@router.get("/v1/jobs/{id}", response_model=wire.Job, responses=_MISSING, tags=["jobs"])
+async def get_job(request: Request, id: str) -> Response:
+    return await _call(request, Service.job, id)
+
+
+@router.get("/v1/jobs/{id}/trials", response_model=wire.Page[wire.Trial], responses=_MISSING, tags=["jobs"])
+async def list_trials(request: Request, id: str, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """A job's trials, in order."""
+    return await _call(request, Service.trials, id, limit, cursor)
+
+
+@router.get(
+    "/v1/jobs/{id}/events",
+    response_class=StreamingResponse,
+    responses=_MISSING | {200: {"description": "Server-sent events.", "content": {"text/event-stream": {}}}},
+    tags=["jobs"],
+)
+async def follow_job(
+    request: Request, id: str, last_event_id: Annotated[str | None, Header(pattern=CURSOR_PATTERN)] = None
+) -> Response:
+    """A `trial` event for each trial and a `job` event for each change. The stream closes when the job has ended."""
+    await _call(request, Service.job, id)
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(job_events(request, id, last_event_id), headers=headers, media_type="text/event-stream")
+
+
+@router.post("/v1/jobs/{id}/cancel", response_model=wire.Job, responses=_MISSING, tags=["jobs"])
+async def cancel_job(request: Request, id: str) -> Response:
+    """Stop a job. One that has ended is returned unchanged."""
+    return await _call(request, Service.cancel, id)
+
+
+@router.get("/v1/ops", response_model=wire.Page[wire.Op], tags=["results"])
+async def list_ops(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """Every op ever submitted, newest first."""
+    return await _call(request, Service.ops, limit, cursor)
+
+
+@router.get("/v1/ops/{op}", response_model=wire.OpDetail, responses=_MISSING, tags=["results"])
+async def get_op(request: Request, op: str) -> Response:
+    return await _call(request, Service.op, op, slow=True)
+
+
+@router.get("/v1/ops/{op}/history", response_model=wire.Page[wire.Result], responses=_MISSING, tags=["results"])
+async def list_history(
+    request: Request, op: str, target: TargetName = None, limit: Limit = 100, cursor: Cursor = None
+) -> Response:
+    """The best results and those that they replaced, newest first."""
+    return await _call(request, Service.history, op, target, limit, cursor, slow=True)
+
+
+@router.get("/v1/stale", response_model=wire.Page[wire.JobRequest], tags=["results"])
+async def list_stale(
+    request: Request, target: TargetName = None, limit: Limit = 100, cursor: Cursor = None
+) -> Response:
+    """For each stale best, the body that would tune it again. A page may be short and still have a `next`."""
+    return await _call(request, Service.stale, target, limit, cursor, slow=True)
+
+
+@router.get("/v1/workers", response_model=wire.Page[wire.Worker], tags=["fleet"])
+async def list_workers(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """The live workers."""
+    return await _call(request, Service.workers, limit, cursor)
+
+
+@router.get("/healthz", tags=["fleet"], openapi_extra={"security": []})
+async def health(request: Request) -> wire.Health:
+    """200 if the database answers a query, else 503. Needs no token."""
+    await request.app.state.access.reader.get(None)
+    return wire.Health(status="ok")
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}, tags=["fleet"])
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics."""
+    text = await blocking(_service(request).settings.db_timeout_seconds, request.app.state.metrics.render)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,69 @@
+"""Rows as wire models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from warptune import wire
+
+from .store.paging import Row
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _sizes(names: Sequence[str], values: Sequence[int]) -> dict[str, Any]:
+    return {"sizes": dict(zip(names, values, strict=True)), "size_values": values}
+
+
+def result(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> wire.Result:
+    """`stale` holds verdicts that are newer than the row's, by its `seq`."""
+    record = row.record
+    own = {"stale": stale.get(row.seq, row.stale), "job": row.job, "created_at": moment(row.created_at)}
+    return wire.Result.model_validate({**record, **_sizes(names, record["sizes"]), **own})
+
+
+def sorted_results(rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]) -> list[wire.Result]:
+    return sorted((result(row, names, stale) for row in rows), key=lambda found: (found.target, found.size_values))
+
+
+def trial(row: Row, names: Sequence[str]) -> wire.Trial:
+    own = {"number": row.number, "strategy": row.strategy, "worker": row.worker, "created_at": moment(row.created_at)}
+    return wire.Trial.model_validate({**row.record, **_sizes(names, row.record["sizes"]), **own})
+
+
+def worker(row: Row) -> wire.Worker:
+    times = {"started_at": moment(row.started_at), "heartbeat_at": moment(row.heartbeat_at)}
+    return wire.Worker.model_validate({**row._asdict(), **times})
+
+
+def job(row: Row, results: list[wire.Result], live_workers: Sequence[Row]) -> wire.Job:
+    fields = row._asdict()
+    times = {name: fields[name] and moment(fields[name]) for name in ("created_at", "started_at", "ended_at")}
+    return wire.Job.model_validate(
+        {
+            **fields,
+            **times,
+            "sizes": [dict(zip(row.size_names, values, strict=True)) for values in row.combinations],
+            "trials_total": row.trials * len(row.combinations),
+            "results": results,
+            "waiting": _waiting(row, live_workers),
+        }
+    )
+
+
+def _waiting(job: Row, live_workers: Sequence[Row]) -> str | None:
+    if job.state in wire.ENDED or (job.state == "running" and any(w.id == job.worker for w in live_workers)):
+        return None
+    able = [w for w in live_workers if w.listens and w.mode == job.mode and w.target in (None, job.target)]
+    lost = "its worker stopped answering; " if job.state == "running" else ""
+    if not able and job.mode == "measure":
+        return f"{lost}no live worker has a {job.target} GPU: start `warptune worker` on a machine with one"
+    if not able:
+        return f"{lost}no live worker estimates: start `warptune worker --estimate`"
+    if all(w.job for w in able):
+        return f"{lost}every worker that can take it is busy ({len(able)} in all)"
+    return f"{lost}a free worker is about to take it or a job ahead of it"

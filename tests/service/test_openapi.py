@@ -1,0 +1,34 @@
+import pytest
+
+from tests.service.fleet import Fleet
+from tests.service.samples import result, start, trial
+
+CONFIG = """
+[checks.positive_data_acceptance]
+enabled = false  # the document allows any object as a spec, and few objects are one
+"""
+
+
+@pytest.mark.parametrize(
+    ("url", "examples"),
+    [("postgresql", 10), *(pytest.param(kind, 200, marks=pytest.mark.long) for kind in ("sqlite", "postgresql"))],
+    indirect=["url"],
+)
+def test_schemathesis_finds_no_500_and_no_breach_of_the_document(service, url, tmp_path, examples):
+    job, ledger = start(service)
+    ledger.record(trial(0))
+    ledger.save(result(job, generator="old"))
+    ledger.end(None)
+    real_things = f'[parameters]\n"path.id" = "{job.id}"\n"path.op" = "{job.op}"\n'
+    with Fleet(tmp_path, db=url, db_timeout_seconds=30) as fleet:
+        server = fleet.serve()
+        # An unfinished job's events never end, so that route is tried only on the finished job.
+        runs = [(CONFIG, ["--exclude-path-regex", "events$"]), (CONFIG + real_things, ["--include-path-regex", "[{]"])]
+        for config, routes in runs:
+            (tmp_path / "schemathesis.toml").write_text(config)
+            options = ["--checks", "all", "--max-examples", examples, "--seed", 1, "--generation-database", "none"]
+            phases = ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
+            program = f"import os, schemathesis.cli; os.chdir({str(tmp_path)!r}); schemathesis.cli.schemathesis()"
+            run = fleet.start("-c", program, "run", f"{server.url}/openapi.json", *options, *phases, *routes)
+            assert run.wait() == 0 and " passed" in run.output, run.output
+        assert '"level": "error"' not in server.output
