@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-long lint gpu-check
+.PHONY: run test test-long lint gpu-check gpu-bench
 
 run: .venv/.run
 	$(BIN)/warptune tune examples/small_row_sum.yaml examples/rmsnorm.yaml examples/bias_gelu.yaml
@@ -22,6 +22,9 @@ lint: .venv/.lint
 
 gpu-check:
 	@tools/gpu-python -m tests.gpu.check $(ARGS)
+
+gpu-bench:
+	@tools/gpu-python -m benchmarks.gpu_bench $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
