@@ -40,7 +40,7 @@ class Resources:
 
     registers: int
     stack_bytes: int
-    spill_bytes: int  # stores plus loads
+    spill_bytes: int
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Evaluator(Protocol):
     def parallelism(self) -> int: ...
 
     def check_fits(self, task: Task) -> None:
-        """Raise `DeviceError`, with the sizes, if the task is too big for the device's memory. Starts nothing."""
+        """Raise `DeviceError`, with the sizes, if the task is too big for the device's memory."""
 
     def open(self, task: Task) -> Session:
         """Cheap: data and the reference are prepared on first need."""

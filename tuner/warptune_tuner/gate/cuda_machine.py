@@ -1,0 +1,161 @@
+"""The gate's passes on a GPU: each is traced into one fused kernel, so a huge tensor is read once and never widened.
+
+These kernels share nothing with the compiler under test. They have no tiles, vectors, shared memory or barriers.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+
+import numpy as np
+
+from warptune_compiler.index import const
+from warptune_compiler.program import Call, Launch, Parameter, Placement, Program
+
+from .device import Device
+from .machine import Buffer, Coords, Fold, Math, Memory, Step, Value, flatten, new_buffer
+from .tracing import Traced, TracedMath, element_type, literal
+
+BLOCK = 256  # as in passes.cuh
+MAX_BLOCKS = 2**15
+FOLD_THREADS = 2**19  # enough to fill any GPU
+FOLD_CHAIN = 128  # partial totals that one thread combines
+
+_COMBINE = {"sum": "{} + {}", "prod": "{} * {}", "max": "greatest({}, {})", "min": "least({}, {})", "or": "{} | {}"}
+
+
+@cache
+def _header() -> str:
+    return resources.files(__package__).joinpath("passes.cuh").read_text()
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    threads: int
+    lines: list[str]  # what thread `t` does
+
+
+def _coordinates(xp: TracedMath, name: str, shape: Sequence[int]) -> list[Value]:
+    coords = []
+    for axis, extent in enumerate(shape):
+        remainder = f" % {extent}ull" if axis else ""
+        coords.append(xp.emit("i64", f"(i64)((u64)({name}) / {math.prod(shape[axis + 1 :])}ull{remainder})"))
+    return coords
+
+
+def fold_splits(results: int, terms: int) -> int:
+    """How many threads share each result."""
+    return max(1, min(FOLD_THREADS // max(results, 1), terms // 8))
+
+
+class CudaMachine:
+    """Steps compile in the background from the moment they are made, and wait for that when they first run."""
+
+    def __init__(self, device: Device, compilers: Executor) -> None:
+        self._device, self._compilers = device, compilers
+
+    def allocate(self, nbytes: int) -> Memory:
+        return self._device.allocate(nbytes)
+
+    def fill(self, memory: Memory, byte: int) -> None:
+        self._device.fill(memory, byte)
+
+    def upload(self, memory: Memory, data: np.ndarray) -> None:
+        self._device.upload(memory, data.view(np.uint8))
+
+    def download(self, memory: Memory) -> np.ndarray:
+        return self._device.download(memory)
+
+    def each(self, shape: Sequence[int], body: Callable[[Math, Coords], None]) -> Step:
+        if 0 in shape:
+            return lambda: None
+        xp = TracedMath({})
+        with np.errstate(all="ignore"):
+            body(xp, tuple(_coordinates(xp, "t", shape)))
+        return self._step([_Kernel(math.prod(shape), xp.lines)], xp.buffers)
+
+    def fold(
+        self,
+        shape: Sequence[int],
+        axes: Sequence[int],
+        folds: Mapping[str, Fold],
+        body: Callable[[Math, Coords], Mapping[str, Value]],
+    ) -> tuple[dict[str, Buffer], Step]:
+        kept = [axis for axis in range(len(shape)) if axis not in axes]
+        results, terms = math.prod(shape[axis] for axis in kept), math.prod(shape[axis] for axis in axes)
+        splits = fold_splits(results, terms)
+        totals = {name: new_buffer(self, fold.dtype, results * splits) for name, fold in folds.items()}
+        if results == 0:
+            return totals, lambda: None
+        buffers = {buffer: number for number, buffer in enumerate(totals.values())}
+
+        def from_source(xp: TracedMath) -> Mapping[str, Value]:
+            coords = dict(zip(kept, _coordinates(xp, "result", [shape[axis] for axis in kept]), strict=True))
+            coords.update(zip(axes, _coordinates(xp, "term", [shape[axis] for axis in axes]), strict=True))
+            return body(xp, tuple(coords[axis] for axis in range(len(shape))))
+
+        def from_partials(xp: TracedMath) -> Mapping[str, Value]:
+            position = flatten([Traced(xp, "term", "i64"), Traced(xp, "result", "i64")], [0, results])
+            return {name: xp.load(buffer, position) for name, buffer in totals.items()}
+
+        # Neighbouring threads go along the last axis. Later kernels combine in place: a thread writes its first term.
+        along_terms = len(shape) - 1 in axes
+        kernels = [_fold_kernel(buffers, folds, results, terms, splits, along_terms, from_source)]
+        while splits > 1:
+            terms, splits = splits, -(-splits // FOLD_CHAIN)
+            kernels.append(_fold_kernel(buffers, folds, results, terms, splits, False, from_partials))
+        return totals, self._step(kernels, buffers)
+
+    def _step(self, kernels: Sequence[_Kernel], buffers: dict[Buffer, int]) -> Step:
+        program = _program(kernels, buffers, self._device.target.arch)
+        compiled = self._compilers.submit(self._device.compile, program)
+        call = Call((), tuple(Placement(0, ()) for _ in buffers))
+        load = cache(lambda: self._device.load(program, compiled.result(), call, None))
+        # The step holds the buffers themselves: for some, nothing else does.
+        return lambda: load().launch(tuple(self._device.address(buffer.memory) for buffer in buffers), 0)
+
+
+def _fold_kernel(
+    buffers: dict[Buffer, int],
+    folds: Mapping[str, Fold],
+    results: int,
+    terms: int,
+    splits: int,
+    along_terms: bool,
+    body: Callable[[TracedMath], Mapping[str, Value]],
+) -> _Kernel:
+    """The totals are the first of `buffers`, in the order of `folds`."""
+    split, result = (f"t % {splits}", f"t / {splits}") if along_terms else (f"t / {results}", f"t % {results}")
+    lines = [f"const i64 split = {split}, result = {result};"]
+    lines += [f"{fold.dtype} total{n} = {literal(fold.identity)[0]};" for n, fold in enumerate(folds.values())]
+    if terms:
+        xp = TracedMath(buffers)
+        with np.errstate(all="ignore"):
+            values = body(xp)
+        for n, (name, fold) in enumerate(folds.items()):
+            ctype = "u64" if fold.dtype.value == "i64" and fold.kind in ("sum", "prod") else fold.dtype.value
+            combined = _COMBINE[fold.kind].format(f"({ctype})total{n}", f"({ctype}){literal(values[name])[0]}")
+            xp.lines.append(f"total{n} = {combined};")
+        lines += [f"for (i64 term = split; term < {terms}; term += {splits}) {{", *xp.lines, "}"]
+    lines += [f"b{n}[split * {results} + result] = total{n};" for n in range(len(folds))]
+    return _Kernel(results * splits, lines)
+
+
+def _program(kernels: Sequence[_Kernel], buffers: dict[Buffer, int], arch: int) -> Program:
+    pointers = ", ".join(f"{element_type(buffer)}* __restrict__ b{number}" for buffer, number in buffers.items())
+    parameters = tuple(Parameter("tensor", "pointer", number) for number in buffers.values())
+    lines, launches = [], []
+    for number, kernel in enumerate(kernels):
+        name, blocks = f"gate_pass{number}", min(-(-kernel.threads // BLOCK), MAX_BLOCKS)
+        lines += [f"KERNEL {name}({pointers}) {{", f"EACH_THREAD(t, {kernel.threads}) {{", *kernel.lines, "}", "}", ""]
+        launches.append(Launch(name, const(blocks), BLOCK, 1, 0, parameters))
+    text = "\n".join(lines)
+    source = _header() + text
+    digest = hashlib.sha256(source.encode()).hexdigest()
+    return Program(source, _header(), text, digest, arch, tuple(launches), (), frozenset())

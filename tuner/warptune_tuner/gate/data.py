@@ -1,0 +1,128 @@
+"""Test data. An element is a hash of its position, so any tensor can be made again, anywhere, without a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.graph import Map, Reduce, topological
+from warptune_compiler.op import Op, Sizes
+
+from .bounds import INF, NAN, integer_range, round_to
+from .integer_rules import wrap
+from .machine import I64_MAX, Buffer, Coords, Machine, Math, Value, new_buffer
+from .structure import index_limits, wrapping_inputs
+
+DATA_SETS = (
+    "normal",
+    "positive",  # inside (0, 1), the domain of most functions
+    "negative",  # below any padding
+    "tied",  # -1 and 1
+    "large mean",
+    "small integers",  # never 0, so a sum is exact and every term counts
+    "NaN and infinity",
+    "sparse",  # 0, but for a few elements and both ends, which are the extremes
+    "masked",  # mostly -inf
+    "near one",  # keeps a long product finite
+)
+RANDOM_SIGNS = ("tied", "small integers")
+
+
+def data_sets_for(op: Op) -> list[str]:
+    nodes = topological(op.results)
+    kinds = {node.kind for node in nodes if isinstance(node, Reduce)}
+    exponentials = any(isinstance(node, Map) and node.op in ("exp", "exp2") for node in nodes)
+    wanted = {"sparse": bool(kinds), "masked": "max" in kinds and exponentials, "near one": "prod" in kinds}
+    return [name for name in DATA_SETS if wanted.get(name, True)]
+
+
+def _signed(word: int) -> np.int64:
+    return np.uint64(word % 2**64).view(np.int64)
+
+
+def _scramble(x: Value) -> Value:
+    """The finaliser of SplitMix64."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        x = (x ^ ((x >> shift) & (2 ** (64 - shift) - 1))) * _signed(factor)
+    return x
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    buffer: Buffer
+    position: int
+    count: int
+    limit: int | None  # of an index
+    wraps: bool
+
+
+class DataMaker:
+    """Fills the inputs' buffers, the gaps of a strided layout included."""
+
+    def __init__(self, machine: Machine, op: Op, sizes: Sizes, buffers: Sequence[Buffer]) -> None:
+        symbols = op.symbols(sizes)
+        extents = [node.extent.evaluate(symbols) for node in topological(op.results) if isinstance(node, Reduce)]
+        self._machine, self._longest = machine, max([8, *extents])
+        self._request = new_buffer(machine, DType.I64, 2)
+        limits, wrapping = index_limits(op, symbols), wrapping_inputs(op)
+        self._steps = []
+        for position, buffer in enumerate(buffers):
+            count = len(buffer.memory) // buffer.dtype.itemsize
+            recipe = _Recipe(buffer, position, count, limits.get(position), position in wrapping)
+            self._steps.append(machine.each([count], partial(self._fill, recipe)))
+
+    def fill(self, data_set: str, seed: int = 0) -> None:
+        kind = DATA_SETS.index(data_set)
+        self._machine.upload(self._request.memory, np.array([kind, _signed(seed * len(DATA_SETS) + kind)], np.int64))
+        for step in self._steps:
+            step()
+
+    def _fill(self, recipe: _Recipe, xp: Math, coords: Coords) -> None:
+        kind, place, dtype = xp.load(self._request, 0), coords[0], recipe.buffer.dtype
+        stream = _scramble(xp.load(self._request, 1) * 64 + (recipe.position + 1))
+        word = _scramble(place * _signed(0x9E3779B97F4A7C15) + stream)
+        other = _scramble(word) & I64_MAX
+        rare = other % (2 * self._longest) == 0
+
+        def pick(values: dict[str, Value], otherwise: Value) -> Value:
+            for name, value in values.items():
+                otherwise = xp.where(kind == DATA_SETS.index(name), value, otherwise)
+            return otherwise
+
+        if recipe.limit is not None:
+            limit = max(1, min(recipe.limit, integer_range(dtype)[1]))
+            index = other % limit
+            xp.store(recipe.buffer, place, pick({"negative": index - limit} if recipe.wraps else {}, index))
+            return
+        parts = [(word >> shift) & 0xFFFF for shift in (0, 16, 32, 48)]
+        normal = (xp.to_float(sum(parts)) - 131069.5) * (3**0.5 / 65536)  # four uniform values make a fair bell
+        sign = xp.where(word < 0, -1.0, 1.0)
+        small = sign * xp.to_float((word & 1) + 1)
+        last = place == recipe.count - 1
+        near_end = (place < 32) | (place >= recipe.count - 32)
+        sparse = xp.where(near_end | (other % max(4, self._longest // 256) == 0), small, 0.0)
+        scale = 1.0 if dtype.is_float else 30.0
+        values = {
+            "positive": (0.02 + xp.to_float(parts[0]) * (0.96 / 65536)) * scale,
+            "negative": (-0.5 - xp.abs(normal)) * scale,
+            "tied": sign,
+            "large mean": normal + (4096.0 if dtype.itemsize >= 4 else 100.0),
+            "small integers": small,
+            "sparse": xp.where(last, 3.0, xp.where(place == 0, -3.0, sparse)),
+            "near one": 1.0 + normal * (0.5 / self._longest**0.5) / 8,
+        }
+        if dtype.is_float:
+            special = xp.where(last | (parts[1] % 3 == 0), NAN, sign * INF)
+            values["NaN and infinity"] = xp.where(rare | (last & (recipe.position == 0)), special, normal)
+            values["masked"] = xp.where(other & 15 == 0, normal, -INF)
+            value = round_to(xp, pick(values, normal), dtype)
+        elif dtype is DType.BOOL:
+            value = xp.to_int(pick({"NaN and infinity": ~rare & ~last}, pick(values, normal) > 0))
+        else:
+            value = xp.to_int(xp.rint(pick(values, normal * scale)))
+            value = wrap(pick({"NaN and infinity": word}, value), dtype)
+        xp.store(recipe.buffer, place, value)

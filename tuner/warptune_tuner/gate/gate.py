@@ -1,0 +1,193 @@
+"""The gate: tensors at an op's tuned layout, and the checks around one run of a candidate on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.op import Op, Sizes, Tensor
+
+from .comparison import Comparison
+from .data import RANDOM_SIGNS, DataMaker, data_sets_for
+from .machine import Buffer, Coords, Fold, Machine, Math, Memory, Step, Value, new_buffer, read_element
+from .reference import Reference, Source
+
+GUARD_BYTES = 2**16
+GUARD = 0xFE  # as a float, huge or NaN
+NAN_POISON, INTEGER_POISON = 0xFF, 0xA5  # bytes; neither is a valid bool
+ALIGNMENT = 256
+
+
+class Guarded:
+    """Memory between two guard zones, starting `phase` bytes past an aligned address."""
+
+    def __init__(self, machine: Machine, nbytes: int, phase: int = 0) -> None:
+        self._machine = machine
+        self.start = start = GUARD_BYTES + phase
+        self.whole = machine.allocate(-(-(start + nbytes + GUARD_BYTES) // ALIGNMENT) * ALIGNMENT)
+        self.inside = self.whole[start : start + nbytes]
+        self._guards = {"before the start": self.whole[:start], "past the end": self.whole[start + nbytes :]}
+
+    def arm(self) -> None:
+        for guard in self._guards.values():
+            self._machine.fill(guard, GUARD)
+
+    def breach(self) -> str | None:
+        """Which side was written to, if any."""
+        return next(
+            (side for side, guard in self._guards.items() if (self._machine.download(guard) != GUARD).any()), None
+        )
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A tensor in guarded memory. Its first element is `offset` elements into `buffer`."""
+
+    name: str
+    region: Guarded
+    buffer: Buffer
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+def place(machine: Machine, tensor: Tensor, symbols: Mapping[str, int]) -> Placed:
+    shape, strides = (tuple(index.evaluate(symbols) for index in part) for part in (tensor.shape, tensor.strides))
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    below, count = -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
+    if 0 in shape:
+        below = count = 0
+    size = tensor.dtype.itemsize
+    region = Guarded(machine, count * size, (tensor.offset.evaluate(symbols) - below) * size % ALIGNMENT)
+    return Placed(tensor.name, region, Buffer(region.inside, tensor.dtype), below, shape, strides)
+
+
+class _Checksum:
+    def __init__(self, machine: Machine, memory: Memory) -> None:
+        words = Buffer(memory, DType.I64)
+
+        def term(xp: Math, coords: Coords) -> Mapping[str, Value]:
+            word = xp.load(words, coords[0])
+            return {"sum": (word ^ (word >> 29)) * (2 * coords[0] + 1)}
+
+        self._machine = machine
+        self._totals, self._step = machine.fold([len(memory) // 8], [0], {"sum": Fold("sum", DType.I64)}, term)
+
+    def __call__(self) -> int:
+        self._step()
+        return read_element(self._machine, self._totals["sum"])
+
+
+class Gate:
+    """Holds one data set at a time, with its reference."""
+
+    def __init__(self, machine: Machine, op: Op, sizes: Sizes) -> None:
+        symbols = op.symbols(sizes)
+        self.machine, self.op, self.sizes = machine, op, sizes
+        self.scalars = tuple(scalar.default for scalar in op.scalars)
+        self.data_sets = data_sets_for(op)
+        self.inputs = [place(machine, tensor, symbols) for tensor in op.inputs]
+        self.outputs = [place(machine, tensor, symbols) for tensor in op.outputs]
+        self._data = DataMaker(machine, op, sizes, [placed.buffer for placed in self.inputs])
+        sources = [Source(placed.buffer, placed.offset, placed.strides) for placed in self.inputs]
+        self.reference = Reference(machine, op, sizes, sources, self.scalars)
+        self.comparisons = [
+            Comparison(machine, placed.name, expected, placed.buffer)
+            for placed, expected in zip(self.outputs, self.reference.expected, strict=True)
+        ]
+        self._checksums = [_Checksum(machine, placed.region.whole) for placed in self.inputs]
+        self._sums: list[int] = []
+        self.loaded: str | None = None
+        self._telling: dict[str, list[float]] = {}
+
+    def load(self, data_set: str) -> None:
+        if data_set != self.loaded:
+            self._fill(data_set)
+            self.reference.compute(data_set in RANDOM_SIGNS)
+            self._sums = [checksum() for checksum in self._checksums]
+            self.loaded = data_set
+
+    def _fill(self, data_set: str) -> None:
+        for placed in self.inputs:
+            placed.region.arm()
+        self._data.fill(data_set)
+
+    def load_most_telling(self) -> str:
+        """Load the first data set that pins most elements of every output to a number, or else the nearest to that."""
+        for data_set in self.data_sets:
+            if data_set not in self._telling:
+                self.load(data_set)
+                self._compare()
+            if min(self._telling[data_set]) > 0.5:
+                break
+        else:
+            data_set = max(self.data_sets, key=lambda name: sum(self._telling[name]))
+        self.load(data_set)
+        return data_set
+
+    def untested_outputs(self) -> list[str]:
+        """Those for which no data set so far required a number: NaN against NaN proves nothing."""
+        return [p.name for n, p in enumerate(self.outputs) if not any(shares[n] for shares in self._telling.values())]
+
+    def check(self, run: Step, workspace: Guarded | None = None) -> str | None:
+        """Call `run`, which computes the outputs from the inputs, and say what is wrong, if anything."""
+        assert self.loaded is not None, "load a data set first"
+        written = {placed.name: placed.region for placed in self.outputs}
+        for placed in self.outputs:
+            self.machine.fill(placed.region.inside, NAN_POISON if placed.buffer.dtype.is_float else INTEGER_POISON)
+        if workspace is not None:
+            written["its workspace"] = workspace
+            self.machine.fill(workspace.inside, NAN_POISON)
+        for region in written.values():
+            region.arm()
+        run()
+        faults = [f"it wrote {side} of {name}" for name, region in written.items() if (side := region.breach())]
+        changed = [
+            p.name for p, now, before in zip(self.inputs, self._checksums, self._sums, strict=True) if now() != before
+        ]
+        if changed:
+            faults.append(f"it wrote to the input {changed[0]}, or next to it")
+            self._fill(self.loaded)
+        faults += self._compare()
+        return f"on {self.loaded} data, {faults[0]}" if faults else None
+
+    def _compare(self) -> list[str]:
+        assert self.loaded is not None
+        pairs = [(comparison, comparison.run()) for comparison in self.comparisons]
+        self._telling[self.loaded] = [found.telling / each.count if each.count else 1.0 for each, found in pairs]
+        return [comparison.explain(found) for comparison, found in pairs if found.wrong]
+
+    def describe(self) -> str:
+        """The sizes in words, for the record of what was checked."""
+        shapes = ", ".join(f"{p.name}[{', '.join(map(str, p.shape))}]" for p in self.inputs or self.outputs)
+        untested = self.untested_outputs()
+        return shapes + (f" (no data set gave a number for {', '.join(untested)})" if untested else "")
+
+
+class _Ledger:
+    """A machine that only counts what is allocated."""
+
+    def __init__(self) -> None:
+        self.total = 0
+
+    def allocate(self, nbytes: int) -> Memory:
+        self.total += nbytes
+        return range(nbytes)
+
+    def each(self, shape: Sequence[int], body: Callable[..., None]) -> None:
+        pass
+
+    def fold(self, shape: Sequence[int], axes: Sequence[int], folds: Mapping[str, Fold], body: Any) -> tuple[Any, None]:
+        count = math.prod(extent for axis, extent in enumerate(shape) if axis not in axes)
+        ledger: Any = self
+        return {name: new_buffer(ledger, fold.dtype, count) for name, fold in folds.items()}, None
+
+
+def memory_needed(op: Op, sizes: Sizes) -> tuple[int, int]:
+    """Bytes for the op's own tensors, and for those together with the gate's reference."""
+    ledger: Any = _Ledger()
+    gate = Gate(ledger, op, sizes)
+    return sum(len(placed.region.inside) for placed in gate.inputs + gate.outputs), ledger.total

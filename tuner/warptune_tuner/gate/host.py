@@ -1,0 +1,68 @@
+"""The gate's data and comparison for NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.errors import ArgumentError
+from warptune_compiler.op import Op, Sizes, Tensor
+
+from .comparison import Comparison
+from .data import DataMaker
+from .gate import Placed, place
+from .machine import Buffer, numpy_dtype
+from .numpy_machine import NumpyMachine
+from .reference import Reference, Source
+
+
+def as_array(placed: Placed) -> np.ndarray:
+    """A tensor in host memory, with its layout."""
+    dtype = numpy_dtype(placed.buffer.dtype)
+    if 0 in placed.shape:
+        return np.empty(placed.shape, dtype)
+    strides = [stride * dtype.itemsize for stride in placed.strides]
+    return np.ndarray(placed.shape, dtype, placed.buffer.memory, placed.offset * dtype.itemsize, strides)
+
+
+def make_inputs(op: Op, sizes: Sizes, data_set: str = "normal", seed: int = 0) -> list[np.ndarray]:
+    """Inputs at the op's tuned layouts. `data_set` is one of `data.DATA_SETS`."""
+    machine = NumpyMachine()
+    inputs = [place(machine, tensor, op.symbols(sizes)) for tensor in op.inputs]
+    DataMaker(machine, op, sizes, [placed.buffer for placed in inputs]).fill(data_set, seed)
+    return [as_array(placed) for placed in inputs]
+
+
+def check_outputs(
+    op: Op,
+    sizes: Sizes,
+    inputs: Sequence[np.ndarray],
+    outputs: Sequence[np.ndarray],
+    scalars: Sequence[float] | None = None,
+) -> str | None:
+    """What is wrong with the outputs, or None if a right kernel could have given them. Any strides will do."""
+    machine, symbols = NumpyMachine(), op.symbols(sizes)
+
+    def flat(tensor: Tensor, array: np.ndarray) -> Buffer:
+        shape = tuple(extent.evaluate(symbols) for extent in tensor.shape)
+        if array.shape != shape or array.dtype != numpy_dtype(tensor.dtype):
+            raise ArgumentError(f"{tensor.name} is {array.dtype}{list(array.shape)}, not {tensor.dtype}{list(shape)}")
+        return _buffer(array, tensor.dtype)
+
+    sources = [
+        Source(flat(tensor, array), 0, tuple(int(np.prod(array.shape[axis + 1 :])) for axis in range(array.ndim)))
+        for tensor, array in zip(op.inputs, inputs, strict=True)
+    ]
+    reference = Reference(machine, op, sizes, sources, scalars or [scalar.default for scalar in op.scalars])
+    reference.compute()
+    for tensor, array, expected in zip(op.outputs, outputs, reference.expected, strict=True):
+        comparison = Comparison(machine, tensor.name, expected, flat(tensor, array))
+        if (finding := comparison.run()).wrong:
+            return comparison.explain(finding)
+    return None
+
+
+def _buffer(array: np.ndarray, dtype: DType) -> Buffer:
+    return Buffer(np.ascontiguousarray(array).reshape(-1).view(np.uint8), dtype)

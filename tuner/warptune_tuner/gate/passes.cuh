@@ -1,0 +1,76 @@
+// The vocabulary of traced passes. No pass needs a barrier, so a host compiler can run one as a plain loop.
+typedef long long i64;
+typedef unsigned long long u64;
+typedef double f64;
+typedef float f32;
+typedef int i32;
+typedef signed char i8;
+typedef unsigned char u8;
+struct f16 { unsigned short bits; };
+struct bf16 { unsigned short bits; };
+struct fp8 { u8 bits; };
+
+#ifdef __CUDACC__
+#define FN __device__ __forceinline__
+#define KERNEL extern "C" __global__ void __launch_bounds__(256)
+#define EACH_THREAD(t, count) for (i64 t = blockIdx.x * 256ll + threadIdx.x; t < (count); t += gridDim.x * 256ll)
+FN i64 bits(f64 x) { return __double_as_longlong(x); }
+FN f64 from_bits(i64 x) { return __longlong_as_double(x); }
+FN unsigned word(f32 x) { return __float_as_uint(x); }
+FN f32 from_word(unsigned x) { return __uint_as_float(x); }
+#else
+// Declared here, because <math.h> takes longer to read than a pass takes to compile.
+extern "C" {
+f64 fabs(f64), floor(f64), ceil(f64), rint(f64), sqrt(f64), exp(f64), exp2(f64), expm1(f64), log(f64), log2(f64);
+f64 log1p(f64), sin(f64), cos(f64), tanh(f64), erf(f64), pow(f64, f64), fmod(f64, f64), fmin(f64, f64), fmax(f64, f64);
+}
+#define FN static inline
+#define KERNEL extern "C" void
+#define EACH_THREAD(t, count) for (i64 t = 0; t < (count); ++t)
+template <class To, class From>
+FN To same_bits(From x) { To y; __builtin_memcpy(&y, &x, sizeof y); return y; }
+FN i64 bits(f64 x) { return same_bits<i64>(x); }
+FN f64 from_bits(i64 x) { return same_bits<f64>(x); }
+FN unsigned word(f32 x) { return same_bits<unsigned>(x); }
+FN f32 from_word(unsigned x) { return same_bits<f32>(x); }
+#endif
+
+FN i64 floor_divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? (i64)(0 - (u64)a) : a / b - (a % b != 0 && (a < 0) != (b < 0)); }
+FN i64 floor_remainder(i64 a, i64 b) { return b == 0 ? 0 : (i64)((u64)a - (u64)floor_divide(a, b) * (u64)b); }
+FN i64 least(i64 a, i64 b) { return a < b ? a : b; }
+FN i64 greatest(i64 a, i64 b) { return a > b ? a : b; }
+FN f64 least(f64 a, f64 b) { return fmin(a, b); }
+FN f64 greatest(f64 a, f64 b) { return fmax(a, b); }
+
+template <class T>
+FN T load(const T* p) { return *p; }
+
+template <class T, class V>
+FN void store(T* p, V value) { *p = (T)value; }
+
+// A narrow float's fields, moved into an f32, differ from its value by a power of two. That holds for subnormals too.
+// Values to be stored are already rounded.
+FN f32 load(const bf16* p) { return from_word((unsigned)p->bits << 16); }
+
+FN void store(bf16* p, f64 x) { p->bits = x != x ? 0x7fff : word((f32)x) >> 16; }
+
+FN f32 load(const f16* p) {
+  const unsigned fields = p->bits & 0x7fffu;
+  const f32 x = fields >= 0x7c00 ? from_word(fields << 13 | 0x7f800000) : from_word(fields << 13) * 0x1p112f;
+  return p->bits & 0x8000 ? -x : x;
+}
+
+FN void store(f16* p, f64 x) {
+  const unsigned fields = x != x ? 0x7fff : fabs(x) > 65504 ? 0x7c00 : word((f32)(fabs(x) * 0x1p-112)) >> 13;
+  p->bits = fields | (bits(x) < 0 ? 0x8000 : 0);
+}
+
+FN f32 load(const fp8* p) {
+  const unsigned fields = p->bits & 0x7fu;
+  const f32 x = fields == 0x7f ? from_word(0x7fc00000) : from_word(fields << 20) * 0x1p120f;
+  return p->bits & 0x80 ? -x : x;
+}
+
+FN void store(fp8* p, f64 x) {
+  p->bits = (x != x ? 0x7f : word((f32)(fabs(x) * 0x1p-120)) >> 20) | (bits(x) < 0 ? 0x80 : 0);
+}

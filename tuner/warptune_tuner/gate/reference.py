@@ -1,0 +1,202 @@
+"""The op evaluated wide, straight from its graph, as the lowest and highest right value of each output element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
+from warptune_compiler.index import FUNCTIONS, Apply, Index, Symbol
+from warptune_compiler.op import Op, Sizes
+
+from .bounds import NAN, NOTHING, Bounds, anything, choose, exactly, union
+from .comparison import Expected
+from .machine import Buffer, Coords, Machine, Math, Step, Value, flatten, new_buffer
+from .reductions import Facts, Reducer, Totals, reducer
+from .rules import apply_map
+from .structure import is_raw, rewritable_sums, stored_nodes
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input: element `coords` is at `offset + coords . strides` in the buffer."""
+
+    buffer: Buffer
+    offset: int
+    strides: tuple[int, ...]
+
+
+class _Table:
+    """The bounds of every element of one node."""
+
+    def __init__(self, machine: Machine, dtype: DType, count: int) -> None:
+        self.lo, self.hi = (new_buffer(machine, DType.F64 if dtype.is_float else DType.I64, count) for _ in range(2))
+        self.nan = new_buffer(machine, DType.BOOL, count) if dtype.is_float else None
+
+    def load(self, xp: Math, position: Value) -> Bounds:
+        nan = np.False_ if self.nan is None else xp.load(self.nan, position) != 0
+        return Bounds(xp.load(self.lo, position), xp.load(self.hi, position), nan)
+
+    def store(self, xp: Math, position: Value, value: Bounds) -> None:
+        xp.store(self.lo, position, value.lo)
+        xp.store(self.hi, position, value.hi)
+        if self.nan is not None:
+            xp.store(self.nan, position, xp.to_int(value.nan))
+
+
+class Reference:
+    """One pass for each reduction and each output. Elementwise work is redone in each, so nothing large is kept."""
+
+    def __init__(
+        self, machine: Machine, op: Op, sizes: Sizes, inputs: Sequence[Source], scalars: Sequence[float]
+    ) -> None:
+        self.op, self.inputs, self.scalars = op, inputs, scalars
+        self.symbols = op.symbols(sizes)
+        self.tables: dict[Node, _Table] = {}
+        self._shapes: dict[Node, tuple[int, ...]] = {}
+        self._machine = machine
+        self._random_signs = new_buffer(machine, DType.I64, 1)
+        self._steps: list[Step] = []
+        rewritable = rewritable_sums(op)
+        for node in stored_nodes(op):
+            table = _Table(machine, node.dtype, math.prod(self.shape(node)))
+            if isinstance(node, Reduce):
+                self._plan_reduction(node, table, node in rewritable)
+            else:
+                self._steps.append(machine.each(self.shape(node), partial(self._keep, node, table)))
+            self.tables[node] = table
+        self.expected = [Expected(machine, node.dtype, self.shape(node)) for node in op.results]
+        for node, expected in zip(op.results, self.expected, strict=True):
+            self._steps.append(machine.each(self.shape(node), partial(self._keep, node, expected)))
+
+    def compute(self, random_signs: bool = False) -> None:
+        """Fill `expected` from what the inputs hold now. `random_signs` promises that each sign is a coin toss."""
+        self._machine.fill(self._random_signs.memory, int(random_signs))
+        for step in self._steps:
+            step()
+
+    def shape(self, node: Node) -> tuple[int, ...]:
+        if node not in self._shapes:
+            self._shapes[node] = tuple(extent.evaluate(self.symbols) for extent in node.shape)
+        return self._shapes[node]
+
+    def _keep(self, node: Node, store: _Table | Expected, xp: Math, coords: Coords) -> None:
+        store.store(xp, flatten(coords, self.shape(node)), _Reading(self, xp, coords).compute(node))
+
+    def _plan_reduction(self, node: Reduce, table: _Table, rewritable: bool) -> None:
+        shape, count = self.shape(node.source), node.extent.evaluate(self.symbols)
+        rule = reducer(Facts(node.kind, node.source.dtype, count, rewritable, is_raw(node.source, self.symbols)))
+        totals: dict[str, Buffer] = {}
+        for folds in rule.rounds:
+            buffers, step = self._machine.fold(shape, node.axes, folds, partial(self._terms, node, rule, dict(totals)))
+            totals.update(buffers)
+            self._steps.append(step)
+
+        def finish(xp: Math, coords: Coords) -> None:
+            random_signs = xp.load(self._random_signs, 0) != 0
+            table.store(xp, coords[0], rule.finish(xp, _load_all(xp, totals, coords[0]), random_signs))
+
+        self._steps.append(self._machine.each([math.prod(self.shape(node))], finish))
+
+    def _terms(self, node: Reduce, rule: Reducer, earlier: Mapping[str, Buffer], xp: Math, coords: Coords) -> Totals:
+        shape = self.shape(node.source)
+        position = flatten([coords[axis] for axis in node.axes], [shape[axis] for axis in node.axes])
+        result = flatten([coord for axis, coord in enumerate(coords) if axis not in node.axes], self.shape(node))
+        return rule.terms(xp, _Reading(self, xp, coords).value(node.source), position, _load_all(xp, earlier, result))
+
+
+def _load_all(xp: Math, buffers: Mapping[str, Buffer], position: Value) -> Totals:
+    return {name: xp.load(buffer, position) for name, buffer in buffers.items()}
+
+
+class _Reading:
+    """The nodes of one shape at one set of coordinates. Every coordinate that is passed on is in range."""
+
+    def __init__(self, reference: Reference, xp: Math, coords: Coords) -> None:
+        self.reference, self.xp, self.coords = reference, xp, coords
+        self._values: dict[Node, Bounds] = {}
+        self._views: dict[tuple[Index, ...], _Reading] = {}
+
+    def value(self, node: Node) -> Bounds:
+        if node not in self._values:
+            table, shape = self.reference.tables.get(node), self.reference.shape(node)
+            self._values[node] = table.load(self.xp, flatten(self.coords, shape)) if table else self.compute(node)
+        return self._values[node]
+
+    def compute(self, node: Node) -> Bounds:
+        xp, reference = self.xp, self.reference
+        match node:
+            case Input():
+                source = reference.inputs[node.position]
+                steps = [coord * stride for coord, stride in zip(self.coords, source.strides, strict=True)]
+                return exactly(xp.load(source.buffer, sum(steps, np.int64(source.offset))), node.dtype)
+            case Scalar():
+                return exactly(np.float64(reference.scalars[node.position]), node.dtype)
+            case Constant():
+                return exactly(np.float64(node.value) if node.dtype.is_float else np.int64(node.value), node.dtype)
+            case Iota():
+                return exactly(self._evaluate(node.value) + np.int64(0), node.dtype)
+            case Map():
+                args = [self.value(arg) for arg in node.args]
+                return apply_map(xp, node.op, node.args[-1].dtype, node.dtype, reference.op.fast, *args)
+            case View():
+                if node.coords not in self._views:
+                    self._views[node.coords] = _Reading(reference, xp, tuple(map(self._evaluate, node.coords)))
+                return self._views[node.coords].value(node.source)
+            case Concat():
+                return self._concatenate(node)
+            case Gather():
+                return self._gather(node)
+        return self.value(node)  # a reduction, which always has a table
+
+    def _along(self, node: Node, axis: int, coord: Value) -> Bounds:
+        inside = self.xp.fmax(self.xp.fmin(coord, self.reference.shape(node)[axis] - 1), 0)
+        return _Reading(self.reference, self.xp, (*self.coords[:axis], inside, *self.coords[axis + 1 :])).value(node)
+
+    def _concatenate(self, node: Concat) -> Bounds:
+        result, start, coord = anything(node.dtype), 0, self.coords[node.axis] + np.int64(0)
+        for part in node.parts:
+            if extent := self.reference.shape(part)[node.axis]:
+                value = self._along(part, node.axis, coord - start)
+                result = choose(self.xp, coord >= start, value, result) if start else value
+                start += extent
+        return result
+
+    def _gather(self, node: Gather) -> Bounds:
+        xp, index, extent = self.xp, self.value(node.index), self.reference.shape(node.source)[node.axis]
+        missing = exactly(NAN if node.dtype.is_float else np.int64(0), node.dtype)
+        if extent == 0:
+            return NOTHING if node.dtype.is_float else missing
+        picks = []
+        for end in index.ends:
+            value = self._along(node.source, node.axis, xp.where(end < 0, end + extent, end))
+            picks.append(choose(xp, (end >= -extent) & (end < extent), value, missing))
+        if len(picks) == 1:
+            return picks[0]
+        return choose(xp, index.single | (index.hi - 1 == index.lo), union(xp, *picks), anything(node.dtype))
+
+    def _evaluate(self, index: Index) -> Value:
+        """As `Index.evaluate`, for coordinates that are arrays or traced."""
+        total: Value = 0
+        for monomial, term in index.terms:
+            for atom in monomial:
+                if atom.on_host:
+                    factor = atom.index.evaluate(self.reference.symbols)
+                elif isinstance(atom, Symbol):
+                    factor = self.coords[int(atom.name[1:])]
+                else:
+                    assert isinstance(atom, Apply)
+                    factor = self._function(atom.function, *map(self._evaluate, atom.args))
+                term = factor * term
+            total = total + term
+        return total
+
+    def _function(self, name: str, *args: Value) -> Value:
+        if name in ("min", "max"):
+            return (self.xp.fmin if name == "min" else self.xp.fmax)(*args)
+        return self.xp.to_int(args[0] >= 0) if name == "step" else FUNCTIONS[name](*args)

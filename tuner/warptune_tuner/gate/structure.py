@@ -1,0 +1,134 @@
+"""What the gate needs to know about an op's graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.graph import Concat, Gather, Input, Iota, Map, Node, Reduce, View, topological
+from warptune_compiler.op import Op
+
+MAX_READINGS = 16  # of one node at different coordinates, in one pass
+MAX_DEPTH = 200
+
+
+def reachable(roots: Iterable[Node], through: Callable[[Node], Iterable[Node]]) -> set[Node]:
+    seen, stack = set(), list(roots)
+    while stack:
+        if (node := stack.pop()) not in seen:
+            seen.add(node)
+            stack += through(node)
+    return seen
+
+
+def _elementwise(node: Node) -> tuple[Node, ...]:
+    return () if isinstance(node, Reduce) else node.operands
+
+
+def _unchanged(node: Node) -> Node:
+    """The node that this is a view or cast of."""
+    while isinstance(node, View) or (isinstance(node, Map) and node.op == "cast"):
+        node = node.operands[0]
+    return node
+
+
+def stored_nodes(op: Op) -> list[Node]:
+    """The nodes whose bounds are kept, operands first: reductions, and any that would make one pass too big."""
+    paths: dict[tuple[object, ...], int] = {}
+    readings: dict[Node, set[tuple[Node, int]]] = {node: {(node, -1)} for node in op.results}
+    depths = dict.fromkeys(op.results, 0)
+    stored = []
+    for node in reversed(topological(op.results)):
+        ways, depth = readings.pop(node), depths.pop(node)
+        crowded = depth >= MAX_DEPTH or max(Counter(root for root, _ in ways).values()) > MAX_READINGS
+        if isinstance(node, Reduce) or (crowded and node.operands):
+            stored.append(node)
+            ways, depth = {(node, -1)}, 0
+        for position, operand in enumerate(node.operands):
+            turns: list[object] = [None]
+            if isinstance(node, View):
+                turns = [node.coords]
+            elif isinstance(node, Concat):
+                turns = [(node, position)]
+            elif isinstance(node, Gather) and position == 0:
+                turns = [(node, 0), (node, 1)]
+            readings.setdefault(operand, set()).update(
+                (root, path if turn is None else paths.setdefault((path, turn), len(paths)))
+                for root, path in ways
+                for turn in turns
+            )
+            depths[operand] = max(depths.get(operand, 0), depth + 1)
+    return stored[::-1]
+
+
+def rewritable_sums(op: Op) -> set[Node]:
+    """Sums that may be fused with an earlier reduction over the same axes: a mean and its variance, or a softmax's."""
+    found: set[Node] = set()
+    for node in topological(op.results):
+        if isinstance(node, Reduce) and node.kind == "sum" and node.dtype.is_float:
+            for other in reachable([node.source], _elementwise):
+                if isinstance(other, Reduce) and other.extent == node.extent and other.kind in ("sum", "max"):
+                    maps = {part.op for part in reachable([node.source], _elementwise) if isinstance(part, Map)}
+                    if other.kind == "sum" or maps & {"exp", "exp2"}:
+                        found |= {node, other}
+    return found
+
+
+def is_raw(node: Node, symbols: Mapping[str, int]) -> bool:
+    """Whether this holds elements of a signed input, without a broadcast that would repeat them."""
+    while isinstance(node, View) or (isinstance(node, Map) and node.op == "cast" and node.dtype.is_float):
+        if isinstance(node, View):
+            used = {leaf.name for coord in node.coords for leaf in coord.leaves}
+            repeats = any(f"i{axis}" not in used and n.evaluate(symbols) > 1 for axis, n in enumerate(node.shape))
+            if repeats or node.numel.evaluate(symbols) > node.source.numel.evaluate(symbols):
+                return False
+        node = node.operands[0]
+    return isinstance(node, Input) and node.dtype not in (DType.BOOL, DType.U8)
+
+
+def index_limits(op: Op, symbols: Mapping[str, int]) -> dict[int, int]:
+    """For each input that picks positions, by a gather or by a comparison with `arange`: how many there are."""
+
+    def sources(node: Node) -> tuple[Node, ...]:
+        if isinstance(node, Gather):
+            return (node.source,)
+        return tuple(part for part in _elementwise(node) if not part.dtype.is_float and part.dtype is not DType.BOOL)
+
+    gathered: dict[int, int] = {}
+    compared: dict[int, int] = {}
+
+    def note(limits: dict[int, int], index: Node, extent: int) -> None:
+        for node in reachable([index], sources):
+            if isinstance(node, Input) and not node.dtype.is_float and node.dtype is not DType.BOOL:
+                limits[node.position] = min(limits.get(node.position, extent), extent)
+
+    for node in topological(op.results):
+        if isinstance(node, Gather):
+            note(gathered, node.index, node.source.shape[node.axis].evaluate(symbols))
+        elif isinstance(node, Map) and node.op in ("eq", "ne", "lt", "le", "gt", "ge"):
+            for ramp, other in (node.args, node.args[::-1]):
+                if isinstance(ramp := _unchanged(ramp), Iota):
+                    used = {leaf.name for leaf in ramp.value.leaves}
+                    extents = [n.evaluate(symbols) for axis, n in enumerate(ramp.shape) if f"i{axis}" in used]
+                    if extents:
+                        note(compared, other, max(extents))
+    return compared | gathered
+
+
+def wrapping_inputs(op: Op) -> set[int]:
+    """The inputs that index a gather as they are, so that a negative value counts from the end."""
+    indices = [_unchanged(node.index) for node in topological(op.results) if isinstance(node, Gather)]
+    return {index.position for index in indices if isinstance(index, Input) and index.dtype is not DType.U8}
+
+
+def touched_bytes(op: Op, symbols: Mapping[str, int]) -> int:
+    """At most how much one call reads and writes: less than its tensors where it slices or gathers."""
+    needed = Counter({node: node.numel.evaluate(symbols) for node in op.results})
+    total = sum(node.numel.evaluate(symbols) * node.dtype.itemsize for node in op.results)
+    for node in reversed(topological(op.results)):
+        count = min(needed[node], node.numel.evaluate(symbols))
+        total += count * node.dtype.itemsize * isinstance(node, Input)
+        for operand in set(node.operands):
+            needed[operand] += count * (node.extent.evaluate(symbols) if isinstance(node, Reduce) else 1)
+    return total
