@@ -14,7 +14,7 @@ from .program import Call, Program
 from .schedule import Schedule
 from .strategies.space import Space
 from .targets import Target
-from .variants import Variant, check_schedule, select, warm_variants
+from .variants import Variant, check_schedule, conditions, select, warm_variants
 
 __all__ = [
     "GENERATOR",
@@ -23,6 +23,7 @@ __all__ = [
     "Space",
     "Variant",
     "check_schedule",
+    "conditions",
     "describe",
     "generate",
     "index_to_c",

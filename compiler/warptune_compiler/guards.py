@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from .graph import size_symbol
-from .index import MAX_SIZE, ONE, ZERO, Index, Symbol, const
+from .index import MAX_SIZE, ONE, ZERO, Index, Symbol, const, product, step
 from .ir import WIDEST_ACCESS
 from .op import Op, Sizes, Tensor, contiguous_strides
 from .planning.plan import Plan
@@ -15,6 +15,7 @@ from .program import Call, Placement
 
 NARROW = 2**30  # leaves room in 32 bits for the threads that overhang a domain
 _MULTIPLE = 16
+_MOST_STRIDE = 2**48
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,24 @@ def guard_for(plan: Plan, tuned: Sizes, call: Call) -> Guard:
         leader = first.setdefault((phase, tensor.dtype.itemsize), position) if phase else None
         layouts.append(Layout(_classify(tensor, placement, symbols), leader))
     return Guard(tuple(multiples), max([0, *extents, *call.sizes]) <= NARROW, tuple(layouts))
+
+
+def guard_conditions(plan: Plan, guard: Guard) -> list[Index]:
+    """The guard as indices over `Call.symbols`, none of which may be negative."""
+    frame, sizes = Frame(plan.op, guard), [size_symbol(position).index for position in range(len(guard.multiples))]
+    zeros = [size % multiple for size, multiple in zip(sizes, guard.multiples, strict=True)]
+    for position, (tensor, layout) in enumerate(zip(plan.op.tensors, guard.layouts, strict=True)):
+        zeros.append(_phase(position) - (ZERO if layout.phase is None else _phase(layout.phase)))
+        for axis, (extent, stride) in enumerate(zip(tensor.shape, frame.strides(position), strict=True)):
+            matters = step(extent - 2) * step(product(tensor.shape) - 1)
+            actual = Symbol(f"stride{position}_{axis}", -_MOST_STRIDE, _MOST_STRIDE).index
+            zeros.append((actual - frame.on_host(stride)) * matters)
+    extents = [var.extent for stage in plan.stages for var in (stage.row, stage.col)]
+    return [sign * zero for zero in zeros for sign in (1, -1)] + [NARROW - n for n in sizes + extents if guard.narrow]
+
+
+def _phase(position: int) -> Index:
+    return Symbol(f"phase{position}", 0, WIDEST_ACCESS - 1).index
 
 
 @lru_cache(maxsize=256)
@@ -107,7 +126,7 @@ class Frame:
             return tensor.strides if kind == "tuned" else contiguous_strides(tensor.shape)
         multiples = {"a": WIDEST_ACCESS // tensor.dtype.itemsize, "s": 1}
         return tuple(
-            self._multiple(f"stride{position}_{axis}", multiples[letter], -(2**48), 2**48)
+            self._multiple(f"stride{position}_{axis}", multiples[letter], -_MOST_STRIDE, _MOST_STRIDE)
             if letter in multiples
             else const(int(letter))
             for axis, letter in enumerate(kind)
@@ -116,4 +135,4 @@ class Frame:
     def phase(self, position: int) -> Index:
         """Elements from a 16-byte boundary to the tensor's first."""
         leader, itemsize = self.guard.layouts[position].phase, self.op.tensors[position].dtype.itemsize
-        return ZERO if leader is None else Symbol(f"phase{leader}", 0, WIDEST_ACCESS - 1).index // itemsize
+        return ZERO if leader is None else _phase(leader) // itemsize

@@ -198,7 +198,7 @@ class Index:
     @cached_property
     def folded(self) -> Index:
         """The same value with `mod` atoms wherever they narrow the interval. Not canonical."""
-        quotients = {a for m, _ in self.terms for a in m if isinstance(a, Apply) and a.function == "div"}
+        quotients = _quotients(self)
         result = self
         for quotient in sorted(quotients, key=lambda q: (-q.hi, q.key)):
             result = _fold(result, quotient, quotients)
@@ -412,18 +412,17 @@ def _divide(a: Index, d: Index) -> Index:
     if d.value is not None:
         carry = rest.constant // d.value
         quotient, rest = quotient + carry, rest - carry * d.value
-        if rest.lo // d.value == rest.hi // d.value:
-            return quotient + rest.lo // d.value
-    elif rest.value in (0, -1):
-        return quotient + rest
-    if never_negative(rest) and never_negative(d - 1 - rest):
-        return quotient
+    if (fixed := _constant_quotient(rest, d)) is not None:
+        return quotient + fixed
     # (g*x + y) // (g*e) is x // e when 0 <= y < g. This is what frees a quotient of a vector's lane.
-    for factor in _common_factors(rest, d):
-        high, low = _split(rest, factor)
-        carried, smaller = low // factor, exact_quotient(d, factor)
-        if high.terms and carried.is_constant and smaller is not None:
-            return quotient + (high + carried) // smaller
+    for form in (rest, *(_with_remainder(rest, q, *q.args) for q in sorted(_quotients(rest))[:2])):
+        for factor in _common_factors(form, d):
+            high, low = _split(form, factor)
+            smaller = exact_quotient(d, factor)
+            if high.terms and smaller is not None and (factor != d or form is not rest) and not _quotients(high, "mod"):
+                carried = _constant_quotient(low, factor)
+                if carried is not None:
+                    return quotient + (high + carried) // smaller
     for m, c in rest.terms:
         inner = m[0] if c == 1 and len(m) == 1 else None
         if isinstance(inner, Apply) and inner.function == "div" and len(rest.terms) == 1 + bool(rest.constant):
@@ -435,18 +434,33 @@ def _divide(a: Index, d: Index) -> Index:
     return quotient + Apply("div", (rest, d), lo, hi).index
 
 
+def _constant_quotient(a: Index, d: Index) -> int | None:
+    if d.value is not None:
+        return a.lo // d.value if a.lo // d.value == a.hi // d.value else None
+    if a.value in (0, -1):
+        return a.value
+    return 0 if never_negative(a) and never_negative(d - 1 - a) else None
+
+
+def _quotients(a: Index, function: str = "div") -> set[Apply]:
+    return {atom for m, _ in a.terms for atom in m if isinstance(atom, Apply) and atom.function == function}
+
+
 def _common_factors(a: Index, d: Index) -> list[Index]:
-    """Proper factors that `d` shares with a term of `a`, largest first."""
+    """Factors that `d` shares with a term of `a`, largest first."""
     shared = [atom for atom in d.terms[0][0] if len(d.terms) == 1]
     factors = set()
     for m, c in a.terms:
         atoms = tuple(sorted({atom for atom in shared if atom in m}))
         factors.add(Index(((atoms, math.gcd(c, d.divisor)),)))
-    return sorted(factors - {ONE, d}, key=lambda factor: (-factor.hi, factor.key))
+    return sorted(factors - {ONE}, key=lambda factor: (-factor.hi, factor.key))
 
 
-def _remainder(a: Index, d: Index) -> Index:
-    return Apply("mod", (a, d), 0, max(d.hi - 1, 0)).index
+def _with_remainder(a: Index, quotient: Apply, x: Index, d: Index) -> Index:
+    """`a`, with its multiple of `x` spelled `d * quotient + x % d`."""
+    parts = [_divide_term(term, x.terms[-1]) for term in a.terms]
+    scale = Index.of([part for part in parts if part and all(atom.on_host for atom in part[0])])
+    return a + scale * (quotient.index * d + Apply("mod", (x, d), 0, max(d.hi - 1, 0)).index - x)
 
 
 def _fold(a: Index, quotient: Apply, quotients: set[Apply]) -> Index:
@@ -458,10 +472,7 @@ def _fold(a: Index, quotient: Apply, quotients: set[Apply]) -> Index:
         if ratio is not None:
             choices.append((finer.index, ratio))
     for x, d in choices:
-        lead = x.terms[-1]
-        parts = [_divide_term(term, lead) for term in a.terms]
-        scale = Index.of([part for part in parts if part and all(atom.on_host for atom in part[0])])
-        candidate = a + scale * (quotient.index * d + _remainder(x, d) - x)
+        candidate = _with_remainder(a, quotient, x, d)
         (lo, hi), (new_lo, new_hi) = term_bounds(a.terms), term_bounds(candidate.terms)
         if new_hi - new_lo < hi - lo:
             a = candidate

@@ -172,13 +172,18 @@ class Barrier:
     scope: Scope
 
 @dataclass(frozen=True, slots=True)
+class KeepPacked:
+    """Changes no value. It stops the CUDA compiler from holding the buffer's elements unpacked."""
+    buffer: Buffer
+
+@dataclass(frozen=True, slots=True)
 class Signal:
     """A call of the primitive of that name."""
     name: Words["copy_wait", "cluster_arrive", "cluster_wait", "await_previous_launch", "admit_next_launch"]
 # fmt: on
 
 
-Stmt = Let | Store | Copy | Alloc | For | Lanes | If | Block | AllReduce | Barrier | Signal
+Stmt = Let | Store | Copy | Alloc | For | Lanes | If | Block | AllReduce | Barrier | KeepPacked | Signal
 Body = tuple[Stmt, ...]
 
 

@@ -80,5 +80,7 @@ def _lines(stmt: ir.Stmt) -> Iterator[str]:
             yield f"all_reduce {', '.join(states)} across {stmt.team.size} threads @ {stmt.scope.name.lower()}"
         case ir.Barrier():
             yield f"barrier @ {stmt.scope.name.lower()}"
+        case ir.KeepPacked():
+            yield f"keep_packed({stmt.buffer.name})"
         case ir.Signal():
             yield f"{stmt.name}()"

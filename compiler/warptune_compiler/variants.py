@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from .errors import ScheduleError
-from .guards import Guard, guard_for
+from .guards import Guard, guard_conditions, guard_for
+from .index import Index
 from .op import Op, Sizes
 from .planning.plan import make_plan
 from .program import Call
@@ -71,8 +72,19 @@ def select(op: Op, choices: Choices, call: Call, target: Target) -> Variant:
     return Variant(schedule, guard_for(make_plan(op, schedule.plan), tuned, call))
 
 
+def conditions(op: Op, variant: Variant, target: Target) -> list[Index]:
+    """Indices over `Call.symbols`. The variant is right for a call if none of them is negative."""
+    plan = make_plan(op, variant.schedule.plan)
+    pairs = zip(plan.stages, tilings(op, variant.schedule, target), strict=True)
+    capacities = [tiling.chunk - stage.col.extent for stage, tiling in pairs if tiling.hold != "none"]
+    return [index for index in dict.fromkeys(capacities + guard_conditions(plan, variant.guard)) if index.lo < 0]
+
+
 def warm_variants(op: Op, choices: Choices, call: Call, target: Target) -> list[Variant]:
-    """What `select` can give for tensors laid out like the call's, at sizes that index in 32 bits or like the call."""
+    """What `select` can give for tensors laid out like the call's, at sizes that index in 32 bits or like the call.
+
+    The call's own comes first. Of one schedule's others, the more specialised come first.
+    """
     found = {select(op, choices, call, target): None}
     unbounded = tuple(2**40 for _ in op.sizes)
     general = [(sizes, _general(op, sizes, target)) for sizes, _ in choices] if op.sizes else []

@@ -98,6 +98,9 @@ WT_FN void await_previous_launch() { asm volatile("griddepcontrol.wait;" ::: "me
 
 WT_FN void admit_next_launch() { asm volatile("griddepcontrol.launch_dependents;"); }
 
+// Grids are one-dimensional, but the compiler cannot know that.
+WT_FN u32 unknown_zero() { return blockIdx.y; }
+
 // Round to nearest even. `low` lands in the low half.
 WT_FN u32 pack_bf16(f32 low, f32 high) { u32 w; asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(w) : "f"(high), "f"(low)); return w; }
 

@@ -123,6 +123,8 @@ class _Printer:
                 return self._copy(stmt.buffer, stmt.index, stmt.value, stmt.width)
             case ir.Barrier(scope):
                 return f"sync_{scope.name.lower()}()"
+            case ir.KeepPacked(buffer):
+                return f"keep_packed({buffer.name})"
             case ir.Signal(name):
                 return f"{name}()"
         raise CompilerBug(f"cannot print {type(stmt).__name__}")

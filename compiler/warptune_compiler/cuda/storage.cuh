@@ -70,6 +70,13 @@ struct Packed {
   WT_FN void put_value(int i, value_of<T> v) { u32 w[2]; encode<T, 1>(w, &v); put_words<1>(i, w); }
 };
 
+// Makes the compiler decode the words afresh. It would otherwise keep every element as an f32 from sweep to sweep.
+template <class T, int N>
+WT_FN void keep_packed(Packed<T, N>& held) {
+#pragma unroll
+  for (u32& word : held.words) word += unknown_zero();
+}
+
 template <Hint H, class T>
 WT_FN value_of<T> read_global(const T* base, i64 index) { u32 w[2]; load_global<sizeof(T), H>(w, base, index); return decode<T>(w, 0); }
 

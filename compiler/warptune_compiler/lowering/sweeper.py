@@ -16,6 +16,7 @@ from .geometry import Chunk, Geometry
 from .launch import Kept, Point, Scope, buffer_fetch
 
 LONGEST_CHAIN = 1024  # of roundings in one accumulator
+FEW_ELEMENTS = 16  # in a thread's chunk: not worth keeping packed
 
 States = list[tuple[ir.Buffer, ...]]  # for each fold
 
@@ -88,6 +89,8 @@ class Sweeper:
         saves = _worth_keeping(sweeps, self._varies) if tiling.hold == "computed" else [[] for _ in sweeps]
         for sweep, save in zip(sweeps, saves, strict=True):
             self._hoist(sweep.roots)
+            if sweep is not sweeps[0]:
+                self._keep_packed(sweep.roots, self.kept)
             gathers = [read for read in self._reads(sweep.roots, self.kept) if self.stage.is_large(read)]
             self.geometry.stage_reads(gathers, chunk, self.kept, scope)
             states = self.new_states(sweep.folds)
@@ -167,10 +170,19 @@ class Sweeper:
             folds = [fold for fold, again in zip(sweep.folds, twice, strict=True) if again]
             again = [state for state, again in zip(states, twice, strict=True) if again]
             self._update(again, lambda n: folds[n].reducer.between(launch, read(again[n], (geometry.row_slot,))))
+            self._keep_packed([value for fold in folds for value in fold.element], kept)
             with geometry.each_point(chunk) as point:
                 scope = Scope(launch, point, kept)
                 for fold, state in zip(folds, again, strict=True):
                     self._absorb(scope, fold, 1, state, _by_row(point))
+
+    def _keep_packed(self, roots: Sequence[Value], kept: Kept) -> None:
+        tiling = self.geometry.tiling
+        if tiling.hold != "computed" and tiling.tiles * tiling.rows * tiling.vector > FEW_ELEMENTS:
+            for value in ordered(roots, kept.__contains__):
+                fetched = kept[value](Point(ZERO, ZERO, ZERO, ZERO)) if value in kept else None
+                if isinstance(fetched, ir.Load) and fetched.buffer.packed and value.dtype.itemsize < 4:
+                    self.launch.add(ir.KeepPacked(fetched.buffer))
 
     def _absorb(self, scope: Scope, fold: Fold, turn: int, state: Sequence[ir.Buffer], slot: ir.Indices) -> None:
         launch, element = self.launch, scope.values(fold.element)
