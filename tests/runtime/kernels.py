@@ -13,6 +13,7 @@ from warptune_runtime.emulator import emulate
 from warptune_runtime.handwritten import handwritten, integer, symbol, tensor
 
 WORKSPACE = Parameter("workspace", "pointer", 0)
+PLANTED = ["copy", "reverse", "warp_sums", "swap_blocks", "stage", "scatter", "collect", "reverse_in_place"]
 DTYPES = {dtype.numpy_name: dtype for dtype in DType}
 
 
@@ -82,3 +83,20 @@ def two_kernel_plan(cluster=16, arch=90):
 
 def call_with(size):
     return Call((size,), (Placement(0, (1,)),) * 2)
+
+
+def planted(name, bug, grid=2, block=64, arch=90):
+    """Every program lists every kernel, most with an empty grid, so that one build serves all tests."""
+    active = {name, "collect"} if name == "scatter" else {name}
+    launches = [
+        launch(
+            *(kernel, 0, 1, WORKSPACE, constant(bug)),
+            grid=grid * (kernel in active),
+            block=block,
+            cluster=2 if kernel == "swap_blocks" and arch >= 90 else 1,
+            shared=512,
+            overlaps=kernel == "collect",
+        )
+        for kernel in PLANTED
+    ]
+    return program(source("planted.cu"), *launches, workspace=512, in_place=[(0, 0)], arch=arch)

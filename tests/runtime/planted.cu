@@ -56,6 +56,7 @@ KERNEL(warp_sums) {
 
 // Two blocks swap their elements.
 KERNEL(swap_blocks) {
+#if defined(WARPTUNE_EMULATOR) || __CUDA_ARCH__ >= 900
   i32* s = shared_array<i32>(0, 64);
   u32 w = get(x, I);
   if (bug != 1 && bug != 7) cluster_arrive();
@@ -69,6 +70,7 @@ KERNEL(swap_blocks) {
   if (bug == 6) cluster_wait();
   else if (!(bug == 8 && blockIdx.x)) sync_cluster();
   if (bug != 8) put(y, I, peek(s, T));
+#endif
 }
 
 KERNEL(stage) {
@@ -89,8 +91,10 @@ KERNEL(scatter) {
 }
 
 KERNEL(collect) {
+#if defined(WARPTUNE_EMULATOR) || __CUDA_ARCH__ >= 900
   if (bug != 4) await_previous_launch();
   admit_next_launch();
+#endif
   put(y, I, get(workspace, I));
 }
 

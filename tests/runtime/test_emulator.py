@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.runtime.kernels import WORKSPACE, aligned, constant, launch, op_like, program, run, source
+from tests.runtime.kernels import aligned, constant, launch, op_like, planted, program, run, source
 from warptune_compiler.errors import ArgumentError, DeviceError
 from warptune_compiler.program import Call
 from warptune_runtime.emulator import build, probe
@@ -23,24 +23,6 @@ RIGHT = {
     "scatter": X[::-1],
     "reverse_in_place": BLOCKS[:, ::-1].ravel(),
 }
-ORDER = ["copy", "reverse", "warp_sums", "swap_blocks", "stage", "scatter", "collect", "reverse_in_place"]
-
-
-def planted(name, bug, grid=2, block=64):
-    """Every program lists every kernel, most with an empty grid, so that one build serves all tests."""
-    active = {name, "collect"} if name == "scatter" else {name}
-    launches = [
-        launch(
-            *(kernel, 0, 1, WORKSPACE, constant(bug)),
-            grid=grid * (kernel in active),
-            block=block,
-            cluster=2 if kernel == "swap_blocks" else 1,
-            shared=512,
-            overlaps=kernel == "collect",
-        )
-        for kernel in ORDER
-    ]
-    return program(source("planted.cu"), *launches, workspace=512, in_place=[(0, 0)])
 
 
 def run_planted(name, bug, **options):

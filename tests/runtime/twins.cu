@@ -45,7 +45,7 @@ extern "C" __global__ void movement(const u8* x, u8* y) {
   copy_wait();
   load_shared<16>(w, s, 16 * T);
   store_global<16, PLAIN>(y, (30 * 128 + I) * 16, w);
-  u32 shuffled[] = {shuffle_xor_word(w[0], 1), shuffle_xor_word(w[1], 20), shuffle_word(w[2], 31), shuffle_word(w[3], T * 7)};
+  u32 shuffled[] = {shuffle_xor_word(w[0], 1), shuffle_xor_word(w[1], 20), shuffle_word(w[2], 31 + unknown_zero()), shuffle_word(w[3], T * 7)};
   store_global<16, PLAIN>(y, (31 * 128 + I) * 16, shuffled);
 }
 
