@@ -111,13 +111,18 @@ class Bench:
             try:
                 self._stage = Stage(self.device, self._machine, task)
             except MemoryError:
-                raise too_big(task, available, "the GPU's free memory", with_reference=True) from None
+                self._stage = None
+            if self._stage is None:
+                gc.collect()
+                self.device.reset()
+                raise too_big(task, available, "the GPU's free memory", with_reference=True)
             self._key = repr((document, sizes))
         self.stage.load(data_set)
 
     def unload(self) -> None:
-        self._stage, self._key, self._best_us = None, "", math.inf
-        gc.collect()  # the steps refer back to their owners
+        if self._stage is not None:
+            self._stage, self._key, self._best_us = None, "", math.inf
+            gc.collect()  # the steps refer back to their owners
         self.device.reset()
 
     def check(self, build: Build) -> Verdict:

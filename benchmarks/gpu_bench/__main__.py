@@ -1,0 +1,90 @@
+"""Tune the benchmark set on this GPU, and time each case beside a copy of the same bytes and the peers."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from warptune_compiler.errors import WarptuneError
+from warptune_tuner.evaluators.building import usable_cores
+from warptune_tuner.evaluators.cuda_device import CudaDevice
+from warptune_tuner.records import Settings
+
+from ..cases import Case, choose
+from . import rehearsal
+from .peers import CUPY, PEERS
+from .results import FOLDER
+from .run import Options, Platform, Run, write_report
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu_bench", description=__doc__)
+    add = parser.add_argument
+    add("cases", nargs="*", help="names of cases or workloads; all 27 by default")
+    add("--out", type=Path, default=FOLDER, help="folder for the results; a run resumes from it, or from the default")
+    add("--seconds", type=float, default=3600, help="time limit of the run; no case starts that would pass it")
+    add("--tune-seconds", type=float, default=10, help="budget of the search, for each case")
+    add("--trials", type=int, help="most candidates for each case")
+    add("--warm-seconds", type=float, help="time limit for compiling the peers; 40%% of --seconds by default")
+    add("--processes", type=int, default=min(usable_cores(), 15), help="that compile the peers at once")
+    add("--skip-peers", nargs="*", choices=PEERS, metavar="PEER", help=f"leave out all of, or some of: {PEERS}")
+    add("--again", action="store_true", help="also run the cases that are complete at this commit")
+    add("--commit", help="what to record as the commit; by default git is asked")
+    add("--report", type=Path, metavar="JSON", help="only write the report and the chart of this results file")
+    add("--rehearse", nargs="?", const="inductor", metavar="BACKEND", help="at toy sizes on the CPU; keeps no results")
+    return parser
+
+
+def _commit() -> str:
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    try:
+        return subprocess.run(
+            command, cwd=Path(__file__).parent, capture_output=True, text=True, check=True
+        ).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        raise ValueError("git does not know this folder's commit; give it with --commit") from None
+
+
+def _run(args: argparse.Namespace) -> int:
+    if args.report:
+        print(write_report(json.loads(args.report.read_text()), args.report))
+        return 0
+    options = Options(
+        cases=choose(args.cases),
+        folder=args.out,
+        resume_from=[args.out, FOLDER],
+        commit=args.commit or ("a rehearsal" if args.rehearse else _commit()),
+        peers=[peer for peer in PEERS if args.skip_peers is None or (args.skip_peers and peer not in args.skip_peers)],
+        settings=Settings(trials=args.trials or (3 if args.rehearse else None), seconds=args.tune_seconds),
+        seconds=args.seconds,
+        warm_seconds=args.warm_seconds or 0.4 * args.seconds,
+        processes=max(args.processes, 1),
+        again=args.again,
+    )
+    if not args.rehearse:
+        run = Run(options, Platform(CudaDevice, Case.load, "inductor"))
+        run.run()
+        return int(bool(run.failed))
+    with tempfile.TemporaryDirectory() as folder:
+        options = replace(options, folder=Path(folder), resume_from=[], peers=[p for p in options.peers if p != CUPY])
+        run = Run(options, Platform(rehearsal.HostDevice, rehearsal.toy, args.rehearse))
+        results = run.run()
+    print("That was a rehearsal: its times mean nothing, and it kept no results.")
+    return int(bool(run.failed) or any(case["failures"] for case in results.cases.values()))
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        return _run(_parser().parse_args(argv))
+    except (WarptuneError, ValueError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,37 @@
+"""How far a contender's output is from the reference."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from warptune_compiler.dtypes import DType
+from warptune_compiler.op import Op
+from warptune_tuner.gate.bounds import INF, unit
+from warptune_tuner.gate.comparison import Expected
+from warptune_tuner.gate.machine import Buffer, Coords, Fold, Machine, Math, Value, read_element
+
+
+def tolerance(op: Op, output: DType) -> float:
+    """A peer may round at other places than the spec does: a few roundings in the coarsest type on the way."""
+    dtypes = [output, *(tensor.dtype for tensor in op.inputs if tensor.dtype.is_float)]
+    return max(1e-3, *(min(4 * unit(dtype), 0.125) for dtype in dtypes))
+
+
+class ErrorMeter:
+    """The largest distance from the middle of an element's right values, as a share of the largest right value."""
+
+    def __init__(self, machine: Machine, expected: Expected, actual: Buffer) -> None:
+        def terms(xp: Math, coords: Coords) -> Mapping[str, Value]:
+            middle = (xp.load(expected.first, coords[0]) + xp.load(expected.second, coords[0])) * 0.5
+            value, known = xp.load(actual, coords[0]), xp.abs(middle) < INF
+            distance = xp.where(value == value, xp.abs(value - middle), INF)
+            return {"distance": xp.where(known, distance, 0.0), "scale": xp.where(known, xp.abs(middle), 0.0)}
+
+        self._machine, folds = machine, {"distance": Fold("max"), "scale": Fold("max")}
+        self._totals, self._step = machine.fold([math.prod(expected.shape)], [0], folds, terms)
+
+    def __call__(self) -> float:
+        self._step()
+        distance, scale = (read_element(self._machine, total) for total in self._totals.values())
+        return distance / scale if scale else distance

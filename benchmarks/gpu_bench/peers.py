@@ -1,0 +1,128 @@
+"""The peers behind one face: each turns device memory into its own arrays, and its results back into bytes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial, wraps
+from typing import Any
+
+from warptune_compiler.dtypes import DType
+from warptune_runtime.timing import Capture
+from warptune_tuner.evaluation import Task
+from warptune_tuner.gate.machine import Memory
+
+COMPILED, EAGER, CUPY = PEERS = ("torch.compile", "torch eager", "cupy")
+Lock = Callable[[], AbstractContextManager[None]]
+
+
+def _keywords(workload: str, task: Task) -> dict[str, int]:
+    """What a formula cannot tell from its inputs' shapes."""
+    return {"group": task.document["sizes"]["K"]} if workload == "per_group_fp8" else {}
+
+
+def _locked(lock: Lock, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*args: Any, **keywords: Any) -> Any:
+        with lock():
+            return function(*args, **keywords)
+
+    return call
+
+
+class Torch:
+    """`stream` is the timer's, or None on the CPU."""
+
+    def __init__(self, stream: int | None, lock: Lock, backend: str) -> None:
+        import torch
+
+        from . import torch_peers
+
+        self._torch, self._peers, self._backend = torch, torch_peers, backend
+        self._stream = None if stream is None else torch.cuda.ExternalStream(stream)
+        self._compiled: dict[str, Callable[..., Any]] = {}
+        if self._stream is not None:
+            from torch._inductor.runtime.benchmarking import benchmarker
+
+            torch.cuda.set_stream(self._stream)
+            benchmarker.benchmark_gpu = _locked(lock, benchmarker.benchmark_gpu)
+
+    def function(self, peer: str, workload: str, task: Task) -> Callable[..., Any]:
+        if peer == COMPILED and workload not in self._compiled:
+            self._compiled[workload] = self._peers.compiled(workload, self._backend)
+        formula = self._compiled[workload] if peer == COMPILED else self._peers.eager(workload)
+        return partial(formula, **_keywords(workload, task))
+
+    def wrap(self, memory: Memory, dtype: DType, shape: Sequence[int]) -> Any:
+        return self._torch.from_dlpack(memory).view(getattr(self._torch, dtype.numpy_name)).view(tuple(shape)).detach()
+
+    def deliver(self, result: Any, memory: Memory, dtype: DType, shape: Sequence[int]) -> None:
+        """Copy a result into `memory`."""
+        if tuple(result.shape) != tuple(shape) or not result.is_contiguous():
+            raise ValueError(f"the result is {tuple(result.shape)} with strides {result.stride()}, not {tuple(shape)}")
+        self.wrap(memory, dtype, shape).copy_(result)
+
+    @property
+    def capture(self) -> Capture | None:
+        return None if self._stream is None else self._capture
+
+    def _capture(self, body: Callable[[], None]) -> Callable[[], object]:
+        graph = self._torch.cuda.CUDAGraph()
+        with self._torch.cuda.graph(graph, stream=self._stream, capture_error_mode="relaxed"):
+            body()
+        return graph.replay
+
+    def release(self) -> None:
+        if self._stream is not None:
+            self._torch.cuda.empty_cache()
+
+
+class Cupy:
+    capture = None
+
+    def __init__(self, lock: Lock) -> None:
+        import cupy
+        import cupyx.optimizing
+        import cupyx.profiler
+        import optuna
+
+        from . import cupy_peers
+
+        self._cupy, self._optimizing, self._formulas = cupy, cupyx.optimizing, cupy_peers.FORMULAS
+        # A graph keeps pointing at its temporaries, so nothing else may be given that memory.
+        self._pool = cupy.cuda.MemoryPool()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        timed = _locked(lock, cupyx.profiler.benchmark)
+
+        def benchmark(function: Callable[..., Any], args: tuple[Any, ...], **options: Any) -> Any:
+            function(*args)  # compiles, which need not hold up the others
+            return timed(function, args, n_warmup=1, **options)
+
+        cupyx.profiler.benchmark = benchmark
+
+    @contextlib.contextmanager
+    def _optimized(self) -> Iterator[None]:
+        budget = {"max_trials": 10, "timeout": 6.0, "max_total_time_per_trial": 0.005}
+        with self._cupy.cuda.using_allocator(self._pool.malloc), self._optimizing.optimize(key="peers", **budget):
+            yield
+
+    def function(self, peer: str, workload: str, task: Task) -> Callable[..., Any]:
+        def call(*inputs: Any) -> Any:
+            with self._optimized():
+                return self._formulas[workload](*inputs, **_keywords(workload, task))
+
+        return call
+
+    def wrap(self, memory: Memory, dtype: DType, shape: Sequence[int]) -> Any:
+        name = {DType.BF16: "uint16", DType.FP8: "uint8"}.get(dtype, dtype.numpy_name)
+        return self._cupy.ndarray(tuple(shape), name, memory.data)
+
+    def deliver(self, result: Any, memory: Memory, dtype: DType, shape: Sequence[int]) -> None:
+        target = self.wrap(memory, dtype, shape)
+        if (result.shape, result.dtype) != (target.shape, target.dtype) or not result.flags.c_contiguous:
+            raise ValueError(f"the result is {result.dtype}{result.shape}, not {target.dtype}{target.shape}")
+        target.data.copy_from_device_async(result.data, result.nbytes)
+
+    def release(self) -> None:
+        self._pool.free_all_blocks()

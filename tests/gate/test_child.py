@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.gate.echo import Echo
+from warptune_compiler.errors import DeviceError
+from warptune_tuner.evaluators.child import Child, ChildFailure
+
+
+@pytest.fixture
+def child():
+    child = Child(Echo)
+    yield child
+    child.stop()
+
+
+def is_alive(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().rpartition(")")[2].split()[0] != "Z"
+
+
+def test_a_hang_or_a_crash_costs_the_process_and_an_ordinary_error_does_not(child):
+    first = child.call("pid", timeout=30)
+    with pytest.raises(DeviceError, match="no such device"):
+        child.call("refuse", timeout=30)
+    assert child.call("pid", timeout=30) == first != os.getpid()
+    with pytest.raises(ChildFailure) as hang:
+        child.call("sleep", 60, timeout=0.1)
+    assert hang.value.outcome == "timeout" and not is_alive(first)
+    with pytest.raises(ChildFailure, match=r"Segmentation fault.*last words") as crash:
+        child.call("crash", timeout=30)
+    assert crash.value.outcome == "fault"
+
+
+def test_a_child_that_cannot_start_is_the_machines_fault():
+    with pytest.raises(DeviceError, match="could not start"):
+        Child(os.abort).call("pid", timeout=30)
+
+
+def test_a_busy_child_ends_when_its_parent_is_killed():
+    script = (
+        "from tests.gate.echo import Echo; from warptune_tuner.evaluators.child import Child; child = Child(Echo)\n"
+        "print(child.call('pid', timeout=30), flush=True); child.call('sleep', 60, timeout=60)"
+    )
+    parent = subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=Path(__file__).parents[2])
+    with closing(parent.stdout):
+        pid = int(parent.stdout.readline())
+    parent.kill()
+    parent.wait()
+    deadline = time.monotonic() + 20
+    while is_alive(pid) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not is_alive(pid)

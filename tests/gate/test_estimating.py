@@ -1,0 +1,87 @@
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from tests.gate.fakes import TroubledBuilder, scripted
+from tests.gate.support import WORKLOADS, needs_compiler, task_of, workload
+from warptune_compiler.backend import Space
+from warptune_compiler.errors import DeviceError
+from warptune_compiler.targets import get_target
+from warptune_tuner.evaluators.estimating import EstimatingEvaluator
+
+TARGET = get_target("h100-sxm")
+
+
+@pytest.fixture(scope="module")
+def evaluator():
+    needs_compiler()
+    with EstimatingEvaluator(TARGET, parallelism=1, builder=TroubledBuilder) as evaluator:
+        yield evaluator
+
+
+def default_build(session, task):
+    return session.build(Space(task.op, task.sizes, TARGET).default).result()
+
+
+def test_a_big_op_is_compiled_as_it_is_and_checked_at_recorded_smaller_sizes(evaluator):
+    task = workload("rmsnorm")
+    with closing(evaluator.open(task)) as session:
+        build = default_build(session, task)
+        [verdict] = session.confirm([build])
+        assert session.copy_us(1000) is None
+    assert build.resources[0].registers > 0 and build.source_hash
+    assert (verdict.outcome, verdict.time_us) == ("ok", None), verdict.detail
+    assert verdict.checked[0] == "x[32, 4096], g[4096]" and "first and last blocks" in verdict.checked[-1]
+
+
+def test_code_that_computes_something_else_is_wrong(evaluator):
+    task, other = (task_of(program, x="f32[40, 40]") for program in ("y = x + 1", "y = x + 2"))
+    with closing(evaluator.open(other)) as session:
+        build = default_build(session, other)
+    with closing(evaluator.open(task)) as session:
+        [verdict] = session.confirm([build])
+    assert verdict.outcome == "wrong" and "at x[40, 40], on normal data, y[0, 0] is" in verdict.detail
+
+
+def test_a_fault_that_only_the_real_size_has_is_found_in_its_last_block(evaluator):
+    task, longer = (task_of("y = x + 1", x=f"f32[{count}]") for count in (2**24, 2**24 + 8))
+    with closing(evaluator.open(longer)) as session:
+        program = default_build(session, longer).program
+    with closing(evaluator.open(task)) as session:
+        [verdict] = session.confirm([replace(default_build(session, task), program=program)])
+    assert verdict.outcome == "fault" and "out of bounds" in verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "words"), [("syntax error", "NVRTC"), ("crash", "Abort"), ("illegal", "Schedule")]
+)
+def test_a_compile_that_fails_is_an_outcome(evaluator, behaviour, words):
+    task = workload("small_row_sum")
+    with closing(evaluator.open(task)) as session:
+        build = session.build(scripted(behaviour)).result()
+        assert build.outcome == session.screen(build).outcome == "compile_error" and words in build.detail
+        assert default_build(session, task).outcome == "ok"
+
+
+def test_a_compile_that_hangs_is_an_outcome_and_the_next_gets_a_new_process():
+    task = workload("small_row_sum")
+    evaluator = EstimatingEvaluator(TARGET, parallelism=1, compile_seconds=5, builder=TroubledBuilder)
+    with evaluator, closing(evaluator.open(task)) as session:
+        assert session.build(scripted("hang")).result().outcome == "timeout"
+        assert default_build(session, task).outcome == "ok"
+
+
+def test_a_job_too_big_for_the_target_fails_at_once():
+    with pytest.raises(DeviceError, match=r"x f32\[8000000000\].*59\.6 GiB.*l4 is 24\.0 GiB"):
+        EstimatingEvaluator(get_target("l4")).open(task_of("y = -x", x="f32[8000000000]"))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("math", ["precise", "fast"])
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_default_schedule_of_each_workload_passes(evaluator, name, math):
+    task = workload(name, math=math)
+    with closing(evaluator.open(task)) as session:
+        [verdict] = session.confirm([default_build(session, task)])
+    assert verdict.outcome == "ok", verdict.detail

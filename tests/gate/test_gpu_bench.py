@@ -1,0 +1,125 @@
+import gzip
+import importlib.util
+import json
+
+import pytest
+
+from benchmarks.cases import CASES, choose
+from benchmarks.gpu_bench import report
+from benchmarks.gpu_bench.__main__ import main
+from benchmarks.gpu_bench.accuracy import ErrorMeter, tolerance
+from benchmarks.gpu_bench.peers import COMPILED, EAGER, PEERS, Torch
+from benchmarks.gpu_bench.rehearsal import toy
+from benchmarks.gpu_bench.results import FOLDER, Results
+from tests.gate.support import Trial, needs_compiler
+from tests.needs import require
+
+WORKLOADS = {case.workload: case for case in CASES}
+HEADER = {"device": "A card", "driver": "1.0", "commit": "abc"}
+
+
+def needs(module):
+    require(importlib.util.find_spec(module), f"needs {module}")
+
+
+def record(case, tuned_us=100.0, peer_us=150.0, **more):
+    return {
+        **{"case": case, "workload": case.partition("-")[0], "sizes": {}, "bytes": 10**8, "commit": "abc"},
+        **{"tuned_us": tuned_us, "default_us": 105.0, "precise_us": None, "estimate_us": 90.0, "copy_us": 95.0},
+        **{"peers_us": dict.fromkeys(PEERS, peer_us), "tune_seconds": 6.0, "errors": {"tuned": 0.001}, "failures": {}},
+        **more,
+    }
+
+
+def test_there_are_27_cases_and_a_workloads_name_picks_all_of_its_own():
+    assert len({case.name for case in CASES}) == len(choose([])) == 27
+    assert [case.load().sizes for case in choose(["add_rmsnorm", "add_rmsnorm-64"])] == [(1,), (64,), (8192,)]
+    assert all(case.load().op.fast for case in CASES)
+
+
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_the_pytorch_peers_compute_the_workload(workload):
+    needs("torch")
+    from benchmarks.gpu_bench.torch_peers import FORMULAS
+
+    task, torch = toy(WORKLOADS[workload]), Torch(None, None, "eager")
+    gate, eager = Trial(task).gate, torch.function(EAGER, workload, task)
+    gate.load_most_telling()
+    inputs = [torch.wrap(placed.buffer.memory, placed.buffer.dtype, placed.shape) for placed in gate.inputs]
+    for results in (eager(*inputs), FORMULAS[workload](*inputs, **eager.keywords)):
+        for result, placed, expected in zip(results, gate.outputs, gate.reference.expected, strict=True):
+            if result is not None:
+                meter = ErrorMeter(gate.machine, expected, placed.buffer)
+                torch.deliver(result, placed.buffer.memory, placed.buffer.dtype, placed.shape)
+                assert meter() <= tolerance(task.op, placed.buffer.dtype)
+                placed.buffer.memory[:] = 0
+                assert meter() == 1
+
+
+def rehearse(capsys, *arguments):
+    needs("torch")
+    needs_compiler()
+    before = sorted(FOLDER.glob("*"))
+    status = main([*arguments, "--processes", "1", "--tune-seconds", "120"])
+    printed = capsys.readouterr().out
+    assert status == 0, printed
+    assert sorted(FOLDER.glob("*")) == before
+    return printed
+
+
+def test_a_rehearsal_goes_through_every_phase_and_keeps_no_results(capsys):
+    printed = rehearse(capsys, "small_row_sum", "--rehearse", "eager", "--trials", "1")
+    [line] = [line for line in printed.splitlines() if line.startswith("small_row_sum: ")]
+    assert all(name in line for name in ("tuned", "default", "copy", COMPILED, EAGER))
+    [line] = [line for line in printed.splitlines() if "one-block mapping" in line]
+    assert "no figure" not in line and "time spent" in printed
+
+
+@pytest.mark.long
+def test_a_rehearsal_of_every_case_with_the_real_compiler(capsys):
+    assert "27 of 27 cases" in rehearse(capsys, "--rehearse")
+
+
+def test_results_are_saved_after_each_case_and_a_later_run_resumes_from_them(tmp_path):
+    first = Results(tmp_path / "a", "h200", HEADER, [tmp_path / "a"])
+    first.add(record("rope-8192"))
+    first.add(record("full_sum", peers_us={EAGER: 1.0}))
+    first.add_trials({"case": "rope-8192", "trials": []})
+    saved = json.loads((tmp_path / "a/h200.json").read_text())
+    assert saved["device"] == "A card" and [case["case"] for case in saved["cases"]] == ["full_sum", "rope-8192"]
+
+    resumed = Results(tmp_path / "b", "h200", HEADER, [tmp_path / "b", tmp_path / "a"])
+    assert resumed.is_done("rope-8192", PEERS) and resumed.is_done("full_sum", [EAGER])
+    assert not resumed.is_done("full_sum", PEERS) and not resumed.is_done("batchnorm", [])
+
+    later = Results(tmp_path / "a", "h200", {**HEADER, "commit": "def"}, [tmp_path / "a"])
+    assert not later.is_done("rope-8192", PEERS)
+    later.add(record("full_sum"))
+    assert [case["commit"] for case in later.document()["cases"]] == ["def", "abc"]
+    assert b"rope-8192" in gzip.decompress((tmp_path / "a/h200.trials.jsonl.gz").read_bytes())
+
+
+def test_the_report_holds_each_target_against_the_figures():
+    good = [record("rope-8192"), record("batchnorm", 140.0, 200.0, default_us=140.0, model_pick_ratio=1.05)]
+    assert [goal.met for goal in report.goals(good)] == [True, True, True, None, None, True, True, True]
+    akg = {"akg_us": {"one_block": 3000.0, "outer_blocks": 200.0}, "default_us": 200.0, "tune_seconds": 21.0}
+    bad = report.goals([record("small_row_sum", 125.0, 120.0, model_pick_ratio=1.2, **akg)])
+    assert [goal.met for goal in bad] == [False, False, False, True, False, False, False, False]
+    assert bad[0].found == "0 of 1; not small_row_sum (0.96)"
+    assert report.goals([record("rope-8192", 2.25, 2.0)])[0].met
+
+
+def test_the_report_and_the_chart_can_be_made_again_from_a_results_file(tmp_path):
+    needs("matplotlib")
+    path = tmp_path / "h200.json"
+    path.write_text(json.dumps({**HEADER, "cases": [record("rope-8192", failures={"cupy": "out of\nmemory"})]}))
+    assert main(["--report", str(path)]) == 0
+    text = path.with_suffix(".md").read_text()
+    assert "| rope-8192 | 100.0 | 105.0 | - | 95.0 | 150.0 | 150.0 | 150.0 | 0.95 | 1.50 | 6.0 |" in text
+    assert "rope-8192, cupy: out of" in text and "Not measured: small_row_sum" in text
+    assert "rope-8192" in path.with_suffix(".svg").read_text()
+
+
+def test_an_unknown_case_is_refused_by_name(capsys):
+    assert main(["rmsnrom", "--commit", "abc"]) == 2
+    assert "no case is called 'rmsnrom'" in capsys.readouterr().err
