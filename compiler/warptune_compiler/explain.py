@@ -38,7 +38,9 @@ def show(op: Op, sizes: Sizes, schedule: Schedule, target: Target, stage: str) -
         return generate(op, variant, target).source
     if stage == "plan":
         pairs = zip(_tiled_stages(op, variant.schedule), variant.schedule.kernels, strict=True)
-        return with_names(op, "\n".join(f"kernel {n}: {kernel}\n{_format_stage(*pair)}" for n, (pair, kernel) in enumerate(pairs)))
+        return with_names(
+            op, "\n".join(f"kernel {n}: {kernel}\n{_format_stage(*pair)}" for n, (pair, kernel) in enumerate(pairs))
+        )
     kernels = compile_ir(op, variant, target, PIPELINE[: STAGES.index(stage) - STAGES.index("lower")]).kernels
     return with_names(op, "\n".join(map(format_kernel, kernels)))
 
@@ -55,7 +57,9 @@ def _targets(writes: list[Write]) -> str:
 def _format_stage(stage: Stage, tiling: Tiling) -> str:
     lines = [f"rows (kept): {stage.row.extent}", f"columns{' (reduced)' * bool(stage.reductions)}: {stage.col.extent}"]
     for number, sweep in enumerate(arrange(stage, tiling.online)):
-        work = [fold.reducer.kind for fold in sweep.folds] + [f"{fold.reducer.kind} by column" for fold in sweep.columns]
+        work = [fold.reducer.kind for fold in sweep.folds] + [
+            f"{fold.reducer.kind} by column" for fold in sweep.columns
+        ]
         lines.append(f"sweep {number}: {', '.join(work + [f'write {_targets(sweep.writes)}'] * bool(sweep.writes))}")
     if stage.row_writes:
         lines.append(f"each row: write {_targets(stage.row_writes)}")
@@ -77,7 +81,9 @@ def _sentences(stage: Stage, t: Tiling) -> list[str]:
     vectors = f"{_count(t.tiles * t.rows, 'vector')} of {t.vector}"
     words = [f"{t.strategy.replace('_', ' ').capitalize()}, with {t.threads} threads a block."]
     if t.strategy == "transpose":
-        words.append(f"Each block turns a tile of {t.band} x {t.chunk} in padded shared memory; a thread moves {vectors}.")
+        words.append(
+            f"Each block turns a tile of {t.band} x {t.chunk} in padded shared memory; a thread moves {vectors}."
+        )
     elif not stage.reductions:
         tile = f"{t.band} x {t.chunk * t.steps:,}" if t.layout == "rows" else f"{t.chunk * t.steps:,} consecutive"
         words.append(f"Each block takes {tile} elements, in {_count(t.steps, 'step')} of {vectors} a thread.")
@@ -94,7 +100,9 @@ def _sentences(stage: Stage, t: Tiling) -> list[str]:
         if t.hold in _HOLDS:
             words.append(f"A row of up to {t.chunk:,} {_HOLDS[t.hold]}.")
         if stage.finish:
-            words.append(f"{t.blocks:,} long-lived blocks also keep partials for each column, which a last launch combines.")
+            words.append(
+                f"{t.blocks:,} long-lived blocks also keep partials for each column, which a last launch combines."
+            )
         if t.online:
             words.append("An online softmax or Welford's method saves a sweep.")
     words.append(f"Serial loops are unrolled up to {t.unroll} stores." if t.unroll else "Serial loops stay rolled.")

@@ -39,12 +39,16 @@ def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE
     lowered = compile_ir(op, variant, target, passes)
     memory = lowered.memory
     pointers = {buffer.name: Parameter("tensor", "pointer", i) for i, buffer in enumerate(memory.tensors)}
-    pointers |= {buffer.name: Parameter("workspace", "pointer", i) for i, buffer in enumerate(memory.workspaces.values())}
+    pointers |= {
+        buffer.name: Parameter("workspace", "pointer", i) for i, buffer in enumerate(memory.workspaces.values())
+    }
     printed = [print_kernel(kernel, pointers, memory.frame.on_host, op.fast) for kernel in lowered.kernels]
     code, launches = "\n".join(text for text, _ in printed), tuple(launch for _, launch in printed)
     helpers = prelude_for(code)
     identity = f"{_COMMENT.sub('', helpers)}{code}{launches}{memory.workspace_bytes}"
-    prelude = f"// warptune, for {target.name}: {variant.schedule}\n// Compile with {' '.join(COMPILE_OPTIONS)}\n\n{helpers}"
+    prelude = (
+        f"// warptune, for {target.name}: {variant.schedule}\n// Compile with {' '.join(COMPILE_OPTIONS)}\n\n{helpers}"
+    )
     kernels = with_names(op, code)
     return Program(
         source=prelude + kernels,

@@ -32,7 +32,9 @@ class Variant:
 def tilings(op: Op, schedule: Schedule, target: Target) -> list[Tiling]:
     stages = make_plan(op, schedule.plan).stages
     if len(stages) != len(schedule.kernels):
-        raise ScheduleError(f"the schedule has {len(schedule.kernels)} kernels, but its plan has {len(stages)} for this op")
+        raise ScheduleError(
+            f"the schedule has {len(schedule.kernels)} kernels, but its plan has {len(stages)} for this op"
+        )
     return [resolve(stage, kernel, target) for stage, kernel in zip(stages, schedule.kernels, strict=True)]
 
 

@@ -91,7 +91,11 @@ class IndexPrinter:
         n, d = self._operand(numerator), divisor.value
         narrow = integer_type(numerator.lo, numerator.hi) == "i32"
         if d is not None and d & (d - 1) == 0:
-            return f"({n} & {d - 1})" if remainder else f"({n if narrow and d < 2**31 else f'(i64){n}'} >> {d.bit_length() - 1})"
+            return (
+                f"({n} & {d - 1})"
+                if remainder
+                else f"({n if narrow and d < 2**31 else f'(i64){n}'} >> {d.bit_length() - 1})"
+            )
         if d is not None and numerator.lo >= 0:
             signed, unsigned = ("i32", "u32") if narrow and d in _I32 else ("i64", "u64")
             return f"({signed})(({unsigned}){n} {'%' if remainder else '/'} ({unsigned}){d})"

@@ -44,7 +44,9 @@ def print_kernel(
     ]
     overlaps = ir.Signal("await_previous_launch") in kernel.body
     grid = on_host(kernel.block.extent)
-    launch = Launch(kernel.name, grid, kernel.threads, kernel.cluster, printer.shared_bytes, tuple(parameters), overlaps)
+    launch = Launch(
+        kernel.name, grid, kernel.threads, kernel.cluster, printer.shared_bytes, tuple(parameters), overlaps
+    )
     return "\n".join(lines) + "\n", launch
 
 

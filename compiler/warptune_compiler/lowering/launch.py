@@ -106,7 +106,9 @@ class Scope:
             if value in self._exprs:
                 continue
             expr = self.kept[value](self.point) if value in self.kept else self._emit(value)
-            depth[value] = 1 + max((depth.get(arg, 0) for arg in value.args), default=0) if isinstance(expr, ir.Call) else 0
+            depth[value] = (
+                1 + max((depth.get(arg, 0) for arg in value.args), default=0) if isinstance(expr, ir.Call) else 0
+            )
             from_memory = isinstance(expr, ir.Load) and expr.buffer.scope is not ir.Scope.THREAD
             if from_memory or (depth[value] and (uses[value] > 1 or depth[value] >= _DEEPEST_EXPRESSION)):
                 expr, depth[value] = self.launch.let(expr), 0

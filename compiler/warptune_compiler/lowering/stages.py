@@ -42,9 +42,13 @@ def finishing(tiling: Tiling, parts: int, across: bool) -> Tiling:
 def _start(memory: Memory, stage: Stage, tiling: Tiling, bands: Index, shares: Index = ONE) -> Geometry:
     """Open a launch of `bands` x `shares` blocks or clusters. Neighbouring blocks take neighbouring memory."""
     frame = memory.frame
-    limits = [frame.limit and -(-frame.limit // size) for size in (tiling.band if tiling.bind == "all" else 1, tiling.chunk)]
+    limits = [
+        frame.limit and -(-frame.limit // size) for size in (tiling.band if tiling.bind == "all" else 1, tiling.chunk)
+    ]
     grid = [("band", bands, limits[0]), ("share", shares, None if shares.is_constant else limits[1])]
-    launch = Launch(memory, stage, tiling, [*(grid[::-1] if tiling.across else grid), ("rank", const(tiling.cluster), None)])
+    launch = Launch(
+        memory, stage, tiling, [*(grid[::-1] if tiling.across else grid), ("rank", const(tiling.cluster), None)]
+    )
     geometry = Geometry(launch, tiling, frame.sized(stage.row.extent), frame.sized(stage.col.extent))
     geometry.first = launch.place["band"] * tiling.band
     if tiling.peel and tiling.vector > 1 and not tiling.across and not stage.finish:

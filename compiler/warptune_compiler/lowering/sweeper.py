@@ -63,7 +63,10 @@ class Sweeper:
     def new_states(self, folds: Sequence[Fold], stem: str = "acc") -> States:
         launch, geometry = self.launch, self.geometry
         states = [
-            tuple(launch.temporary(f"{fold.reducer.kind}_{stem}", dtype, (geometry.rows,)) for dtype in fold.reducer.dtypes)
+            tuple(
+                launch.temporary(f"{fold.reducer.kind}_{stem}", dtype, (geometry.rows,))
+                for dtype in fold.reducer.dtypes
+            )
             for fold in folds
         ]
         with launch.loops(geometry.row_loops):
@@ -105,7 +108,9 @@ class Sweeper:
             self._chunk(sweep, states, share.first)
             return states
         limit = self.launch.frame.limit
-        most = min(share.count.hi, -(-limit // (self.geometry.tiling.chunk * share.stride))) if limit else share.count.hi
+        most = (
+            min(share.count.hi, -(-limit // (self.geometry.tiling.chunk * share.stride))) if limit else share.count.hi
+        )
         span = 1
         while any(fold.reducer.rounds for fold in sweep.folds) and span * LONGEST_CHAIN < most:
             span *= LONGEST_CHAIN

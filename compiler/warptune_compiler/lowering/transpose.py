@@ -49,7 +49,9 @@ def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> Launch:
     launch.keep_uniform(stage.roots)
     lanes = height // vector
     down = tiling.threads // lanes
-    reading = Geometry(launch, replace(tiling, across=True, lanes=lanes, down=down, rows=1, tiles=width // down), run, cols)
+    reading = Geometry(
+        launch, replace(tiling, across=True, lanes=lanes, down=down, rows=1, tiles=width // down), run, cols
+    )
     writing = Geometry(launch, tiling, run, cols)
     for geometry in (reading, writing):
         geometry.first, geometry.origin = launch.place["band"] * height, launch.place["outer"] * run
@@ -60,7 +62,9 @@ def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> Launch:
         return (point.col_slot // vector, point.col_slot % vector, point.row_slot)
 
     def reads(roots: list[Value], kept: Kept) -> list[Read]:
-        return [v for v in ordered(roots, kept.__contains__) if isinstance(v, Read) and v not in kept and stage.is_large(v)]
+        return [
+            v for v in ordered(roots, kept.__contains__) if isinstance(v, Read) and v not in kept and stage.is_large(v)
+        ]
 
     values, before, after = turned_values(view), dict(launch.kept), dict(launch.kept)
     tiles = [ir.Buffer(launch.name("tile_buffer"), value.dtype, ir.Scope.BLOCK) for value in values]

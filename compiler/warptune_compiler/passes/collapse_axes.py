@@ -36,4 +36,6 @@ def collapse_axes(kernel: ir.Kernel) -> ir.Kernel:
                     visit(stmt.otherwise if isinstance(stmt, ir.If) else (), loops, bound, uniform)
 
     visit(kernel.body, set(), {kernel.block, kernel.thread}, {kernel.block})
-    return drop_common_terms(kernel, lambda buffer, used: used <= steady[buffer.name] and bool(used & counters[buffer.name]))
+    return drop_common_terms(
+        kernel, lambda buffer, used: used <= steady[buffer.name] and bool(used & counters[buffer.name])
+    )

@@ -46,7 +46,9 @@ def pack_buffers(kernel: ir.Kernel) -> ir.Kernel:
     def move(buffer: ir.Buffer, index: ir.Indices) -> ir.Indices:
         if buffer.name not in layouts:
             return index
-        return (sum((axis.place(i) * stride for i, (axis, stride) in zip(index, layouts[buffer.name], strict=True)), ZERO),)
+        return (
+            sum((axis.place(i) * stride for i, (axis, stride) in zip(index, layouts[buffer.name], strict=True)), ZERO),
+        )
 
     body = ir.expand(kernel.body, resize)
     return replace(kernel, body=ir.map_indices(body, lambda index: index, move))

@@ -85,10 +85,14 @@ class _Widener:
     def widen(self, body: ir.Body) -> ir.Body:
         rest: list[ir.Stmt | None] = list(self._hoist_invariants(body) if self.lane.hi else body)
         inner = {stmt.target for stmt in rest if isinstance(stmt, ir.Let)}
-        loads = {i: s.value for i, s in enumerate(rest) if isinstance(s, ir.Let | ir.Store) and isinstance(s.value, ir.Load)}
+        loads = {
+            i: s.value for i, s in enumerate(rest) if isinstance(s, ir.Let | ir.Store) and isinstance(s.value, ir.Load)
+        }
         for run in self._runs(loads, inner):
             self._load(run, rest, loads)
-        stores = {i: ir.Load(s.buffer, s.index) for i, s in enumerate(rest) if isinstance(s, ir.Store) and s.rank is None}
+        stores = {
+            i: ir.Load(s.buffer, s.index) for i, s in enumerate(rest) if isinstance(s, ir.Store) and s.rank is None
+        }
         for run in self._runs(stores, inner):
             self._store(run, rest)
         return (*self.before, *_lane_loop(self.lane, tuple(stmt for stmt in rest if stmt)), *self.after)
@@ -116,10 +120,17 @@ class _Widener:
                 continue
             (index,), guarded_by = access.index, {leaf for condition in access.guard for leaf in condition.leaves}
             stride = (index.stride(self.lane) or ZERO).value if self.lane.hi else 1
-            if not stride or abs(stride) > LONGEST_STRIDE or self.lane in guarded_by or inner & (index.leaves | guarded_by):
+            if (
+                not stride
+                or abs(stride) > LONGEST_STRIDE
+                or self.lane in guarded_by
+                or inner & (index.leaves | guarded_by)
+            ):
                 continue
             base = index - self.lane.index * stride - index.constant
-            families.setdefault((access.buffer, access.guard, stride, base), {}).setdefault(index.constant, []).append(position)
+            families.setdefault((access.buffer, access.guard, stride, base), {}).setdefault(index.constant, []).append(
+                position
+            )
         for (buffer, _, stride, base), members in families.items():
             while members:
                 start = min(members)

@@ -145,13 +145,19 @@ class Evaluator:
         i64, boolean, extent = DType.I64, DType.BOOL, node.source.shape[node.axis]
         index = yield node.index, coords, unsure
         zero, length = self.literal(0, i64), self.position(extent)
-        index = self.call("where", i64, self.call("lt", boolean, index, zero), self.call("add", i64, index, length), index)
-        valid = self.call("and", boolean, self.call("ge", boolean, index, zero), self.call("lt", boolean, index, length))
+        index = self.call(
+            "where", i64, self.call("lt", boolean, index, zero), self.call("add", i64, index, length), index
+        )
+        valid = self.call(
+            "and", boolean, self.call("ge", boolean, index, zero), self.call("lt", boolean, index, length)
+        )
         index = self.call("where", i64, valid, index, self.literal(-1, i64))
         var = self._shared.setdefault((Var, index), Var(f"at{len(self._bindings)}", extent, lo=-1))
         self._bindings[var] = self._make(Binding, i64, (index,), var)
         value = yield node.source, _replace(coords, node.axis, var.index), True
-        return self.call("where", node.dtype, valid, value, self.literal(math.nan if node.dtype.is_float else 0, node.dtype))
+        return self.call(
+            "where", node.dtype, valid, value, self.literal(math.nan if node.dtype.is_float else 0, node.dtype)
+        )
 
     def _unrolled(self, node: Reduce, coords: Coords, unsure: bool) -> Steps:
         count = node.extent.constant

@@ -108,7 +108,9 @@ class _Planner:
                 for part in (draft.finish, draft) if draft.finish else (draft,):
                     self._want(part.stage, wanted)
                     needed = [reduction for reduction in part.stage.reductions if reduction.node in wanted]
-                    part.stage.row_writes += [Write(r.node, None, part.evaluator.homes[r.node], r.total) for r in needed]
+                    part.stage.row_writes += [
+                        Write(r.node, None, part.evaluator.homes[r.node], r.total) for r in needed
+                    ]
             stages.append(stage)
         return tuple(reversed(stages))
 
@@ -165,7 +167,9 @@ class _Planner:
                 if draft.accepts(source):
                     return self._add_column(draft, node)
         stage = Stage(Var("row", node.numel), Var("col", node.extent), product(node.shape[1:]))
-        draft = _Draft(2 * len(self.drafts), stage, Evaluator(self.stored), node, _coords(node, stage, steps), along_rows)
+        draft = _Draft(
+            2 * len(self.drafts), stage, Evaluator(self.stored), node, _coords(node, stage, steps), along_rows
+        )
         self.drafts.append(draft)
         return self._add_reduction(draft, node, draft.coords)
 

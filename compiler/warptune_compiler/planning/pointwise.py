@@ -82,7 +82,7 @@ def _transposition(op: Op, domain: _Domain, flat: Stage, shape: list[Index]) -> 
     coords = [Var(f"i{axis}", extent) for axis, extent in enumerate(shape)]
     position = sum((var.index * product(shape[axis + 1 :]) for axis, var in enumerate(coords)), ONE * 0)
     reads = [value for value in ordered(flat.roots) if isinstance(value, Read) and not value.args]
-    for read in reads[:MOST_PARTS * 4]:
+    for read in reads[: MOST_PARTS * 4]:
         offset = tuned_offset(op, read).substitute({flat.col: position})
         steps = [offset.stride(var) for var in coords]
         if ONE not in steps[:-1] or steps[-1] is None or abs(nominal(steps[-1])) <= 1:

@@ -83,7 +83,12 @@ def transpose(facts: Facts) -> Knobs:
     vector = min(facts.turned.natural_vector(False), 8)
     extents = facts.size(facts.stage.transposition.run), facts.turned.cols
     height, width = (clamp(power_above(extent), 16, 64 if vector > 2 else 32) for extent in extents)
-    return {"threads": clamp(height * width // (vector * 2), 64, 256), "height": height, "width": width, "vector": vector}
+    return {
+        "threads": clamp(height * width // (vector * 2), 64, 256),
+        "height": height,
+        "width": width,
+        "vector": vector,
+    }
 
 
 def _lanes_for(vectors: int, tiles: int) -> int:
@@ -170,12 +175,30 @@ def row_and_column(facts: Facts) -> Knobs:
     tiles, down = ceil_div(vectors, lanes), power_below(256 // lanes)
     rows = clamp(power_below(IN_FLIGHT / vector_bytes(facts, vector * tiles)), 1, 4)
     blocks = facts.target.sm_count * max(512 // (lanes * down), 1)
-    return {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "blocks": blocks, "vector": vector, "hold": "input"}
+    return {
+        "lanes": lanes,
+        "down": down,
+        "tiles": tiles,
+        "rows": rows,
+        "blocks": blocks,
+        "vector": vector,
+        "hold": "input",
+    }
 
 
 STARTS: dict[str, Callable[[Facts], Knobs]] = {
     start.__name__: start
-    for start in (pointwise, transpose, short_rows, held_row, cluster_row, streaming_row, split, column_tile, row_and_column)
+    for start in (
+        pointwise,
+        transpose,
+        short_rows,
+        held_row,
+        cluster_row,
+        streaming_row,
+        split,
+        column_tile,
+        row_and_column,
+    )
 }
 
 

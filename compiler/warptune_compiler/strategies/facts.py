@@ -36,6 +36,7 @@ class Facts:
         self.rows, self.cols = self.size(stage.row.extent), self.size(stage.col.extent)
         self._memory = Memory(frame)
         self._work: dict[bool, list[SweepWork]] = {}
+        self._steps: dict[tuple[int, Var], int] = {}
         self._widths: dict[tuple[int, bool, bool], float] = {}
 
     def size(self, index: Index) -> int:
@@ -80,9 +81,12 @@ class Facts:
         return [self._memory.access(item) for item, size in points if size * 8 >= most][:16]
 
     def _step(self, access: Access, var: Var) -> int:
-        offset = self.frame.on_host(access.offset)
-        origin = {leaf.name: 0 for leaf in offset.leaves} | self._symbols
-        return abs(offset.evaluate(origin | {var.name: 1}) - offset.evaluate(origin))
+        """Elements from the first point to the next one along `var`."""
+        if (id(access), var) not in self._steps:
+            offset = self.frame.on_host(access.offset)
+            origin = {leaf.name: 0 for leaf in offset.leaves} | self._symbols
+            self._steps[id(access), var] = abs(offset.evaluate(origin | {var.name: 1}) - offset.evaluate(origin))
+        return self._steps[id(access), var]
 
     @cached_property
     def across(self) -> bool:
@@ -93,6 +97,11 @@ class Facts:
             if by_row and by_col:
                 votes += access.buffer.dtype.itemsize * (1 if by_row < by_col else -1)
         return votes > 0
+
+    def scattered(self, across: bool) -> bool:
+        """Whether neighbouring lanes land in different sectors of some stream."""
+        var = self.stage.row if across else self.stage.col
+        return any(self._step(access, var) * access.buffer.dtype.itemsize > 64 for access in self.streams)
 
     def natural_vector(self, across: bool) -> int:
         """The vector that gives the widest operand 16 bytes."""

@@ -165,9 +165,12 @@ def shared_bytes(stage: Stage, t: Tiling) -> int:
     """An upper bound on a block's shared memory."""
     if stage.transposition and t.strategy == "transpose":
         values = turned_values(stage.transposition)
-        return sum((t.band * t.chunk + padding(value, t.vector) * t.lanes) * value.dtype.itemsize + 16 for value in values)
+        return sum(
+            (t.band * t.chunk + padding(value, t.vector) * t.lanes) * value.dtype.itemsize + 16 for value in values
+        )
     large, states = point_bytes(stage)
     parts = t.cluster * (-(-t.down * min(t.lanes, WARP) // WARP) if t.across else -(-t.lanes // WARP))
-    partials = (states * (2 if t.online else 1) * parts * t.band + 48 * len(stage.reductions)) * (parts > 1)
+    cells = 1 << (parts - 1).bit_length()
+    partials = (states * (3 if t.online else 1) * cells * t.band + 48 * len(stage.reductions)) * (parts > 1)
     held = large * t.threads * t.tiles * t.rows * t.vector if t.hold == "shared" else 0
-    return partials * (2 if t.splits > 1 else 1) * (len(stage.reductions) if t.splits > 1 else 1) + held
+    return partials + held

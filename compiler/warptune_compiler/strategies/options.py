@@ -57,7 +57,9 @@ def _binds(facts: Facts, band: int) -> Iterator[Knobs]:
     yield {}
     inner = facts.size(facts.stage.inner_rows)
     if facts.bytes < MIB and facts.rows > band:
-        for bind, span in [("outer", inner)] * (1 < inner < facts.rows) + [("none", facts.rows)] * (facts.rows <= 16 * band):
+        for bind, span in [("outer", inner)] * (1 < inner < facts.rows) + [("none", facts.rows)] * (
+            facts.rows <= 16 * band
+        ):
             fixed = facts.stage.row.extent.is_constant
             yield from _grid(bind=[bind], unroll=_unrolls(ceil_div(span, band), fixed))
 
@@ -193,16 +195,27 @@ def column_tile(facts: Facts) -> Iterator[Knobs]:
     for vector, lanes, down in itertools.product(_vectors(facts, across=True), sides[:9], sides):
         run = lanes * vector * max((access.buffer.dtype.itemsize for access in facts.streams), default=4)
         covers = lanes * vector >= facts.rows
-        if lanes * down not in ((32, 128) if small else (128, 256, 512, 1024)) or (run < 64 and not covers and not small):
+        if lanes * down not in ((32, 128) if small else (128, 256, 512, 1024)) or (
+            run < 64 and not covers and not small
+        ):
             continue
         for tiles, rows in itertools.product((1, 2, 4, 8, 16), (1, 2, 4) if run < 512 and vector <= 2 else (1,)):
             flight, band = tiles * vector_bytes(facts, vector * rows), lanes * vector * rows
-            idle = (band >= 2 * facts.rows or down * tiles >= 2 * facts.cols) and (lanes * down, tiles, rows) != (32, 1, 1)
+            idle = (band >= 2 * facts.rows or down * tiles >= 2 * facts.cols) and (lanes * down, tiles, rows) != (
+                32,
+                1,
+                1,
+            )
             if idle or (not small and not 32 <= flight <= _MOST_IN_REGISTERS // 2 and tiles * rows > 1):
                 continue
             chunks = ceil_div(facts.cols, down * tiles)
-            shares: list[Knobs] = [{}, *({"splits": n} for n in _split_counts(facts, ceil_div(facts.rows, band), chunks))]
-            shares += [{"cluster": n} for n in (2, 4, 8, 16) if n <= chunks and facts.rows < band * 4 * facts.target.sm_count]
+            shares: list[Knobs] = [
+                {},
+                *({"splits": n} for n in _split_counts(facts, ceil_div(facts.rows, band), chunks)),
+            ]
+            shares += [
+                {"cluster": n} for n in (2, 4, 8, 16) if n <= chunks and facts.rows < band * 4 * facts.target.sm_count
+            ]
             if len(facts.work()) > 1:
                 shares += [{"cluster": n, "hold": "input"} for n in (1, 2, 4, 8) if n == power_above(chunks)]
             shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
@@ -229,5 +242,15 @@ def row_and_column(facts: Facts) -> Iterator[Knobs]:
 
 OPTIONS: dict[str, Callable[[Facts], Iterator[Knobs]]] = {
     options.__name__: options
-    for options in (pointwise, transpose, short_rows, held_row, cluster_row, streaming_row, split, column_tile, row_and_column)
+    for options in (
+        pointwise,
+        transpose,
+        short_rows,
+        held_row,
+        cluster_row,
+        streaming_row,
+        split,
+        column_tile,
+        row_and_column,
+    )
 }

@@ -55,7 +55,7 @@ def _launch(
     meets = team * t.cluster > in_warp
     width = facts.access_bytes(t.vector, t.across, t.peel)
     itemsize = max((access.buffer.dtype.itemsize for access in facts.streams), default=4)
-    along_memory = t.across == facts.across if facts.stage.reductions else not facts.stage.transposition
+    along_memory = t.across == facts.across and not facts.scattered(t.across)
     per_element = sum(sweep.instructions + (sweep.loaded + sweep.stored) * 2 / width for sweep in work)
     in_registers = {"shared": 0, "computed": loaded + 4 * elements}.get(t.hold, loaded)
     in_registers += t.tiles * t.vector * (facts.broadcasts * t.prefetch + 4 * len(facts.stage.columns))
@@ -73,7 +73,8 @@ def _launch(
         access_bytes=round(width),
         run_bytes=t.lanes * t.vector * itemsize if along_memory or t.strategy == "transpose" else itemsize,
         flight_bytes=loaded,
-        trips=chunks * (1 if held else len(work)) + (held and len(work) > 1 and facts.broadcasts > 0 and not t.prefetch),
+        trips=chunks * (1 if held else len(work))
+        + (held and len(work) > 1 and facts.broadcasts > 0 and not t.prefetch),
         barriers=turns * meets * sum(sweep.states > 0 for sweep in work) + (t.strategy == "transpose"),
         shuffles=turns * states * own_rows * (in_warp.bit_length() - 1) * (1 + (team * t.cluster > 4 * in_warp)),
         instructions=round(chunks * (elements * per_element + 8 * len(work))) + 20,

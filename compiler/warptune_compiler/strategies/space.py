@@ -24,6 +24,8 @@ from .facts import Facts
 from .legality import STRATEGIES, VALUES, objection, tiling_of
 from .options import OPTIONS
 
+_SAMPLED_KERNELS = 16  # of a very long plan; listing every kernel's options would take minutes
+
 
 class Space:
     """Lists schedules without lowering any."""
@@ -77,7 +79,9 @@ class Space:
         """A kernel that takes rows of any length."""
         name = "column_tile" if facts.across else "streaming_row"
         knobs = {**STARTS[name](facts), "hold": "none"}
-        kernel = self._legal(facts, name, knobs if facts.across else {**knobs, "lanes": max(int(knobs["lanes"]), 128), "down": 1})
+        kernel = self._legal(
+            facts, name, knobs if facts.across else {**knobs, "lanes": max(int(knobs["lanes"]), 128), "down": 1}
+        )
         assert kernel is not None
         return kernel
 
@@ -87,7 +91,7 @@ class Space:
 
     def _strategy_options(self, facts: Facts, name: str) -> list[KernelSchedule]:
         if (facts, name) not in self._options:
-            found = (self._legal(facts, name, knobs) for knobs in [STARTS[name](facts), *OPTIONS[name](facts)])
+            found = (self._legal(facts, name, knobs) for knobs in _settings(facts, name))
             self._options[facts, name] = list(dict.fromkeys(option for option in found if option))
         return self._options[facts, name]
 
@@ -116,20 +120,27 @@ class Space:
     def sample(self, count: int, seed: int) -> list[Schedule]:
         """The default, then a schedule of each applicable strategy in turn."""
         rng = random.Random(seed)
-        queues: dict[str, list[tuple[Schedule, int, KernelSchedule]]] = {}
+        queues: dict[str, list[tuple[Schedule, int, Knobs]]] = {}
         for base in self.plans if count > 1 else ():
-            for position, facts in enumerate(self.facts(base.plan)):
+            for position, facts in enumerate(self.facts(base.plan)[:_SAMPLED_KERNELS]):
                 for name in preference(facts):
-                    queues.setdefault(name, []).extend((base, position, o) for o in self._strategy_options(facts, name))
+                    queues.setdefault(name, []).extend((base, position, knobs) for knobs in _settings(facts, name))
         found = {self.default: None}
         names = sorted(queues, key=lambda name: any(kernel.strategy == name for kernel in self.default.kernels))
         while len(found) < count and any(queues.values()):
-            for queue in filter(None, map(queues.get, names)):
-                pick = rng.randrange(len(queue))
-                queue[pick], queue[-1] = queue[-1], queue[pick]
-                base, position, option = queue.pop()
-                found.setdefault(base.with_kernel(position, option))
+            for name in names:
+                queue, before = queues[name], len(found)
+                while queue and len(found) == before:
+                    pick = rng.randrange(len(queue))
+                    queue[pick], queue[-1] = queue[-1], queue[pick]
+                    base, position, knobs = queue.pop()
+                    if option := self._legal(self.facts(base.plan)[position], name, knobs):
+                        found.setdefault(base.with_kernel(position, option))
         return list(found)[: max(count, 0)]
+
+
+def _settings(facts: Facts, name: str) -> list[Knobs]:
+    return [STARTS[name](facts), *OPTIONS[name](facts)]
 
 
 def _signature(plan: Plan) -> tuple[object, ...]:
