@@ -26,6 +26,10 @@ gpu-check:
 gpu-bench:
 	@tools/gpu-python -m benchmarks.gpu_bench $(ARGS)
 
+.PHONY: fuzz
+fuzz: .venv/.test
+	$(BIN)/python -m tests.language.fuzz $(if $(CASES),--cases $(CASES)) $(if $(SEED),--seed $(SEED)) $(if $(JOBS),--jobs $(JOBS))
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

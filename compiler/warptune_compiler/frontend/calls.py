@@ -62,8 +62,8 @@ class Call:
 
 
 def call(site: Call) -> Any:
-    if site.function in _FUNCTIONS:
-        return _FUNCTIONS[site.function](site)
+    if site.function in FUNCTIONS:
+        return FUNCTIONS[site.function](site)
     dtype = names.find_dtype(site.name, "torch" if site.method else site.module)
     if dtype is not None:
         return cast(site.trace, *site.bind("x"), dtype)
@@ -72,14 +72,14 @@ def call(site: Call) -> Any:
 
 def check_callable(name: str) -> None:
     """Refuse a function before its arguments are looked at, since it is the more basic fault."""
-    if name not in _FUNCTIONS and name not in names.SYNONYMS and not names.find_dtype(name, "torch"):
+    if name not in FUNCTIONS and name not in names.SYNONYMS and not names.find_dtype(name, "torch"):
         names.refuse_by_name(name)
-        valid = [*_FUNCTIONS, *(dtype.value for dtype in DType)]
+        valid = [*FUNCTIONS, *(dtype.value for dtype in DType)]
         raise Fault(f"unknown function {quote(name)}", _INSTEAD.get(name) or suggest(name, valid))
 
 
 def is_function(name: str) -> bool:
-    return name in _FUNCTIONS
+    return name in FUNCTIONS
 
 
 def _builtin_number(site: Call) -> Any:
@@ -240,7 +240,7 @@ _UNARY = (
 )
 _BINARY = "maximum minimum add sub mul div mod pow"
 
-_FUNCTIONS: dict[str, Callable[[Call], Any]] = {
+FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(_UNARY.split(), lambda site: apply(site.trace, site.function, *site.bind("x"))),
     **dict.fromkeys(_BINARY.split(), lambda site: apply(site.trace, site.function, *site.bind("x", "other"))),
     **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], _logical),

@@ -18,6 +18,7 @@ _MARKS = (
 )
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _MERGE = "<<"
+_FENCE = re.compile(r"\A(\s*)```\w*\n(.*\n)```\s*\Z", re.S)  # as copied from Markdown
 
 
 def read_document(data: bytes | str, origin: str) -> dict[str, Any]:
@@ -26,6 +27,7 @@ def read_document(data: bytes | str, origin: str) -> dict[str, Any]:
         size = len(data if isinstance(data, bytes) else data.encode(errors="replace"))
         check_limit(size, MAX_SPEC_BYTES, "the spec has {} bytes")
         text = normal_text(_decode(data) if isinstance(data, bytes) else data)
+        text = _FENCE.sub(r"\1\n\2", text)
         document = _read_json(text) or _read_yaml(text)
         if document is None:
             raise Fault("the spec is empty", "it needs inputs, a program and outputs")
@@ -83,8 +85,8 @@ def _repeated(key: str, place: Place | None) -> Fault:
 def _read_yaml(text: str) -> Any:
     import yaml
 
-    # Text copied from a web page has no-break spaces where its indentation was.
-    text = re.sub(r"(?m)^[ \xa0]+", lambda match: " " * len(match[0]), text)
+    # Text copied from a web page has no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0", lambda match: " " * len(match[0]), text)
     text = re.sub(r"(?m)^[ \t]+$", "", text)
     strange = re.search("[^\t\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]", text)
     if strange:
@@ -96,13 +98,17 @@ def _read_yaml(text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         place = builder.place(error.problem_mark)
         problem = " ".join(filter(None, [error.problem, error.context]))
-        raise Fault(f"not valid YAML or JSON: {problem}", _yaml_hint(place), place) from None
+        if "nesting depth" in problem:  # libyaml looks ahead, and so meets its own limit before we meet ours
+            raise Fault(f"the nesting is at least 1,000 deep; the limit is {MAX_NESTING}", "", place) from None
+        raise Fault(f"not valid YAML or JSON: {problem}", _yaml_hint(place, text), place) from None
     except (yaml.YAMLError, ValueError) as error:
         raise Fault(f"not valid YAML or JSON: {error}") from None
     return builder.document
 
 
-def _yaml_hint(place: Place) -> str:
+def _yaml_hint(place: Place, text: str) -> str:
+    if re.search(r"(?m)^ *(//|/\*)", text):
+        return "JSON has no comments, and YAML's start with #"
     if re.match(r" *\t", place.text):
         return "indent with spaces, not tabs"
     if re.search(r":\s+[\w.]{1,30}\[[^\]]{0,200}\]\s*[,}]", place.text):

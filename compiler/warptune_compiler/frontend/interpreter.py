@@ -32,6 +32,11 @@ _CONTROL_FLOW: dict[type, str] = {
 }
 
 
+def not_inferable(size: str) -> Fault:
+    hint = "make it fixed, or give an input a dimension in which it is the only unknown size"
+    return Fault(f"the dynamic size {quote(size)} cannot be worked out from the inputs' shapes", hint)
+
+
 class Interpreter:
     def __init__(self, trace: Trace, variables: dict[str, Any]) -> None:
         self.trace, self.variables = trace, variables
@@ -152,6 +157,8 @@ class Interpreter:
 
     def _name(self, name: str) -> Any:
         if name in self.variables:
+            if isinstance(self.variables[name], list):
+                raise not_inferable(name)
             self.read.add(name)
             return self.variables[name]
         if name in names.CONSTANTS:

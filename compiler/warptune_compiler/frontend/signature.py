@@ -14,7 +14,7 @@ from ..op import DynamicSize, Tensor, contiguous_strides
 from . import extents, names
 from .faults import Fault, in_field, quote, suggest
 from .infer import sole_unknown
-from .interpreter import Interpreter
+from .interpreter import Interpreter, not_inferable
 from .limits import MAX_ELEMENTS, MAX_RANK, check_limit
 from .terms import Trace
 
@@ -27,7 +27,7 @@ class Signature:
     inputs: tuple[Tensor, ...]  # with extents as `extents.py` writes them
     sizes: tuple[DynamicSize, ...]
     trace: Trace
-    variables: dict[str, Any]  # the value of each size
+    variables: dict[str, Any]  # the value of each size; a dynamic one that no input names stays a list
     read: set[str]  # the sizes that inputs and layouts name
 
 
@@ -41,6 +41,7 @@ def read_signature(document: dict[str, Any]) -> Signature:
 def _inference_order(signature: Signature) -> list[str]:
     """The order in which a call reveals the sizes. Names and spellings have no part in it."""
     unknown = {size_symbol(position): size.name for position, size in enumerate(signature.sizes)}
+    unknown = {symbol: name for symbol, name in unknown.items() if names.identifier(name) in signature.read}
     dimensions = [extent for tensor in signature.inputs for extent in tensor.shape if extents.is_polynomial(extent)]
     order = []
     while unknown:
@@ -48,8 +49,7 @@ def _inference_order(signature: Signature) -> list[str]:
         if symbol is None:
             name = next(iter(unknown.values()))
             with in_field(f"sizes.{name}"):
-                hint = "make it fixed, or give an input a dimension in which it is the only unknown size"
-                raise Fault(f"the dynamic size {quote(name)} cannot be worked out from the inputs' shapes", hint)
+                raise not_inferable(name)
         order.append(unknown.pop(symbol))
     return order
 

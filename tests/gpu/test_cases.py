@@ -1,0 +1,9 @@
+import pytest
+
+from tests.language.cases import CASES, check_case
+from tests.language.running import on_gpu
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_case_is_right_under_the_default_and_sampled_schedules(name):
+    check_case(name, on_gpu, schedules=5)

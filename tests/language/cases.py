@@ -1,0 +1,39 @@
+"""The check of tests/cases.yaml: inputs on which other kernel generators have gone wrong."""
+
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+import warptune
+from tests.language.intervals import NUMPY, dtype_name
+
+CASES = {case["name"]: case for case in yaml.safe_load((Path(__file__).parents[1] / "cases.yaml").read_text())}
+
+
+def _put_at(array, index, value):
+    array[index] = value
+    return array
+
+
+def _array(expression):
+    return np.asarray(eval(str(expression), {**vars(np), **NUMPY, "put_at": _put_at}))
+
+
+def check_case(name, run, schedules):
+    case = CASES[name]
+    inputs = {name: _array(expression) for name, expression in case["inputs"].items()}
+    document = {
+        "inputs": {name: f"{dtype_name(array)}{list(array.shape)}" for name, array in inputs.items()},
+        "program": case["program"],
+        "outputs": list(case["expect"]),
+    }
+    wanted = [_array(expression) for expression in case["expect"].values()]
+    for schedule in warptune.sample_schedules(document, schedules):
+        results = run(warptune.compile(document, schedule), list(inputs.values()))
+        for result, right in zip(results, wanted, strict=True):
+            assert result.shape == right.shape
+            if result.dtype.kind in "iub":
+                assert np.array_equal(result, right), f"{result} under {schedule}"
+            else:
+                np.testing.assert_allclose(result.astype(np.float64), right, case.get("rtol", 0), err_msg=str(schedule))

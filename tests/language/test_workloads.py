@@ -1,0 +1,29 @@
+import pytest
+
+import warptune
+from tests.language.running import emulated
+from tests.language.workloads import EXAMPLES, WORKLOADS, check_workload
+from warptune_runtime.nvrtc import compile_source
+
+
+def test_all_the_workloads_are_here():
+    assert len(WORKLOADS) >= 41
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_compiles_to_a_cubin_at_its_real_sizes(name):
+    cubin = compile_source(warptune.compile(EXAMPLES / f"{name}.yaml", target="h100-sxm").source, 90)
+    assert cubin.image.startswith(b"\x7fELF")
+    assert cubin.resources
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_matches_the_oracle_under_the_default_and_eight_sampled_schedules(name):
+    check_workload(name, emulated, schedules=9)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("row", "others"), [(1024, (33, 4, 2)), (4099, (3, 2)), (8, (65, 9, 4))])
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_matches_the_oracle_at_other_sizes(name, row, others):
+    check_workload(name, emulated, schedules=12, row=row, others=others, seed=row)

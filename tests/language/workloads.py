@@ -1,0 +1,52 @@
+"""The check of each example against the oracle, at small odd sizes."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+import warptune
+from tests.language import oracle
+from tests.language.data import random_array
+from tests.language.programs import dtype_of, shape_of
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+WORKLOADS = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+
+
+def load(name):
+    return yaml.safe_load((EXAMPLES / f"{name}.yaml").read_text())
+
+
+def shrunk(document, row, others):
+    """Overrides, and the sizes of the call. The first input's last size becomes `row`, and dynamic sizes stay so."""
+    sizes = document.get("sizes", {})
+    last = next(iter(document["inputs"].values())).rstrip("]").split("[")[1].split(",")[-1].split("*")[-1].strip()
+    values = iter(others * len(sizes))
+    called = {name: row if name == last else next(values) for name in sizes}
+    called = {name: min(value, np.max(sizes[name]).item() | 1) for name, value in called.items()}
+    return {name: value for name, value in called.items() if not isinstance(sizes[name], list)}, called
+
+
+def check_workload(name, run, schedules, row=131, others=(7, 5, 3), seed=0):
+    document = load(name)
+    overrides, sizes = shrunk(document, row, others)
+    spec = warptune.Spec(document, sizes=overrides)
+    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    trials = []
+    for data_set in ("normal", "positive"):
+        types = document["inputs"].values()
+        inputs = [random_array(rng, dtype_of(text), shape_of(text, sizes), data_set) for text in types]
+        trials.append((inputs, oracle.expected(document, sizes, inputs)))
+    for position, output in enumerate(document["outputs"]):
+        telling = max((allowed[position].sharp() & ~allowed[position].nan).mean() for _, allowed in trials)
+        assert telling > 0.5, f"the oracle would not notice a wrong {output}"
+    for schedule in warptune.sample_schedules(spec, schedules, seed=seed):
+        kernel = warptune.compile(spec, schedule)
+        for inputs, allowed in trials:
+            try:
+                oracle.assert_allowed(document["outputs"], run(kernel, inputs), allowed)
+            except Exception as error:
+                error.add_note(f"{name} at {sizes} under {schedule}")
+                raise
