@@ -265,7 +265,7 @@ ZERO, ONE = const(0), const(1)
 
 
 def product(factors: Iterable[Index]) -> Index:
-    return math.prod(factors, start=ONE)  # type: ignore[return-value]
+    return math.prod(factors, start=ONE)
 
 
 def ceil_div(a: Index, b: Index | int) -> Index:

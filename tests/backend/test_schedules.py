@@ -75,8 +75,19 @@ def test_samples_are_distinct_seeded_and_cover_each_strategy():
 
 @pytest.mark.parametrize(
     "knobs",
-    [{"lanes": 64}, {"down": 2}, {"tiles": 2}, {"vector": 4}, {"unroll": 512}, {"bind": "none"}, {"online": False}]
-    + [{"cluster": 2}, {"evict": "loads"}, {"min_blocks": 4}, {"peel": False}],
+    [
+        {"lanes": 64},
+        {"down": 2},
+        {"tiles": 2},
+        {"vector": 4},
+        {"unroll": 512},
+        {"bind": "none"},
+        {"online": False},
+        {"cluster": 2},
+        {"evict": "loads"},
+        {"min_blocks": 4},
+        {"peel": False},
+    ],
     ids=str,
 )
 def test_each_knob_changes_the_code(knobs):

@@ -82,7 +82,7 @@ class IndexPrinter:
                 return f"({self.condition(atom.args)})"
             case "min" | "max":
                 return f"({args[0]} {'<' if atom.function == 'min' else '>'} {args[1]} ? {args[0]} : {args[1]})"
-        return self._division(*atom.args, remainder=atom.function == "mod")
+        return self._division(atom.args[0], atom.args[1], remainder=atom.function == "mod")
 
     def _operand(self, index: Index) -> str:
         return self.text(index) if index.atom else f"({self.text(index)})"

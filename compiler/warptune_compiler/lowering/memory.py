@@ -35,7 +35,7 @@ class Access:
         address = (self.buffer.phase + self.offset).substitute({var: start + lane.index})
         stride = address.stride(lane)
         if stride is None or stride.value is None or not 0 < abs(stride.value) <= LONGEST_STRIDE:
-            return stride and stride.value, 1
+            return (stride.value if stride else None), 1
         first = address - stride * lane.index + min(stride.value, 0) * (vector - 1)
         if abs(stride.value) > 1:  # one member of an interleaved family
             first -= first.constant % abs(stride.value)
@@ -80,7 +80,7 @@ class Memory:
         elements = [value for reduction in stage.reductions + stage.columns for value in reduction.element]
         values = ordered(elements + [write.value for write in stage.writes])
         reads = [value for value in values if isinstance(value, Read) and stage.is_large(value)]
-        return [self.access(item) for item in [*stage.writes, *reads]]
+        return [*map(self.access, stage.writes), *map(self.access, reads)]
 
 
 def choose_anchor(stage: Stage, accesses: Sequence[Access], vector: int) -> Index | None:

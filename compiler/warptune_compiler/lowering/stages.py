@@ -34,7 +34,7 @@ def finishing(tiling: Tiling, parts: int, across: bool) -> Tiling:
     team = 1 << (max(parts, 1) - 1).bit_length()
     if across:
         down = min(max(team // 4, 4), 64)
-        return Tiling(tiling.strategy, lanes=8, vector=4, down=down, tiles=min(-(-parts // down), 8) or 1, across=True)
+        return Tiling(tiling.strategy, max(32 // down, 4), 4, down, tiles=min(-(-parts // down), 8) or 1, across=True)
     lanes = min(team, 512)
     return Tiling(tiling.strategy, lanes, down=max(1, 64 // lanes), tiles=min(-(-parts // lanes), 8))
 
@@ -185,7 +185,7 @@ def _rows_and_columns(memory: Memory, stage: Stage, finish: Stage, tiling: Tilin
     launch, folds, block = geometry.launch, sweeps[-1].columns, geometry.launch.place["band"]
     partials = _PartialStates(folds, geometry.cols, blocks * tiling.down, across=True)
     with _budgeted(geometry) as sweeper:
-        states = [(launch.temporary("column_acc", fold.reducer.dtype, (geometry.cols,)),) for fold in folds]
+        states: States = [(launch.temporary("column_acc", fold.reducer.dtype, (geometry.cols,)),) for fold in folds]
         with geometry.each_point(Chunk(ZERO, inside=True), by_row=False) as point:
             for fold, state in zip(folds, states, strict=True):
                 launch.assign(state, (point.col_slot,), [launch.literal(fold.reducer.identity[0], fold.reducer.dtype)])

@@ -67,7 +67,8 @@ class Facts:
     @cached_property
     def footprints(self) -> dict[Read | Write, int]:
         reads = [value for value in ordered(self.stage.roots) if isinstance(value, Read)]
-        return {item: self.footprint(item) for item in [*reads, *self.stage.writes, *self.stage.row_writes]}
+        items: list[Read | Write] = [*reads, *self.stage.writes, *self.stage.row_writes]
+        return {item: self.footprint(item) for item in items}
 
     @cached_property
     def bytes(self) -> int:

@@ -34,8 +34,9 @@ def _peels(facts: Facts, vector: int) -> list[Knob]:
     return [True, False] if facts.peels(vector) else [True]
 
 
-def _unrolls(trips: int, fixed: bool) -> list[Knob]:
-    return [0, 8, 32, 128, 512][: 1 if not fixed or not 1 < trips <= 16 else 5][:: 2 if trips > 2 else 1]
+def _unrolls(trips: int, fixed: bool) -> Sequence[Knob]:
+    """Budgets for a serial loop. They only matter if it is short and its length is compiled in."""
+    return (0, 32, 512) if fixed and 1 < trips <= 16 else (0,)
 
 
 def _lesser(facts: Facts, threads: int, capped: bool = False) -> dict[str, Sequence[Knob]]:
@@ -209,13 +210,10 @@ def column_tile(facts: Facts) -> Iterator[Knobs]:
             if idle or (not small and not 32 <= flight <= _MOST_IN_REGISTERS // 2 and tiles * rows > 1):
                 continue
             chunks = ceil_div(facts.cols, down * tiles)
-            shares: list[Knobs] = [
-                {},
-                *({"splits": n} for n in _split_counts(facts, ceil_div(facts.rows, band), chunks)),
-            ]
-            shares += [
-                {"cluster": n} for n in (2, 4, 8, 16) if n <= chunks and facts.rows < band * 4 * facts.target.sm_count
-            ]
+            bands = ceil_div(facts.rows, band)
+            shares: list[Knobs] = [{}]
+            shares += [{"splits": n} for n in _split_counts(facts, bands, chunks)]
+            shares += [{"cluster": n} for n in (2, 4, 8, 16) if n <= chunks and bands < 4 * facts.target.sm_count]
             if len(facts.work()) > 1:
                 shares += [{"cluster": n, "hold": "input"} for n in (1, 2, 4, 8) if n == power_above(chunks)]
             shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
