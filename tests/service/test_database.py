@@ -8,7 +8,6 @@ from alembic.migration import MigrationContext
 
 import warptune_migrations
 from tests.service.fleet import Fleet
-from tests.service.postgres import PASSWORD
 from warptune.wire import JobRequest, LookupRequest
 from warptune_service.errors import Refusal, Unavailable
 from warptune_service.service import Service
@@ -37,7 +36,7 @@ def test_the_revisions_match_the_models(service):
             option = f"{connection.dialect.name}_where"
             indexes = sa.inspect(connection).get_indexes(table.name)
             partial = {index["name"] for index in indexes if option in index.get("dialect_options", {})}
-            assert partial == {index.name for index in table.indexes if option in index.dialect_kwargs}
+            assert partial == {index.name for index in table.indexes if index.dialect_kwargs.get(option) is not None}
 
 
 MIGRATE_ON_A_SIGNAL = """
@@ -143,7 +142,7 @@ def test_an_unusable_database_is_named_and_left_as_it_is(tmp_path, postgres):
     ]:
         with pytest.raises(Unavailable, match=words) as caught:
             Service(load_settings(db=url))
-        assert PASSWORD[-8:] not in str(caught.value).replace("the database", "")
+        assert "guess" not in str(caught.value)
     assert (tmp_path / "notes").read_text().count("precious") == 100
 
 

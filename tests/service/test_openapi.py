@@ -3,10 +3,8 @@ import pytest
 from tests.service.fleet import Fleet
 from tests.service.samples import result, start, trial
 
-CONFIG = """
-[checks.positive_data_acceptance]
-enabled = false  # the document allows any object as a spec, and few objects are one
-"""
+# The document allows any object as a spec and few objects are one, so a 422 for a well-formed body is no fault.
+CHECKS = ["--checks", "all", "--exclude-checks", "positive_data_acceptance"]
 
 
 @pytest.mark.parametrize(
@@ -23,10 +21,10 @@ def test_schemathesis_finds_no_500_and_no_breach_of_the_document(service, url, t
     with Fleet(tmp_path, db=url, db_timeout_seconds=30) as fleet:
         server = fleet.serve()
         # An unfinished job's events never end, so that route is tried only on the finished job.
-        runs = [(CONFIG, ["--exclude-path-regex", "events$"]), (CONFIG + real_things, ["--include-path-regex", "[{]"])]
+        runs = [("", ["--exclude-path-regex", "events$"]), (real_things, ["--include-path-regex", "[{]"])]
         for config, routes in runs:
             (tmp_path / "schemathesis.toml").write_text(config)
-            options = ["--checks", "all", "--max-examples", examples, "--seed", 1, "--generation-database", "none"]
+            options = [*CHECKS, "--max-examples", examples, "--seed", 1, "--generation-database", "none"]
             phases = ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
             program = f"import os, schemathesis.cli; os.chdir({str(tmp_path)!r}); schemathesis.cli.schemathesis()"
             run = fleet.start("-c", program, "run", f"{server.url}/openapi.json", *options, *phases, *routes)
