@@ -133,7 +133,7 @@ class Reduce(Node):
 
     `kind` is sum, prod, max, min, argmax or argmin; any and all are max and min of bools. The source is never f16, bf16
     or fp8. The result has the source's dtype, except that argmax and argmin give the row-major position within `axes`
-    as i64. An empty reduction gives the identity (-inf for a float max); `Op.requirements` refuses those that must fail.
+    as i64. An empty reduction gives the identity (-inf for a float max), unless `Op.requirements` refuses it.
     """
 
     kind: str

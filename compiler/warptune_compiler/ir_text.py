@@ -64,7 +64,8 @@ def _lines(stmt: ir.Stmt) -> Iterator[str]:
             yield from _indented(stmt.body)
         case ir.Lanes():
             bound = "" if stmt.inside else f" if {stmt.column} < {stmt.length}"
-            yield f"for {stmt.lane} in vector({stmt.lane.extent}) with {stmt.column} = {stmt.start + stmt.lane.index}{bound}:"
+            column = f"{stmt.column} = {stmt.start + stmt.lane.index}"
+            yield f"for {stmt.lane} in vector({stmt.lane.extent}) with {column}{bound}:"
             yield from _indented(stmt.body)
         case ir.If():
             yield f"if {_condition(stmt.conditions)}:"

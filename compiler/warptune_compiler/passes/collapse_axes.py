@@ -13,8 +13,8 @@ def collapse_axes(kernel: ir.Kernel) -> ir.Kernel:
             a[i, j] = b[i*n + j]     ->       a[i, 0] = b[i*n]
             a[k, j] = b[k*n + j]              a[k, 0] = b[k*n]
 
-    Legal because the loop over `j` encloses the alloc. A term that differs between the threads who share a buffer stays,
-    and so does one that only says who owns it: that is `strip_offsets`' work.
+    Legal because the loop over `j` encloses the alloc. A term that differs between the threads who share a buffer
+    stays, and so does one that only says who owns it: that is `strip_offsets`' work.
     """
     counters: dict[str, set[Symbol]] = {}
     steady: dict[str, set[Symbol]] = {}

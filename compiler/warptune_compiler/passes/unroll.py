@@ -15,8 +15,8 @@ def unroll(kernel: ir.Kernel) -> ir.Kernel:
         for i in range(2, 5):
             y[i] = x[i]           ->     y[2] = x[2]; y[3] = x[3]; y[4] = x[4]
 
-    A tagged loop always goes. A serial one goes if it holds no rolled loop and its trips times its stores fit the budget
-    of the nearest block that sets one. Each copy binds its names in a scope of its own.
+    A tagged loop always goes. A serial one goes if it holds no rolled loop and its trips times its stores fit the
+    budget of the nearest block that sets one. Each copy binds its names in a scope of its own.
     """
     return replace(kernel, body=_unroll(kernel.body, budget=0)[0])
 

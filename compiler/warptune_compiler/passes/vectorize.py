@@ -22,9 +22,9 @@ def vectorize(kernel: ir.Kernel) -> ir.Kernel:
                                                                      for lane: if s + lane < N:
                                                                          c = (s + lane + min(shift, N)) % N; ...
 
-    With an anchor, a shift found at run time aligns the body; the last slots wrap around to take the scalar remainder and
-    the scalar head (after nvFuser). A tensor at another phase gets narrower accesses. Legal because lanes are independent
-    but for a thread's own buffers, whose accesses keep their order.
+    With an anchor, a shift found at run time aligns the body; the last slots wrap around to take the scalar remainder
+    and the scalar head (after nvFuser). A tensor at another phase gets narrower accesses. Legal because lanes are
+    independent but for a thread's own buffers, whose accesses keep their order.
     """
     body = ir.expand(kernel.body, lambda stmt: _split_edges(stmt) if isinstance(stmt, ir.Lanes) else (stmt,))
     return replace(kernel, body=simplify_body(body))

@@ -9,7 +9,7 @@ MOST_THREAD_ELEMENTS = 4096
 
 
 def verify(kernel: ir.Kernel) -> ir.Kernel:
-    """Check what the CUDA printer relies on: variables are bound, buffers are small, and all threads reach a barrier."""
+    """Check that variables are bound, that a thread's buffers are small, and that all threads reach each barrier."""
 
     def visit(body: ir.Body, bound: set[Symbol], uniform: set[Symbol], diverged: bool) -> None:
         def check(index: Index) -> Index:

@@ -13,7 +13,7 @@ from ..reducers import Number, reducer_for
 from .values import Binding, Compute, HostValue, Literal, Position, Read, Total, Value
 
 Coords = tuple[Index, ...]
-# The flag says that the coordinates may be out of range: under a gather, or in a part that a concatenation may not take.
+# The flag says that the coordinates may be out of range: under a gather, or in an untaken part of a concatenation.
 Request = tuple[Node, Coords, bool]
 Steps = Generator[Request, Value, Value]
 V = TypeVar("V", bound=Value)
