@@ -1,4 +1,8 @@
-"""The GPU call. A warm one reads each array's facts, finds them in a table, tests for overlap and launches."""
+"""The GPU call, at three speeds.
+
+A call like the last one goes through a shortcut. One like any earlier call is found in a table by its arrays' facts,
+and tested for overlap. Any other is checked in full, and may compile.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ from ._arrays import LIBRARIES
 from ._arrays.library import stream_handle
 from ._layout import Contact, Layout, check_layout
 from ._route import Route, Router
+from ._shortcut import Form, Shortcut, make_shortcut
 from ._variants import Variants
 
 # The tables start again when full. That costs a few checks and no compilation.
@@ -21,8 +26,8 @@ class Dispatcher:
     def __init__(self, variants: Variants) -> None:
         self._variants, self._op = variants, variants.op
         self._defaults = scalar_values(self._op, {})
-        self._single = len(self._op.outputs) == 1
         self._layouts: dict[tuple[Any, ...], Layout] = {}
+        self._shortcut: Shortcut = lambda inputs, out, stream, scalars: None
         self._routers: dict[int, Router] = {}
 
     def __call__(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> Any:
@@ -30,23 +35,27 @@ class Dispatcher:
 
         `out` takes strided views, and None for an output to allocate. It acts as if all inputs were read first.
         """
-        key: list[Any]
+        result = self._shortcut(inputs, out, stream, scalars)
+        return self._call(inputs, out, stream, scalars) if result is None else result
+
+    def _call(self, inputs: tuple[Any, ...], out: Any, stream: Any, scalars: dict[str, float]) -> Any:
+        form: Form
         if out is None:
-            arrays, key = inputs, [None]
-        elif isinstance(out, (tuple, list)):
-            arrays = (*inputs, *[array for array in out if array is not None])
-            key = [tuple([array is None for array in out])]
+            arrays, form = inputs, None
+        elif isinstance(out, tuple | list):
+            arrays, form = (*inputs, *[a for a in out if a is not None]), tuple([a is not None for a in out])
         else:
-            arrays, key = (*inputs, out), [True]
+            arrays, form = (*inputs, out), True
         if stream is not None:
             stream = stream_handle(stream)
         try:
+            key: list[Any] = [form]
             addresses = LIBRARIES[type(arrays[0])].scan(arrays, key, stream)
             layout = self._layouts[tuple(key)]
         except Exception:  # new, or wrong in a way that the full check will name
             layout = None
         if layout is None:
-            layout, addresses = self._learn(inputs, out, arrays, key[:1], stream)
+            layout, addresses = self._learn(inputs, out, arrays, [form], stream)
         values = scalar_values(self._op, scalars) if scalars else self._defaults
         if stream is None:
             stream = layout.current_stream()
@@ -56,14 +65,15 @@ class Dispatcher:
             if low < (distance := addresses[first] - addresses[second]) < high:
                 contact += (first, second, distance)
         route = layout.routes.get(contact) or self._new_route(layout, contact, addresses, stream)
+        route.calls = calls = route.calls + 1
+        if calls == 2:  # a layout that comes only once is not worth a shortcut
+            route.shortcut = make_shortcut(self._op, layout, route, form, arrays, addresses)
+        self._shortcut = route.shortcut or self._shortcut
 
         if layout.hook is not None:
             layout.hook(arrays, stream)
-        if route.direct:
-            route.launch((*addresses, *values), stream)
-            return arrays[-1] if self._single else arrays[len(inputs) :]
-        tensors = route.run(arrays, addresses, values, stream)
-        return tensors[-1] if self._single else tuple(tensors[len(inputs) :])
+        outputs = route.run(arrays, addresses, values, stream)[len(inputs) :]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def warmup(self, /, *inputs: Any, out: Any = None) -> None:
         """Compile and load every schedule for these layouts, so that calls at any size can be captured in a graph.

@@ -89,11 +89,11 @@ class Job:
     def _follow(self, deadline: float, report: Callable[[Self], object]) -> None:
         pause, heard = 0.05, time.monotonic()
         while not self._ended:
-            why, asked = self._data.get("waiting"), 0.0
+            why, asked = None, 0.0
             patience = min(max(deadline - time.monotonic(), _LEAST_REQUEST_TIME), self._client._patience)
             try:
                 self._update(self._client._request("GET", job_path(self.id), patience))
-                heard = time.monotonic()
+                why, heard = self._data.get("waiting"), time.monotonic()
             except Unavailable as error:
                 if time.monotonic() - heard > LONGEST_OUTAGE:
                     raise

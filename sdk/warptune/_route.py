@@ -23,13 +23,15 @@ from ._variants import Variants
 Launch = Callable[..., None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Route:
     launch: Launch
     direct: bool  # the launch on the caller's arrays is all there is to do
     new: list[tuple[int, Allocator]]  # outputs to allocate, by position in `Op.tensors`
     detours: list[tuple[int, Allocator, Launch]]  # outputs written to a temporary, and the copy back
     workspace: Allocator | None
+    calls: int = 0
+    shortcut: Callable[..., Any] | None = None
 
     def run(self, arrays: Sequence[Any], addresses: list[int], scalars: tuple[float, ...], stream: int) -> list[Any]:
         """Returns the inputs and then every output."""

@@ -5,9 +5,10 @@ import pytest
 
 from tests.gate.fakes import TroubledBuilder, scripted
 from tests.gate.support import WORKLOADS, needs_compiler, task_of, workload
-from warptune_compiler.backend import Space
+from warptune_compiler.backend import Space, sample_schedules, tuned_program
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.targets import get_target
+from warptune_tuner.evaluators.emulation import run_gate
 from warptune_tuner.evaluators.estimating import EstimatingEvaluator
 
 TARGET = get_target("h100-sxm")
@@ -85,3 +86,14 @@ def test_the_default_schedule_of_each_workload_passes(evaluator, name, math):
     with closing(evaluator.open(task)) as session:
         [verdict] = session.confirm([default_build(session, task)])
     assert verdict.outcome == "ok", verdict.detail
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("math", ["precise", "fast"])
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_gate_accepts_every_strategy(name, math):
+    needs_compiler()
+    task = workload(name, 2**14, math)
+    for schedule in sample_schedules(task.op, 6, 0, TARGET):
+        fault, _ = run_gate(task, tuned_program(task.op, task.sizes, schedule, TARGET))
+        assert fault is None, schedule

@@ -45,3 +45,8 @@ def test_shrinking_never_empties_a_slice():
 def test_an_op_that_cannot_shrink_is_refused_rather_than_passed_unchecked():
     with pytest.raises(DeviceError, match="too big to check without a GPU"):
         reduced_tasks(task_of("y = x[900000000:]", x="u8[1000000000]"))
+
+
+def test_values_that_nested_gathers_never_form_do_not_count():
+    task = task_of("y = x[i, j]", x="f32[200, 200]", i="i64[5000]", j="i64[5000]")
+    assert reduced_tasks(task) == [task]

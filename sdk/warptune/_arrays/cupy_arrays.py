@@ -13,7 +13,7 @@ import numpy as np
 from warptune_compiler.dtypes import DType
 from warptune_runtime import driver
 
-from .library import Allocator, Facts, Hook
+from .library import Allocator, Facts, Hook, Pattern
 
 # CuPy's pool knows nothing of graphs, and would hand this memory out again while a graph still writes to it.
 _captured_scratch: list[Any] = []
@@ -38,6 +38,18 @@ class CuPy:
             addresses.append(address)
             key += (array.shape, array.strides, array.dtype, data.device_id, address & 15)
         return addresses
+
+    def pattern(self, arrays: Sequence[Any]) -> Pattern:
+        facts = [
+            {
+                "a{i}.shape": a.shape,
+                "a{i}.strides": a.strides,
+                "a{i}.dtype": a.dtype,
+                "d{i}.device_id": a.data.device_id,
+            }
+            for a in arrays
+        ]
+        return Pattern("d{i} = a{i}.data; p{i} = d{i}.ptr", facts)
 
     def describe(self, array: Any, stream: int | None) -> Facts:
         return Facts(array.data.ptr, array.shape, array.strides, array.dtype.name, array.data.device_id)

@@ -61,10 +61,10 @@ def describe(array: Any, stream: int) -> Facts:
             capsule = array.__dlpack__(stream=stream or 1)
     except BufferError as error:
         raise ArgumentError(f"cannot be shared through DLPack: {error}") from None
-    return read_capsule(capsule)._replace(stream=stream)
+    return read_capsule(capsule, stream)
 
 
-def read_capsule(capsule: Any) -> Facts:
+def read_capsule(capsule: Any, stream: int | None = None) -> Facts:
     name, flags = _name(capsule) if type(capsule).__name__ == "PyCapsule" else None, 0
     if name == b"dltensor_versioned":
         versioned = Versioned.from_address(_pointer(capsule, name))
@@ -86,4 +86,5 @@ def read_capsule(capsule: Any) -> Facts:
         dtype=dtype if tensor.lanes == 1 else f"{dtype}x{tensor.lanes}",
         device=tensor.device_id,
         writable=not flags & _READ_ONLY,
+        stream=stream,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,9 +11,11 @@ from warptune_compiler.errors import ArgumentError
 from warptune_runtime import driver
 
 from . import dlpack
-from .library import ON_HOST, Allocator, Facts, Hook, stream_handle
+from .library import ON_HOST, Allocator, Facts, Hook, Pattern, stream_handle
 
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+_FIELDS = ("shape", "strides", "typestr", "stream", "mask")
+_OPAQUE = frozenset(f"{order}V{size}" for order in "<>|=" for size in (1, 2, 4, 8))
 
 
 class _Scratch:
@@ -38,17 +41,30 @@ class Foreign:
         addresses = []
         for array in arrays:
             face = getattr(array, "__cuda_array_interface__", None)
-            if face is None or (typestr := face["typestr"])[1] == "V" or face.get("mask") is not None:
-                facts = self.describe(array, stream)
+            if face is None or face.get("mask") is not None or (face["typestr"] in _OPAQUE and _says_more(array)):
+                facts = dlpack.describe(array, stream or 0) if face is None else self.describe(array, stream)
                 addresses.append(facts.address)
                 key += (facts[1:], facts.address & 15)
                 continue
             address, read_only = face["data"]
             addresses.append(address)
-            key += (face["shape"], face.get("strides"), typestr, face.get("stream"), read_only, address & 15)
+            key += (face["shape"], face.get("strides"), face["typestr"], face.get("stream"), read_only, address & 15)
             if self._several_devices and address:
                 key.append(driver.device_of(address))
         return addresses
+
+    def pattern(self, arrays: Sequence[Any]) -> Pattern | None:
+        faces = [getattr(array, "__cuda_array_interface__", {}) for array in arrays]
+        if self._several_devices or not all(faces):
+            return None
+        facts = []
+        for array, face in zip(arrays, faces, strict=True):
+            if face["typestr"] in _OPAQUE and _says_more(array):
+                return None
+            # A copy, since a producer may change a list in its interface.
+            fields = {f"f{{i}}.get({name!r})": copy.copy(face.get(name)) for name in _FIELDS}
+            facts.append(fields | {"read_only{i}": face["data"][1]})
+        return Pattern("f{i} = a{i}.__cuda_array_interface__; p{i}, read_only{i} = f{i}['data']", facts)
 
     def describe(self, array: Any, stream: int | None) -> Facts:
         try:
@@ -110,6 +126,10 @@ class Foreign:
     def scratch(self, device: int, nbytes: int) -> Allocator:
         gpu = driver.get_device(device)
         return lambda stream: ((memory := _Scratch(gpu, nbytes, stream)), memory.address)
+
+
+def _says_more(array: Any) -> bool:
+    return hasattr(array, "dtype") or hasattr(array, "__dlpack__")
 
 
 def _dtype_name(array: Any, typestr: str) -> str:

@@ -18,6 +18,14 @@ Allocator = Callable[[int], tuple[Any, int]]
 """Makes a contiguous array for use on the given stream, and returns it with its address."""
 
 
+class Pattern(NamedTuple):
+    """Python text that recognises arrays like those of one call, where `{i}` is an array's position."""
+
+    read: str  # a statement that sets the address `p{i}` from the array `a{i}`
+    facts: list[dict[str, Any]]  # for each array, expressions and the values that they must have
+    test: Callable[..., bool] | None = None  # must hold for the distinct arrays together
+
+
 class Facts(NamedTuple):
     address: int
     shape: tuple[int, ...]
@@ -36,6 +44,9 @@ class Library(Protocol):
 
         It checks nothing, and may raise anything for arrays that `describe` would refuse.
         """
+
+    def pattern(self, arrays: Sequence[Any]) -> Pattern | None:
+        """At least as strict as `scan`, given that types and alignments are the same. None if there is no such test."""
 
     def describe(self, array: Any, stream: int | None) -> Facts:
         """Raises ArgumentError with a phrase that follows the argument's name."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ import torch
 from warptune_compiler.dtypes import DType
 from warptune_compiler.errors import ArgumentError
 
-from .library import ON_HOST, Allocator, Facts, Hook
+from .library import ON_HOST, Allocator, Facts, Hook, Pattern
 
 NEEDS_GRADIENT = (
     "a tensor requires gradients, which this call would lose; "
@@ -30,6 +30,12 @@ class Torch:
             phase = address & 15 if address else None
             key += (t.shape, t.stride(), t.dtype, t.device, t.requires_grad, t.is_neg(), phase)
         return addresses
+
+    def pattern(self, arrays: Sequence[Any]) -> Pattern | None:
+        if not _guards_work() or not all(type(t) in (torch.Tensor, torch.nn.Parameter) for t in arrays):
+            return None
+        facts = [{"not p{i}": not t.data_ptr()} for t in arrays]
+        return Pattern("p{i} = a{i}.data_ptr()", facts, _guard(list({id(t): t for t in arrays}.values())))
 
     def describe(self, array: Any, stream: int | None) -> Facts:
         if not array.is_cuda:
@@ -81,6 +87,24 @@ class Torch:
 
     def scratch(self, device: int, nbytes: int) -> Allocator:
         return self.allocator(device, (nbytes,), DType.U8)
+
+
+def _guard(tensors: Sequence[Any]) -> Callable[..., bool]:
+    """torch.compile's own test of type, dtype, device, flags, shape and strides: a fifth of the time of Python's."""
+    sizes, strides = [list(t.shape) for t in tensors], [list(t.stride()) for t in tensors]
+    return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
+
+
+@cache
+def _guards_work() -> bool:
+    """They are private to PyTorch, so they are used only after showing that they see each kind of difference."""
+    try:
+        model = torch.zeros(2, 2, dtype=torch.float32, device="cpu")
+        others = [model[:1], model.T, model.int(), model.to("meta"), torch._neg_view(model)]
+        alike = _guard([model])
+        return alike(model.clone()) and not any(map(alike, [*others, model.clone().requires_grad_()]))
+    except Exception:
+        return False
 
 
 LIBRARY = Torch()

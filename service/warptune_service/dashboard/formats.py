@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -66,6 +67,12 @@ def ago(moment: datetime | float) -> Markup:
     return tag.format(exact.isoformat(timespec="seconds"), f"{exact:%Y-%m-%d %H:%M:%S} UTC", words)
 
 
+def prose(text: str) -> Markup:
+    """A message, with what it puts between backticks as code."""
+    parts = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in parts)
+
+
 def sizes(named: Mapping[str, int]) -> str:
     return " ".join(f"{name}={value}" for name, value in named.items()) or "fixed"
 
@@ -83,13 +90,16 @@ def strategy(schedule: Mapping[str, Any]) -> str:
     return " + ".join(kernel["strategy"] for kernel in schedule["kernels"]) or "none"
 
 
-def knobs(schedule: Mapping[str, Any]) -> str:
-    cuts = " ".join(f"{name}=False" for name, value in schedule["plan"].items() if not value)
-    kernels = (" ".join(f"{k}={v}" for k, v in kernel.items() if k != "strategy") for kernel in schedule["kernels"])
-    return "; ".join(filter(None, (cuts, *kernels)))
+def knobs(schedule: Mapping[str, Any], usual: Mapping[str, Any] | None = None) -> str:
+    """Leaves out those that a kernel shares with the one in its place in `usual`."""
+    parts = [" ".join(f"{name}=False" for name, value in schedule["plan"].items() if not value)]
+    others = usual["kernels"] if usual and usual["plan"] == schedule["plan"] else []
+    for kernel, other in itertools.zip_longest(schedule["kernels"], others, fillvalue={}):
+        parts.append(" ".join(f"{k}={v}" for k, v in kernel.items() if k != "strategy" and other.get(k) != v))
+    return "; ".join(filter(None, parts))
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "thousands": "{:,}".format,
-    **{f.__name__: f for f in (figures, number, micros, size, duration, ago, sizes, sizes_key, strategy, knobs)},
+    **{f.__name__: f for f in (figures, number, micros, size, duration, ago, prose, sizes, sizes_key, strategy, knobs)},
 }

@@ -10,7 +10,7 @@ from typing import Any
 
 from warptune_compiler.errors import SpecError
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.graph import Map, Reduce, topological
+from warptune_compiler.graph import Input, Map, Reduce, topological
 
 from ..evaluation import Task
 
@@ -23,7 +23,7 @@ Values = dict[str | int, int]
 
 @dataclass(frozen=True)
 class _Facts:
-    work: int  # elements of the largest tensor or intermediate value
+    work: int  # elements of the largest tensor, or of the largest value that is reduced
     reduced: tuple[int, ...]
     structure: tuple[object, ...]
 
@@ -39,12 +39,14 @@ def _facts(task: Task) -> _Facts:
         for t in task.op.tensors
     ]
     steps = [node for node in nodes if isinstance(node, Reduce) or (isinstance(node, Map) and node.op != "cast")]
+    walked = [node.source if isinstance(node, Reduce) else node for node in nodes if isinstance(node, Reduce | Input)]
+    walked += task.op.results
     structure = [
         (getattr(node, "op", ""), [min(extent.evaluate(symbols), LEAST_EXTENT) for extent in node.shape])
         for node in (*steps, *task.op.results)
     ]
     return _Facts(
-        max([node.numel.evaluate(symbols) for node in nodes] + [span // 4 for span in spans]),
+        max([node.numel.evaluate(symbols) for node in walked] + [span // 4 for span in spans]),
         tuple(node.extent.evaluate(symbols) for node in nodes if isinstance(node, Reduce)),
         tuple(structure),
     )

@@ -19,7 +19,9 @@ def apply_map(xp: Math, op: str, source: DType, target: DType, fast: bool, *args
         taken = choose(xp, condition.lo != 0, a, b)
         return taken if condition.lo is condition.hi else union(xp, taken, choose(xp, condition.hi != 0, a, b))
     if op in ("eq", "ne", "lt", "le", "gt", "ge"):
-        return _compare(xp, op, *args)
+        result = _compare(xp, op, *args)
+        certain = not source.is_float and all(arg.lo is arg.hi for arg in args)
+        return Bounds(result.lo, result.lo) if certain else result
     if source.is_float:
         return FloatRules(xp, source, fast).apply(op, *args)
     return apply_integer(xp, op, source, *args)

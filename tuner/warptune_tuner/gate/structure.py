@@ -33,6 +33,10 @@ def _unchanged(node: Node) -> Node:
     return node
 
 
+def _may_be_uncertain(node: Node) -> bool:
+    return any(part.dtype.is_float or isinstance(part, Reduce) for part in reachable([node], _elementwise))
+
+
 def stored_nodes(op: Op) -> list[Node]:
     """The nodes whose bounds are kept, operands first: reductions, and any that would make one pass too big."""
     paths: dict[tuple[object, ...], int] = {}
@@ -42,6 +46,8 @@ def stored_nodes(op: Op) -> list[Node]:
     for node in reversed(topological(op.results)):
         ways, depth = readings.pop(node), depths.pop(node)
         crowded = depth >= MAX_DEPTH or max(Counter(root for root, _ in ways).values()) > MAX_READINGS
+        if isinstance(node, View):
+            crowded = depth >= MAX_DEPTH + 20  # its source is the better one to keep: a broadcast can be huge
         if isinstance(node, Reduce) or (crowded and node.operands):
             stored.append(node)
             ways, depth = {(node, -1)}, 0
@@ -52,7 +58,7 @@ def stored_nodes(op: Op) -> list[Node]:
             elif isinstance(node, Concat):
                 turns = [(node, position)]
             elif isinstance(node, Gather) and position == 0:
-                turns = [(node, 0), (node, 1)]
+                turns = [(node, 0), (node, 1)] if _may_be_uncertain(node.index) else [node]
             readings.setdefault(operand, set()).update(
                 (root, path if turn is None else paths.setdefault((path, turn), len(paths)))
                 for root, path in ways

@@ -31,6 +31,7 @@ u32 shuffle_xor_word(u32 value, int mask);
 u32 shuffle_word(u32 value, int lane);
 void await_previous_launch();
 void admit_next_launch();
+inline u32 unknown_zero() { return 0; }
 u32 pack_bf16(f32 low, f32 high);
 u32 pack_f16(f32 low, f32 high);
 f32 unpack_f16(u32 word);

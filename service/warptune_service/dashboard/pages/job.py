@@ -55,6 +55,7 @@ def job_page(request: Request, job_id: str, sizes: str = "", show: str = "", pag
         focus=latest if only is None else only,
         chart=_chart(job, trials, combinations),
         trials=listed[paging.start : paging.end],
+        defaults={formats.sizes_key(r["sizes"]): r["schedule"] for _, r in trials if r["origin"] == "default"},
         failures=len(failed),
         show=show,
         paging=paging,

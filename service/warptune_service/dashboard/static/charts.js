@@ -8,7 +8,7 @@ const style = (name) => getComputedStyle(document.documentElement).getPropertyVa
 const plain = (text) => String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 function axis(title, more) {
-  const text = { text: plain(title), standoff: 8 };
+  const text = { text: plain(title), standoff: 8, font: { size: 12 } };
   return { title: text, gridcolor: style("--line"), zeroline: false, automargin: true, ...more };
 }
 
@@ -27,7 +27,6 @@ function bySize(data, figure) {
       x: points.map((point) => Math.max(point.x, 0.5)), // a size of 0 has no place on a log axis
       y: points.map((point) => point[key]),
       text: points.map((point) => plain(point.label)),
-      legendgroup: target + standing,
       hovertemplate: `%{text}<br>%{y:,.4~r} ${figure === "time" ? "µs" : "GB/s"}<extra>%{fullData.name}</extra>`,
     });
     const symbol = { measured: "circle", estimated: "circle-open" }[standing] ?? "x";
@@ -39,7 +38,7 @@ function bySize(data, figure) {
       marker: { color, symbol, size: 8, line: { width: symbol === "circle-open" ? 2 : 0 } },
     };
     if (figure === "time" || standing !== "measured") return [result];
-    const limit = { mode: "lines+markers", line: { color, width: 1, dash: "dot" }, opacity: 0.6 };
+    const limit = { mode: "lines+markers", line: { color, width: 1.5, dash: "dot" }, opacity: 0.75 };
     const marker = { symbol: "line-ew-open", size: 12, color };
     return [result, { ...trace("limit"), ...limit, marker, name: plain(`${target}, copy limit`) }];
   });
@@ -54,7 +53,6 @@ function bySize(data, figure) {
 
 function byTrial({ points, measured }) {
   const times = points.map(([, time]) => time).filter(Boolean);
-  const top = times.length ? 1.08 * Math.max(...times) : 1; // failures have no time, and sit above the rest
   const groups = new Map();
   const best = { x: [], y: [] };
   let current;
@@ -64,7 +62,7 @@ function byTrial({ points, measured }) {
     const group = groups.get(name);
     const lines = [`trial ${number}, ${sizes}`, time ? `${measured ? "" : "~"}${time.toFixed(2)} µs` : kind];
     group.x.push(number);
-    group.y.push(time ?? top);
+    group.y.push(time ?? 0);
     group.text.push([...lines, ...knobs.split(" ").slice(0, 16)].map(plain).join("<br>"));
     if (!time) continue;
     if (sizes !== current) best.x.push(null), best.y.push(null); // each size has its own best
@@ -77,6 +75,7 @@ function byTrial({ points, measured }) {
     ...group,
     name: plain(name.slice(0, 48)),
     mode: "markers",
+    yaxis: name === "failed" ? "y2" : "y",
     hovertemplate: "%{text}<extra>%{fullData.name}</extra>",
     marker:
       name === "failed"
@@ -87,6 +86,11 @@ function byTrial({ points, measured }) {
   traces.unshift({ ...best, name: "best so far", mode: "lines", line, hoverinfo: "skip" });
   const layout = { xaxis: axis("trial", { showgrid: false, tickformat: ",d", dtick: points.length < 8 ? 1 : null }) };
   layout.yaxis = logAxis(measured ? "µs" : "µs, estimated", times);
+  if (groups.has("failed")) {
+    // Failures have no time, so they get a strip of their own.
+    layout.yaxis.domain = [0, 0.9];
+    layout.yaxis2 = axis("", { domain: [0.92, 1], tickvals: [0], ticktext: ["failed"], fixedrange: true });
+  }
   if (!points.length) {
     layout.xaxis.visible = layout.yaxis.visible = false;
     layout.annotations = [{ text: "No trials yet.", showarrow: false, xref: "paper", yref: "paper" }];
@@ -110,7 +114,7 @@ function draw(always) {
       font: { family: style("--sans"), size: 11.5, color: style("--muted") },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
-      margin: { l: 56, r: 16, t: 8, b: 44 },
+      margin: { l: 56, r: 16, t: 8, b: 52 },
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
       hoverlabel: { bgcolor: style("--card"), bordercolor: style("--edge"), font: { color: style("--text") }, namelength: -1 },

@@ -1,0 +1,55 @@
+"""How long a new process takes to import warptune, and then to make its first launch from warm caches.
+
+python -m benchmarks.startup
+
+The launches go to the stand-in driver, so a real driver's own start is not in the figures.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+RUNS = 9
+SPEC = os.path.join(os.path.dirname(__file__), "..", "examples", "rmsnorm.yaml")
+
+
+def first_launch(source: str) -> None:
+    """Runs in the new process. `source` is a service's URL or a bundle's path."""
+    start = time.perf_counter()
+    import warptune
+
+    imported = time.perf_counter()
+    kernel = (warptune.Client if "://" in source else warptune.load_bundle)(source).lookup(SPEC, strict=True)
+    found = time.perf_counter()
+    from tests.sdk.arrays import BASE, Interfaced
+
+    facts = [((64, 4096), "<V2"), ((4096,), "<V2"), ((64, 4096), "<V2"), ((64, 1), "<f4")]
+    x, g, y, r = (Interfaced(BASE + (i << 30), *fact) for i, fact in enumerate(facts))
+    kernel(x, g, out=(y, r))
+    print(json.dumps([imported - start, found - imported, time.perf_counter() - imported]))
+
+
+def main() -> None:
+    from tests.runtime import standin
+    from tests.service.fleet import Fleet
+
+    with tempfile.TemporaryDirectory() as home, Fleet(home) as fleet:
+        os.environ["WARPTUNE_HOME"], bundle = home, f"{home}/bundle.json"
+        for command in (["tune", SPEC, "--trials", "8"], ["bundle", "-o", bundle], ["warm", bundle]):
+            subprocess.run([sys.executable, "-m", "warptune_cli", *command], check=True, capture_output=True)
+        environment = standin.environment(f"{home}/driver")
+        print(f"median of {RUNS}, seconds   import (target 0.4)   then a kernel (0.3)   or its first launch")
+        for name, source in [("bundle", bundle), ("service", fleet.serve().url)]:
+            command = [sys.executable, "-m", "benchmarks.startup", source]
+            runs = [json.loads(subprocess.check_output(command, env=environment)) for _ in range(RUNS + 1)][1:]
+            print(f"{name:<20}" + "".join(f"{statistics.median(column):22.3f}" for column in zip(*runs, strict=True)))
+
+
+if __name__ == "__main__":
+    first_launch(sys.argv[1]) if sys.argv[1:] else main()

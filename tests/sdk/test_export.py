@@ -1,0 +1,96 @@
+import ctypes
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import warptune
+from tests.sdk import exported
+from tests.sdk.arrays import BASE
+from warptune._export import c_prefix, export
+from warptune_compiler.program import Call
+
+SPEC = {
+    "name": "*/ #error \n",
+    "inputs": {"größe": "f32[T, H]", "float": "f32[H]"},
+    "scalars": {"stream_": 0.5},
+    "sizes": {"T": [1], "H": [512, 262144]},
+    "program": "y = größe / (sum(größe * float, -1, keepdims=True) + stream_)\nz = sum(größe)",
+    "outputs": ["y", "z"],
+}
+FORMATS = {"pointer": "Q", "i32": "i", "u32": "I", "i64": "q", "f32": "f", "f64": "d"}
+TENSORS = [BASE + (position << 36) for position in range(4)]
+WORKSPACE, STREAM = BASE + (5 << 36), 77
+INVALID, MISALIGNED = 1, 716
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    kernel, folder = warptune.compile(SPEC), tmp_path_factory.mktemp("export")
+    wraps = ["-Xlinker", "--wrap=cudaLaunchKernelExC,--wrap=cudaFuncSetAttribute"]
+    return kernel, exported.build(kernel, "f", folder, Path(__file__).with_name("recorder.cu"), *wraps), folder
+
+
+def test_the_c_launcher_launches_what_the_kernel_would_and_refuses_bad_arguments(built):
+    kernel, library, folder = built
+    subprocess.run(["gcc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", folder / "f.h"], check=True)
+    seen, expected = [], []
+
+    @ctypes.CFUNCTYPE(None, *[ctypes.c_uint] * 3, *[ctypes.c_size_t] * 2, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
+    def record(*facts):
+        lengths = map(len, expected[len(seen)][-1])
+        seen.append((*facts[:-1], [ctypes.string_at(facts[-1][i], length) for i, length in enumerate(lengths)]))
+
+    ctypes.c_void_p.in_dll(library, "on_launch").value = ctypes.cast(record, ctypes.c_void_p).value
+    for sizes in [
+        (0, 512),
+        (1, 0),
+        (1, 512),
+        (7, 333),
+        (3, 4096),
+        (2, 262144),
+        (2, 200001),
+        (1, 10**7),
+        (1, 2**31 + 1),
+    ]:
+        call = Call.tuned(kernel.spec.op, sizes)
+        bound = kernel._variants.program(kernel._variants.select(call)).bind(call)
+        places = {"tensor": TENSORS, "workspace": [WORKSPACE + at for at, _ in bound.workspaces], "scalar": [0.25]}
+        for planned in bound.launches:
+            launch = planned.launch
+            arguments = [
+                struct.pack(
+                    FORMATS[p.ctype], planned.integers[i] if p.kind == "integer" else places[p.kind][p.position]
+                )
+                for i, p in enumerate(launch.parameters)
+            ]
+            shape = (planned.grid, launch.block, launch.cluster, launch.shared_bytes)
+            expected.append((*shape, STREAM, launch.overlaps_previous, arguments))
+        assert exported.workspace_bytes(library, "f", *sizes) == bound.workspace_bytes
+        assert exported.launch(library, "f", *TENSORS, *sizes, 0.25, WORKSPACE, STREAM) == 0
+        assert seen == expected, sizes
+
+    x, w, y, z = TENSORS
+    for arguments, status in [
+        ((x, w, y, z, -1, 512, 0.25, WORKSPACE), INVALID),
+        ((x, w, y, z, 2**40, 2**40, 0.25, WORKSPACE), INVALID),
+        ((0, w, y, z, 1, 512, 0.25, WORKSPACE), INVALID),
+        ((x, w, x + 16, z, 1, 512, 0.25, WORKSPACE), INVALID),
+        ((x, w, y, y, 1, 512, 0.25, WORKSPACE), INVALID),
+        ((x, w, y, z, 1, 10**7, 0.25, 0), INVALID),
+        ((x + 4, w, y, z, 1, 512, 0.25, WORKSPACE), MISALIGNED),
+    ]:
+        assert exported.launch(library, "f", *arguments, STREAM) == status
+    assert seen == expected
+
+
+def test_the_files_state_their_flags_and_hold_none_of_the_users_text():
+    kernel = warptune.compile(SPEC | {"sizes": {"T": 4, "H": 64}})
+    assert c_prefix(kernel.spec, None) == "error"
+    files = export(kernel, "f", "f.h")
+    for text in (files.header, files.source):
+        assert "nvcc --std=c++17 --fmad=false -arch=sm_90" in text
+        assert text.isascii() and "#error" not in text
+    with pytest.raises(warptune.ArgumentError, match="#include"):
+        export(kernel, "f", 'a"b.h')
