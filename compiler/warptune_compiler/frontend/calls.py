@@ -11,6 +11,7 @@ from ..index import Index
 from . import names, reductions, views
 from .elementwise import apply, cast, plain
 from .faults import Fault, quote, suggest
+from .recipes import INSTEAD
 from .terms import Term, Trace
 
 _KEYWORDS = {
@@ -38,7 +39,8 @@ class Call:
         if len(self.args) > (positional or len(parameters)):
             most = (positional or len(parameters)) - self.method
             hint = f"give the others by name: {', '.join(parameters[positional:])}" if positional else ""
-            raise Fault(f"{self.name} takes {most} positional arguments, not {len(self.args) - self.method}", hint)
+            takes = f"{most} positional argument{'s' * (most != 1)}"
+            raise Fault(f"{self.name} takes {takes}, not {len(self.args) - self.method}", hint)
         given = dict(zip(parameters, self.args, strict=False))
         for written, value in self.keywords.items():
             keyword = _KEYWORDS.get(written, written)
@@ -75,7 +77,7 @@ def check_callable(name: str) -> None:
     if name not in FUNCTIONS and name not in names.SYNONYMS and not names.find_dtype(name, "torch"):
         names.refuse_by_name(name)
         valid = [*FUNCTIONS, *(dtype.value for dtype in DType)]
-        raise Fault(f"unknown function {quote(name)}", _INSTEAD.get(name) or suggest(name, valid))
+        raise Fault(f"unknown function {quote(name)}", INSTEAD.get(name) or suggest(name, valid))
 
 
 def is_function(name: str) -> bool:
@@ -192,6 +194,8 @@ def _reshape(site: Call) -> Term:
     x, shape = site.bind_sequence("shape")
     if shape is None:
         raise Fault(f"{site.name} needs a shape")
+    if any(isinstance(item, DType) for item in shape):
+        raise Fault("a tensor's bits cannot be viewed as another dtype", "a cast such as i32(x) converts its values")
     return views.reshape(site.trace, x, shape)
 
 
@@ -270,15 +274,4 @@ FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     "arange": _arange,
     "size": _size,
     "len": _size,
-}
-
-_INSTEAD = {
-    **dict.fromkeys(["gather", "take", "index_select", "embedding"], "use table[index] or take_along_axis"),
-    **dict.fromkeys(["chunk", "split", "unbind", "narrow"], "use slices, as in x[..., :D] and x[..., D:]"),
-    **dict.fromkeys(["expand", "expand_as", "broadcast_to"], "operators broadcast; add an axis with x[:, None]"),
-    **dict.fromkeys(["zeros", "ones", "full", "zeros_like", "ones_like", "full_like"], "a number broadcasts"),
-    **dict.fromkeys(["tril", "triu"], "compare arange(M)[:, None] with arange(N)"),
-    "norm": "write sqrt(sum(x * x, axis))",
-    "flip": "use a slice, as in x[..., ::-1]",
-    "range": "use arange",
 }

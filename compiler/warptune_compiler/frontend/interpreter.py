@@ -30,6 +30,7 @@ _CONTROL_FLOW: dict[type, str] = {
     **{ast.FunctionDef: "def", ast.Lambda: "lambda", ast.BoolOp: "and, or", ast.Not: "not", ast.Match: "match"},
     **{ast.Break: "break", ast.Continue: "continue", ast.Raise: "raise", ast.Assert: "assert"},
 }
+_ATTRIBUTES = "a tensor has .shape, .ndim, .dtype and .T"
 
 
 def not_inferable(size: str) -> Fault:
@@ -257,6 +258,8 @@ class Interpreter:
         if module := self._module(node.value):
             if name in names.MODULE_CONSTANTS:
                 return names.MODULE_CONSTANTS[name]
+            if calls.is_function(name):
+                raise Fault(f"{module}.{name} is a function, not a value", f"call it, as in {name}(x)")
             return names.parse_dtype(f"{module}.{name}")
         x = self._evaluate(node.value)
         if isinstance(x, Term):
@@ -269,9 +272,11 @@ class Interpreter:
                     return len(x.shape)
                 case "dtype":
                     return x.dtype
-        hint = f"call it: .{name}()" if calls.is_function(name) else "a tensor has .shape, .ndim, .dtype and .T"
+        hint = f"call it: .{name}()" if calls.is_function(name) and name != "size" else _ATTRIBUTES
         if name in ("values", "indices"):
             hint = "max(x, axis) gives the values, and argmax(x, axis) the indices"
+        elif name == "device":
+            hint = "leave it out: everything is on the one device"
         raise Fault(f"{self.trace.describe(x)} has no attribute {quote(name)}", hint)
 
     def _subscript(self, node: ast.Subscript) -> Any:

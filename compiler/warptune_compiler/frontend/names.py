@@ -9,7 +9,8 @@ from ..dtypes import DType
 from .faults import Fault, quote, suggest
 
 MODULES = frozenset(
-    {"np", "numpy", "cp", "cupy", "jnp", "math", "ml_dtypes", "scipy.special"}
+    {"np", "numpy", "cp", "cupy", "jnp", "jax.nn", "math", "ml_dtypes", "scipy.special"}
+    | {"np.linalg", "numpy.linalg", "torch.linalg"}
     | {"torch", "torch.special", "torch.nn.functional", "nn.functional", "F"}
 )
 
@@ -29,7 +30,7 @@ SYNONYMS = {
     **{"cat": "concatenate", "concat": "concatenate", "take_along_dim": "take_along_axis", "round": "rint"},
     **{"unsqueeze": "expand_dims", "view": "reshape", "power": "pow", "negative": "neg", "ravel": "flatten"},
     **{"subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div", "remainder": "mod"},
-    **{"to": "astype", "type": "astype", "clone": "contiguous", "copy": "contiguous"},
+    **{"to": "astype", "type": "astype", "clone": "contiguous", "copy": "contiguous", "detach": "contiguous"},
 }
 
 _REFUSED = {
