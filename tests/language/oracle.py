@@ -137,6 +137,8 @@ def binary(name, a, b):
     if dtype == "bool" and name not in ("add", "mul", "and", "or", "xor"):
         raise TypeError(f"{name} of bools")
     if name == "pow":  # NumPy refuses negative exponents
+        if isinstance(b, int) and b < 0:
+            raise ValueError("a negative power of an integer")
         y = Tensor(y.dtype, np.maximum(y.lo, 0), y.hi, y.unsure | (y.lo < 0))
     return cast(_on_integers(getattr(operator, f"__{name}__"), x, y), dtype)
 

@@ -25,7 +25,8 @@ def on_gpu(kernel, inputs, out=None, **scalars):
                 pointer.copy_from_host(start, end - start)
             mirrors[id(root)] = root, pointer, start, end
         pointer = mirrors[id(root)][1] + (array.ctypes.data - start if array.size else 0)
-        return cupy.ndarray(array.shape, array.dtype, pointer, array.strides if array.size else None)
+        stored = np.uint8 if array.itemsize == 1 else array.dtype  # CuPy makes fp8 arrays only as views
+        return cupy.ndarray(array.shape, stored, pointer, array.strides if array.size else None).view(array.dtype)
 
     given = None if out is None else tuple(None if array is None else mirror(array) for array in out)
     results = kernel(*map(mirror, inputs), out=given, **scalars)

@@ -2,7 +2,7 @@ import pytest
 
 import warptune
 from tests.language.running import emulated
-from tests.language.workloads import EXAMPLES, WORKLOADS, check_workload
+from tests.language.workloads import EXAMPLES, FIELD_OPS, WORKLOADS, check_field_op, check_workload
 from warptune_runtime.nvrtc import compile_source
 
 
@@ -27,3 +27,9 @@ def test_a_workload_matches_the_oracle_under_the_default_and_eight_sampled_sched
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_workload_matches_the_oracle_at_other_sizes(name, row, others):
     check_workload(name, emulated, schedules=12, row=row, others=others, seed=row)
+
+
+@pytest.mark.parametrize("schedules", [1, pytest.param(12, marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", FIELD_OPS)
+def test_an_op_from_the_field_matches_the_oracle(name, schedules):
+    check_field_op(name, emulated, schedules)

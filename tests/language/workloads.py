@@ -13,6 +13,7 @@ from tests.language.programs import dtype_of, shape_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WORKLOADS = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+FIELD_OPS = yaml.safe_load((Path(__file__).parent / "field_ops.yaml").read_text())
 
 
 def load(name):
@@ -20,19 +21,29 @@ def load(name):
 
 
 def shrunk(document, row, others):
-    """Overrides, and the sizes of the call. The first input's last size becomes `row`, and dynamic sizes stay so."""
+    """Small sizes, of which the first input's last is `row`."""
     sizes = document.get("sizes", {})
     last = next(iter(document["inputs"].values())).rstrip("]").split("[")[1].split(",")[-1].split("*")[-1].strip()
     values = iter(others * len(sizes))
     called = {name: row if name == last else next(values) for name in sizes}
-    called = {name: min(value, np.max(sizes[name]).item() | 1) for name, value in called.items()}
-    return {name: value for name, value in called.items() if not isinstance(sizes[name], list)}, called
+    return {name: min(value, np.max(sizes[name]).item() | 1) for name, value in called.items()}
 
 
 def check_workload(name, run, schedules, row=131, others=(7, 5, 3), seed=0):
     document = load(name)
-    overrides, sizes = shrunk(document, row, others)
-    spec = warptune.Spec(document, sizes=overrides)
+    check_document(name, document, shrunk(document, row, others), run, schedules, seed)
+
+
+def check_field_op(name, run, schedules):
+    document = dict(FIELD_OPS[name])
+    sizes = document.pop("small")
+    check_document(name, document, sizes, run, schedules)
+
+
+def check_document(name, document, sizes, run, schedules, seed=0):
+    """`sizes` are those of the call. Dynamic ones keep their listed values, and so their real schedules."""
+    fixed = {size: value for size, value in sizes.items() if not isinstance(document["sizes"][size], list)}
+    spec = warptune.Spec(document, sizes=fixed)
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     trials = []
     for data_set in ("normal", "positive"):
