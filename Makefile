@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BYTECODE := $(BIN)/python -m compileall -q cli compiler migrations runtime sdk service tuner
 
-.PHONY: run test test-long lint gpu-check gpu-bench
+.PHONY: run test test-long fuzz lint gpu-check gpu-bench
 
 run: .venv/.run
 	$(BIN)/warptune tune examples/small_row_sum.yaml examples/rmsnorm.yaml examples/bias_gelu.yaml
@@ -26,7 +27,6 @@ gpu-check:
 gpu-bench:
 	@tools/gpu-python -m benchmarks.gpu_bench $(ARGS)
 
-.PHONY: fuzz
 fuzz: .venv/.test
 	$(BIN)/python -m tests.language.fuzz $(if $(CASES),--cases $(CASES)) $(if $(SEED),--seed $(SEED)) $(if $(JOBS),--jobs $(JOBS))
 
@@ -35,8 +35,10 @@ $(BIN)/python:
 
 .venv/.run: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
+	$(BYTECODE)
 	touch $@
 
 .venv/.test .venv/.lint: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[$*]'
+	$(BYTECODE)
 	touch $@

@@ -31,11 +31,12 @@ def _each(inputs: str, outputs: str, code: str) -> Callable[..., Any]:
 
 @cache
 def _reduce(inputs: str, term: str, finish: str = "a", combine: str = "a + b", start: str = "0") -> Callable[..., Any]:
-    # CuPy's CUB path knows a lone input and output only by these names.
+    # CuPy's CUB path knows a lone input and output, and their types, only by these names.
     declared = f"{_TYPES[inputs[0]]} in0" if " " not in inputs else _parameters(inputs)
     term = term.replace(inputs, "in0") if " " not in inputs else term
     arguments = (declared, "float32 out0", term, combine, f"out0 = {finish}", start, _name(term, finish, combine))
-    return cupy.ReductionKernel(*arguments, reduce_type="float", preamble=_PREAMBLE)
+    types = f"typedef {'float' if inputs[0] == 'f' else 'unsigned short'} type_in0_raw; typedef float type_out0_raw;\n"
+    return cupy.ReductionKernel(*arguments, reduce_type="float", preamble=types + _PREAMBLE)
 
 
 def _row_max(x: Array, term: str = "widen(hx)") -> Array:

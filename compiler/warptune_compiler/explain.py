@@ -103,6 +103,8 @@ def _sentences(stage: Stage, t: Tiling) -> list[str]:
             words.append(
                 f"{t.blocks:,} long-lived blocks also keep partials for each column, which a last launch combines."
             )
+        if t.ahead:
+            words.append(f"The rows {t.ahead} MiB further on are prefetched into L2.")
         if t.online:
             words.append("An online softmax or Welford's method saves a sweep.")
     words.append(f"Serial loops are unrolled up to {t.unroll} stores." if t.unroll else "Serial loops stay rolled.")

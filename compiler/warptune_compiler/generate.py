@@ -21,14 +21,13 @@ from .variants import Variant, tilings
 
 Passes = Sequence[Callable[[ir.Kernel], ir.Kernel]]
 
-_OVERLAP_ARCH = 90
 _PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])")
 _COMMENT = re.compile(r"//.*\n")
 
 
 def compile_ir(op: Op, variant: Variant, target: Target, passes: Passes) -> Lowered:
     plan, frame = make_plan(op, variant.schedule.plan), Frame(op, variant.guard)
-    lowered = lower(plan, tilings(op, variant.schedule, target), frame, overlap=target.arch >= _OVERLAP_ARCH)
+    lowered = lower(plan, tilings(op, variant.schedule, target), frame, target.overlaps_launches)
     kernels = lowered.kernels
     for run in passes:
         kernels = tuple(map(run, kernels))

@@ -102,6 +102,13 @@ class Copy:
     width: int
 
 @dataclass(frozen=True, slots=True)
+class Prefetch:
+    """Changes no value. It starts `count` consecutive elements of a tensor on their way to L2."""
+    buffer: Buffer
+    offset: Index
+    count: Index
+
+@dataclass(frozen=True, slots=True)
 class Alloc:
     """Thread buffers start as zeros. `pad` elements follow each slice of the first axis."""
     buffer: Buffer
@@ -183,7 +190,7 @@ class Signal:
 # fmt: on
 
 
-Stmt = Let | Store | Copy | Alloc | For | Lanes | If | Block | AllReduce | Barrier | KeepPacked | Signal
+Stmt = Let | Store | Copy | Prefetch | Alloc | For | Lanes | If | Block | AllReduce | Barrier | KeepPacked | Signal
 Body = tuple[Stmt, ...]
 
 
@@ -195,7 +202,8 @@ class Kernel:
     body: Body
     cluster: int = 1
     min_blocks: int = 0  # on an SM, which caps the registers
-    coherent: frozenset[str] = frozenset()  # buffers that it reads and that this or an overlapping launch may write
+    backwards: bool = False  # blocks count down, to meet first what the launch before left in L2
+    read_only: frozenset[str] = frozenset()  # buffers that nothing writes while any of its blocks is alive
     streamed: frozenset[str] = frozenset()  # buffers whose lines the caches should evict first
 
     @property
@@ -271,6 +279,8 @@ def map_own_indices(stmt: Stmt, change: Callable[[Index], Index], move: Relocate
             source = map_expr(stmt.value, change, move)
             assert isinstance(source, Load)
             return Copy(stmt.buffer, move(stmt.buffer, tuple(map(change, stmt.index))), source, stmt.width)
+        case Prefetch():
+            return Prefetch(stmt.buffer, change(stmt.offset), change(stmt.count))
         case For():
             return For(stmt.var, change(stmt.stop), stmt.body, stmt.kind)
         case If():

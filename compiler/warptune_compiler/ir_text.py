@@ -56,6 +56,8 @@ def _lines(stmt: ir.Stmt) -> Iterator[str]:
             yield f"{block}{_access(stmt.buffer, stmt.index)} = {_expr(stmt.value)}"
         case ir.Copy():
             yield f"{_access(stmt.buffer, stmt.index, stmt.width)} = {_expr(stmt.value, stmt.width)}"
+        case ir.Prefetch():
+            yield f"prefetch {stmt.buffer.name}[{stmt.offset} :+ {stmt.count}]"
         case ir.Alloc():
             yield f"alloc {_access(stmt.buffer, stmt.shape)}: {stmt.buffer.dtype} @ {stmt.buffer.scope.name.lower()}"
         case ir.For():

@@ -27,6 +27,15 @@ class Target:
     max_cluster: int  # 1 where there are no clusters
     registers_per_sm: int = 65536
 
+    @property
+    def overlaps_launches(self) -> bool:
+        return self.arch >= 90
+
+    @property
+    def prefetches(self) -> bool:
+        """Whether one instruction can bring a whole run of memory to L2."""
+        return self.arch >= 90
+
 
 DEFAULT_TARGET = "h100-sxm"
 
@@ -54,7 +63,9 @@ def target_name(device_name: str) -> str:
 
 def get_target(name: str) -> Target:
     if name not in TARGETS:
-        close = difflib.get_close_matches(name.lower()[:100], TARGETS, n=1, cutoff=0.5)
+        typed = name.lower()[:100]
+        close = [known for known in TARGETS if typed and typed in known]
+        close = close or difflib.get_close_matches(typed, TARGETS, 1, 0.5)
         hint = f"did you mean {close[0]}? " if close else ""
         raise ScheduleError(f"unknown target {name[:100]!r}; {hint}the built-in ones are {', '.join(TARGETS)}")
     return TARGETS[name]

@@ -30,6 +30,7 @@ class Tiling:
     online: bool = False
     peel: bool = True  # align each row by a run-time shift, rather than narrow its accesses
     prefetch: bool = False  # load broadcast operands with the row, not when they are needed
+    ahead: int = 0  # MiB: while it holds its rows, a block starts the rows that far on towards L2
     unroll: int = 0
     evict: str = "none"  # which large accesses leave the caches first: "loads", "stores" or "both"
     min_blocks: int = 0

@@ -1,15 +1,25 @@
 import json
+import re
 
 import numpy as np
 import pytest
 
 import warptune
 from tests.backend.helpers import H100, assert_right, example, op_of, schedule_with, space_of, spec
-from warptune_compiler.backend import check_schedule, conditions, describe, select, tuned_program, warm_variants
+from warptune_compiler.backend import (
+    Space,
+    check_schedule,
+    conditions,
+    describe,
+    generate,
+    select,
+    tuned_program,
+    warm_variants,
+)
 from warptune_compiler.program import Call, Placement
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.strategies.legality import STRATEGIES
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.targets import TARGETS, get_target
 
 SOFTMAX = example("softmax", T=5, V=1100)
 FORMAT_1 = {
@@ -18,6 +28,7 @@ FORMAT_1 = {
     "kernels": [
         {
             "strategy": "held_row",
+            "ahead": 0,
             "bind": "all",
             "down": 1,
             "evict": "none",
@@ -186,3 +197,16 @@ def test_names_do_not_change_the_source_hash():
     ]
     assert programs[0].source != programs[1].source
     assert programs[0].source_hash == programs[1].source_hash
+
+
+def test_a_reduction_over_two_dynamic_sizes_has_code_past_two_to_the_30_elements():
+    op = op_of(spec("y = sum(x)", {"x": "f32[T, H]"}, sizes={"T": [1], "H": [512]}))
+    variant = select(op, [((1, 512), Space(op, (1, 512), H100).default)], Call.tuned(op, (2**20, 2**12)), H100)
+    assert not variant.guard.narrow
+    assert max(map(int, re.findall(r"\b\d+\b", generate(op, variant, H100).kernels))) < 2**63
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("H100", "h100-sxm"), ("4090", "rtx-4090"), ("h20o", "h200")])
+def test_an_unknown_target_suggests_the_nearest(typed, meant):
+    with pytest.raises(warptune.ScheduleError, match=f"did you mean {meant}"):
+        get_target(typed)

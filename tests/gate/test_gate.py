@@ -171,6 +171,17 @@ def test_rejects_a_write_outside_the_output(offset, side):
     assert trial.faults(data_sets=["normal"]) == []
 
 
+def test_rejects_an_overrun_that_copies_what_lies_past_its_input():
+    trial = Trial(task_of("y = x + 1", x="f32[100]"))
+    source, target = trial.gate.inputs[0].region, trial.gate.outputs[0].region
+
+    def kernel():
+        trial.right()
+        target.whole[target.start + 400 :][:16] = source.whole[source.start + 400 :][:16]
+
+    assert trial.faults(kernel, ["normal"]) == ["on normal data, it wrote past the end of y"]
+
+
 def test_rejects_a_write_to_an_input_and_restores_it():
     trial = Trial(task_of("y = x + 1", x="f32[100]"))
     trial.gate.load("normal")

@@ -64,7 +64,7 @@ def main(name):
         check_strategy(name, device.target, partial(run_on_gpu, device))
     else:
         # The sanitizer must find these, or its silence elsewhere means nothing.
-        program = planted(*{"memcheck": ("copy", 1), "racecheck": ("reverse", 7)}[name], arch=device.target.arch)
+        program = planted(*{"memcheck": ("copy", 3), "racecheck": ("reverse", 7)}[name], arch=device.target.arch)
         run_on_gpu(device, program, [aligned(range(128))], [aligned(range(128))])
 
 

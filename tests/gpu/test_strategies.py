@@ -49,7 +49,7 @@ def test_the_sanitizer_finds_nothing_in_a_strategy(tool, strategy, pytestconfig)
     assert status == 0 and re.search(CLEAN, output), output
 
 
-@pytest.mark.parametrize(("tool", "finding"), [("memcheck", "Invalid __global__ read"), ("racecheck", "Race reported")])
+@pytest.mark.parametrize(("tool", "finding"), [("memcheck", "Invalid __global__"), ("racecheck", "Race reported")])
 def test_the_sanitizer_finds_a_planted_bug(tool, finding, pytestconfig):
     _, output = sanitize(tool, tool, pytestconfig)
     assert finding in output and not re.search(CLEAN, output), output

@@ -58,6 +58,7 @@ extern "C" __global__ void ring(const u8* x, u8* y, i32 cluster) {
   await_previous_launch();
   admit_next_launch();
   load_global<16, PLAIN>(w, x, 16 * I);
+  if (T == 0) prefetch_run(x, 16 * I + 3, 1000);
   store_shared<2>(s, 16 * T + 14, &zero);
   store_shared<1>(s, 16 * T + 13, &zero);
   cluster_wait();

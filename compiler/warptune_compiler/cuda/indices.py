@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..errors import CompilerBug
 from ..index import Apply, Atom, Index, Symbol, Term, Var, minimum, term_bounds
 from ..program import CType, Parameter
 
@@ -66,6 +67,8 @@ class IndexPrinter:
 
     def _product(self, term: Term, widen: bool) -> str:
         atoms, coefficient = term[0], abs(term[1])
+        if coefficient >= 2**63:
+            raise CompilerBug(f"the constant {coefficient} of an index does not fit 64 bits")
         factors = [self._atom(atom) for atom in atoms] + [str(coefficient)] * (coefficient != 1 or not atoms)
         return ("(i64)" if widen else "") + " * ".join(factors)
 

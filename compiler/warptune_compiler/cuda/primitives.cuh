@@ -78,6 +78,13 @@ WT_FN void copy_async(T* shared, int to, const T* global, i64 from) {
 
 WT_FN void copy_wait() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// Starts `count` elements on their way to L2 (sm_90), less any at the ends that do not fill 16 aligned bytes.
+template <class T>
+WT_FN void prefetch_run(const T* base, i64 index, int count) {
+  u64 start = ((u64)(base + index) + 15) & ~15ull, end = (u64)(base + index + count) & ~15ull;
+  if (start < end) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(start), "r"((u32)(end - start)));
+}
+
 WT_FN void sync_block() { __syncthreads(); }
 
 // A barrier for all threads of the cluster, which orders their shared-memory accesses.

@@ -34,10 +34,11 @@ def print_kernel(
         signature.append(f"{parameter.ctype} {name}")
         parameters.append(parameter)
     bounds = f"{kernel.threads}, {kernel.min_blocks}" if kernel.min_blocks else kernel.threads
+    block = "gridDim.x - 1 - blockIdx.x" if kernel.backwards else "blockIdx.x"
     lines = [
         f'extern "C" __global__ void __launch_bounds__({bounds})',
         f"{kernel.name}({', '.join(signature)}) {{",
-        f"  const i32 {kernel.block.name} = blockIdx.x, {kernel.thread.name} = threadIdx.x;",
+        f"  const i32 {kernel.block.name} = {block}, {kernel.thread.name} = threadIdx.x;",
         *printer.shared.values(),
         *printer.lines,
         "}",
@@ -123,6 +124,8 @@ class _Printer:
                 return self._store(stmt)
             case ir.Copy():
                 return self._copy(stmt.buffer, stmt.index, stmt.value, stmt.width)
+            case ir.Prefetch(buffer, offset, count):
+                return f"prefetch_run({self._place(buffer, (offset,))}, {self.indices.text(count)})"
             case ir.Barrier(scope):
                 return f"sync_{scope.name.lower()}()"
             case ir.KeepPacked(buffer):
@@ -141,7 +144,7 @@ class _Printer:
             self.written.add(buffer.name)
         if buffer.name in self.kernel.streamed:
             return "STREAM"
-        return "PLAIN" if store or buffer.name in self.kernel.coherent else "READ_ONLY"
+        return "READ_ONLY" if buffer.name in self.kernel.read_only else "PLAIN"
 
     def _store(self, stmt: ir.Store) -> str:
         buffer, value, place = stmt.buffer, stmt.value, self._place(stmt.buffer, stmt.index)

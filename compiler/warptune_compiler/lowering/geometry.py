@@ -8,8 +8,9 @@ from copy import copy
 from dataclasses import dataclass
 
 from .. import ir
-from ..index import ZERO, Index, Var, const
+from ..index import ONE, ZERO, Index, Var, const, minimum
 from ..planning.values import Read, Value, ordered
+from ..targets import MIB
 from ..tiling import Tiling
 from .launch import Kept, Launch, Point, Scope, buffer_fetch
 
@@ -134,6 +135,22 @@ class Geometry:
                     self.launch.add(ir.Store(buffer, place(point), at.load(read)))
             kept.update((read, buffer_fetch(*cache)) for read, cache in zip(group, caches, strict=True))
             self.launch.staged.update(group)
+
+    def fetch_ahead(self, reads: Sequence[Read]) -> None:
+        """Start later rows towards L2, so that DRAM stays busy while the blocks of an SM reduce and store."""
+        launch, t, stage = self.launch, self.tiling, self.launch.stage
+        accesses = [launch.memory.access(read) for read in reads if not read.guards]
+        accesses = [a for a in accesses if a.offset.stride(stage.col) == ONE and stage.row in a.offset.leaves]
+        if not t.ahead or not accesses:
+            return
+        turn = t.band * max(t.blocks, 1)  # long-lived blocks move in step, so less than a turn would come too late
+        turn_bytes = turn * t.chunk * sum(access.buffer.dtype.itemsize for access in accesses)
+        row, part = self.row_slot + turn * -(-t.ahead * MIB // turn_bytes), t.chunk // t.cluster
+        start = self.rank * part
+        with launch.loops(self.row_loops), launch.when(-self.tx, self.rows - 1 - row, self.cols - 1 - start):
+            for access in accesses:
+                offset = access.offset.substitute({stage.row: self.origin + row, stage.col: start})
+                launch.add(ir.Prefetch(access.buffer, offset, minimum(self.cols - start, part)))
 
     def _cache(self, read: Read, by_row: bool, scope: ir.Scope) -> tuple[ir.Buffer, Placer]:
         launch, t = self.launch, self.tiling

@@ -16,6 +16,7 @@ from .geometry import Chunk, Geometry
 from .launch import Kept, Point, Scope, buffer_fetch
 
 LONGEST_CHAIN = 1024  # of roundings in one accumulator
+LONGEST_ROW = 2**56  # broadcasting can pass any tensor's size, but no GPU would finish this many points
 FEW_ELEMENTS = 16  # in a thread's chunk: not worth keeping packed
 
 States = list[tuple[ir.Buffer, ...]]  # for each fold
@@ -86,9 +87,11 @@ class Sweeper:
         scope = ir.Scope.BLOCK if tiling.hold == "shared" else ir.Scope.THREAD
         everything = [root for sweep in sweeps for root in sweep.roots]
         direct = [read for read in self._reads(everything, self.kept) if not read.args]
-        self.geometry.stage_reads([read for read in direct if self.stage.is_large(read)], chunk, self.kept, scope)
+        large = [read for read in direct if self.stage.is_large(read)]
+        self.geometry.stage_reads(large, chunk, self.kept, scope)
         if scope is ir.Scope.THREAD and (tiling.prefetch or len(sweeps) == 1):
             self.geometry.stage_reads([read for read in direct if read not in self.kept], chunk, self.kept)
+        self.geometry.fetch_ahead(large)
         saves = _worth_keeping(sweeps, self._varies) if tiling.hold == "computed" else [[] for _ in sweeps]
         for sweep, save in zip(sweeps, saves, strict=True):
             self._hoist(sweep.roots)
@@ -107,10 +110,8 @@ class Sweeper:
         if share.count == ONE:
             self._chunk(sweep, states, share.first)
             return states
-        limit = self.launch.frame.limit
-        most = (
-            min(share.count.hi, -(-limit // (self.geometry.tiling.chunk * share.stride))) if limit else share.count.hi
-        )
+        longest = self.launch.frame.limit or LONGEST_ROW
+        most = min(share.count.hi, -(-longest // (self.geometry.tiling.chunk * share.stride)))
         span = 1
         while any(fold.reducer.rounds for fold in sweep.folds) and span * LONGEST_CHAIN < most:
             span *= LONGEST_CHAIN

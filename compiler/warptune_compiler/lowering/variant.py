@@ -23,27 +23,35 @@ class Lowered:
 
 
 def lower(plan: Plan, tilings: Sequence[Tiling], frame: Frame, overlap: bool) -> Lowered:
-    """With `overlap`, each launch may start while the one before it drains."""
+    """With `overlap`, each launch may start while the one before it on the stream, ours or not, drains.
+
+    Then no load is read-only: the CUDA compiler may move such a load ahead of the wait for that launch.
+    """
     memory = Memory(frame)
     pairs = zip(plan.stages, tilings, strict=True)
     launches = [launch for stage, tiling in pairs for launch in lower_stage(memory, stage, tiling)]
     in_place = _in_place(plan, launches)
-    kernels = []
+    kernels: list[ir.Kernel] = []
+    signals = (ir.Signal("await_previous_launch"), ir.Signal("admit_next_launch")) if overlap else ()
     for number, launch in enumerate(launches):
         kernel = launch.finish()
         written = {write.output for write in launch.writes}
-        coherent = {memory.tensors[source].name for output, source in in_place if output in written}
-        signals = [ir.Signal("await_previous_launch")] * (overlap and number > 0)
-        signals += [ir.Signal("admit_next_launch")] * (overlap and number < len(launches) - 1)
+        intact = set(range(len(plan.op.inputs))) - {source for output, source in in_place if output in written}
+        follows = number > 0 and not _large(launch).isdisjoint(_large(launches[number - 1]))
         kernels.append(
             replace(
                 kernel,
                 name=f"warptune_{number}_{kernel.name}",
                 body=(*signals, *kernel.body),
-                coherent=frozenset(coherent | {buffer.name for buffer in memory.workspaces.values()}),
+                backwards=follows and kernel.cluster == 1 and not kernels[-1].backwards,
+                read_only=frozenset(() if overlap else (memory.tensors[position].name for position in intact)),
             )
         )
     return Lowered(tuple(kernels), memory, in_place)
+
+
+def _large(launch: Launch) -> set[ir.Buffer]:
+    return {access.buffer for access in launch.memory.large_accesses(launch.stage)}
 
 
 def _in_place(plan: Plan, launches: Sequence[Launch]) -> frozenset[tuple[int, int]]:

@@ -25,6 +25,7 @@ PLAIN: Knobs = {
     "online": False,
     "peel": True,
     "prefetch": False,
+    "ahead": 0,
     "unroll": 0,
     "evict": "none",
     "min_blocks": 0,
@@ -99,7 +100,7 @@ def _lanes_for(vectors: int, tiles: int) -> int:
 
 def short_rows(facts: Facts) -> Knobs:
     vector = facts.vector()
-    vectors, each = max(ceil_div(facts.cols, vector), 1), _vectors_a_thread(facts, vector)
+    vectors, each = max(ceil_div(facts.cols, vector), 1), _vectors_a_thread(facts, vector, 32)
     lanes = clamp(_lanes_for(vectors, each), min(power_above(vectors), 8), WARP)
     tiles = ceil_div(vectors, lanes)
     rows = power_below(each / tiles)
@@ -107,18 +108,22 @@ def short_rows(facts: Facts) -> Knobs:
     return {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector, "prefetch": tiles <= 2}
 
 
+def _ahead(facts: Facts) -> int:
+    return 2 if facts.target.prefetches and facts.bytes >= 32 * MIB else 0
+
+
 def _held(facts: Facts, cluster: int, most_lanes: int) -> Knobs:
     vector = facts.vector()
-    vectors, each = max(ceil_div(facts.cols, vector * cluster), 1), _vectors_a_thread(facts, vector)
+    vectors, each = max(ceil_div(facts.cols, vector * cluster), 1), _vectors_a_thread(facts, vector, 32)
     lanes = clamp(_lanes_for(vectors, each), WARP, most_lanes)
     tiles = ceil_div(vectors, lanes)
-    crowded = tiles * vector_bytes(facts, vector) > MOST_HELD
+    crowded = tiles * vector_bytes(facts, vector) >= MOST_HELD and len(facts.work()) > 1
     return {
         "lanes": lanes,
         "tiles": tiles,
         "vector": vector,
         "hold": "shared" if crowded else "input",
-        "unroll": 128 if crowded else 0,
+        "ahead": _ahead(facts) if crowded or cluster > 1 else 0,
         "prefetch": facts.broadcasts > 0 and tiles * vector * facts.broadcasts <= 32,
     }
 
@@ -131,8 +136,8 @@ def held_row(facts: Facts) -> Knobs:
 def cluster_row(facts: Facts) -> Knobs:
     row_bytes = facts.cols * vector_bytes(facts, 1)
     to_fill = min(facts.target.sm_count / max(facts.rows, 1), row_bytes / (4 * KIB))
-    cluster = clamp(power_above(max(row_bytes / (32 * KIB), to_fill)), 2, facts.target.max_cluster)
-    return {**_held(facts, cluster, 512 if to_fill > 1 else 256), "cluster": cluster, "online": facts.online}
+    cluster = clamp(power_above(max(row_bytes / (64 * KIB), to_fill)), 2, facts.target.max_cluster)
+    return {**_held(facts, cluster, 512), "cluster": cluster, "online": facts.online and to_fill > 1}
 
 
 def streaming_row(facts: Facts) -> Knobs:
@@ -154,16 +159,18 @@ def split(facts: Facts) -> Knobs:
 
 
 def column_tile(facts: Facts) -> Knobs:
-    vector, sms = facts.vector(across=True), facts.target.sm_count
-    rows = clamp(power_below(min(facts.natural_vector(True) // vector, facts.rows / (WARP * vector))), 1, 4)
-    lanes = min(power_above(facts.rows / (vector * rows)), WARP if vector == 1 else 16)
-    tiles = clamp(power_below(min(IN_FLIGHT / vector_bytes(facts, vector * rows), facts.cols)), 1, 8)
-    down = clamp(power_below(facts.cols / tiles), 1, 256 // lanes)
-    lanes = max(min(256 // down, power_above(facts.rows / (vector * rows))), ceil_div(WARP, down), lanes)
-    knobs: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
-    if len(facts.work()) > 1 and ceil_div(facts.cols, down) * vector_bytes(facts, vector * rows) <= MOST_HELD:
+    vector, natural, sms = facts.vector(across=True), facts.natural_vector(True), facts.target.sm_count
+    # Misaligned runs share a sector at each end with their neighbours, so they have to be long.
+    misaligned = vector < natural and facts.rows >= WARP * natural
+    vector, threads = (natural, 512) if misaligned else (vector, 256)
+    lanes = min(power_above(facts.rows / vector), 64 if misaligned else WARP if vector == 1 else 16)
+    tiles = clamp(power_below(min(IN_FLIGHT / vector_bytes(facts, vector), facts.cols)), 1, 8)
+    down = clamp(power_below(facts.cols / tiles), 1, threads // lanes)
+    lanes = max(min(256 // down, power_above(facts.rows / vector)), ceil_div(WARP, down), lanes)
+    knobs: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector}
+    if len(facts.work()) > 1 and ceil_div(facts.cols, down) * vector_bytes(facts, vector) <= MOST_HELD:
         return {**knobs, "tiles": clamp(ceil_div(facts.cols, down), 1, 50), "hold": "input"}
-    bands, chunks = max(ceil_div(facts.rows, lanes * vector * rows), 1), max(ceil_div(facts.cols, down * tiles), 1)
+    bands, chunks = max(ceil_div(facts.rows, lanes * vector), 1), max(ceil_div(facts.cols, down * tiles), 1)
     wanted = 1 if bands >= 2 * sms or facts.bytes < 256 * KIB else clamp(4 * sms // bands, 1, chunks)
     return {**knobs, "splits": ceil_div(chunks, ceil_div(chunks, wanted)), "online": facts.online}
 
@@ -183,6 +190,7 @@ def row_and_column(facts: Facts) -> Knobs:
         "blocks": blocks,
         "vector": vector,
         "hold": "input",
+        "ahead": _ahead(facts),
     }
 
 
@@ -212,15 +220,16 @@ def preference(facts: Facts) -> list[str]:
         return ["row_and_column"] if facts.cols * 4 * len(stage.columns) + row_bytes <= 160 * KIB else []
     if facts.across:
         return ["column_tile", *(["streaming_row", "held_row"] if facts.bytes < MIB else [])]
-    once = len(facts.work()) == 1
+    sweeps, most_held = len(facts.work(facts.online)), facts.target.shared_per_sm // 2 - 4 * KIB  # two blocks an SM
+    once = sweeps == 1
     if ceil_div(facts.cols, facts.vector()) <= WARP:
         order = ["short_rows", "held_row", "streaming_row"]
-    elif facts.rows < sms and row_bytes > 32 * KIB:
-        fills = facts.bytes < 4 * MIB or (facts.rows * facts.target.max_cluster >= sms and not once)
+    elif facts.rows < sms and row_bytes > 64 * KIB:
+        fills = sweeps > 2 or (facts.rows * facts.target.max_cluster >= sms and not once)
         order = ["cluster_row", "split"] if fills and row_bytes <= MIB else ["split", "cluster_row"]
-    elif row_bytes <= (16 if once else 64) * KIB:
+    elif row_bytes <= (16 * KIB if once else most_held):
         order = ["held_row", "streaming_row"]
-    elif once or row_bytes > 1600 * KIB:
+    elif once or row_bytes > most_held * facts.target.max_cluster:
         order = ["split", "streaming_row"] if facts.rows < 8 * sms and row_bytes > 256 * KIB else ["streaming_row"]
     else:
         order = ["cluster_row", "held_row", "streaming_row"]

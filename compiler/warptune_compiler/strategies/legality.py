@@ -42,6 +42,7 @@ VALUES: dict[str, tuple[Knob, ...] | range] = {
     "online": (False, True),
     "peel": (False, True),
     "prefetch": (False, True),
+    "ahead": (0, *_powers(16)),
     "unroll": (0, 8, 32, 128, 512),
     "evict": ("none", "loads", "stores", "both"),
     "min_blocks": range(17),
@@ -64,12 +65,12 @@ STRATEGIES = {
     for strategy in (
         Strategy("pointwise", "layout lanes down tiles rows steps peel unroll"),
         Strategy("short_rows", "lanes down tiles rows bind peel prefetch unroll", {"hold": "input"}),
-        Strategy("held_row", "lanes down tiles rows hold online bind peel prefetch unroll"),
-        Strategy("cluster_row", "lanes tiles cluster hold online peel prefetch unroll"),
+        Strategy("held_row", "lanes down tiles rows hold online bind peel prefetch ahead unroll"),
+        Strategy("cluster_row", "lanes tiles cluster hold online peel prefetch ahead unroll"),
         Strategy("streaming_row", "lanes down tiles cluster online bind peel unroll"),
         Strategy("split", "lanes tiles splits online peel unroll"),
         Strategy("column_tile", "lanes down tiles rows splits cluster hold online unroll", {"across": True}),
-        Strategy("row_and_column", "lanes down tiles rows blocks hold online prefetch"),
+        Strategy("row_and_column", "lanes down tiles rows blocks hold online prefetch ahead"),
         Strategy("transpose", "threads height width"),
     )
 }
@@ -125,6 +126,8 @@ def objection(stage: Stage, t: Tiling, target: Target) -> str | None:
         return f"a thread would hold {t.tiles * t.rows * t.vector} elements; the limit is {MOST_ELEMENTS}"
     if t.cluster > target.max_cluster:
         return f"{target.name} has no clusters of {t.cluster} blocks"
+    if t.ahead and not target.prefetches:
+        return f"{target.name} has no bulk prefetch, so ahead must be 0"
     if t.min_blocks * t.threads > target.threads_per_sm:
         return f"{t.min_blocks} blocks of {t.threads} threads do not fit on an SM of {target.name}"
     if t.cluster > 1 and (t.splits > 1 or t.bind != "all"):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..ir import WARP
 from ..schedule import Knob
-from ..targets import MIB
+from ..targets import KIB, MIB
 from .defaults import Knobs, ceil_div, power_above, vector_bytes
 from .facts import Facts
 
@@ -51,6 +51,12 @@ def _onlines(facts: Facts) -> list[Knob]:
 
 def _prefetches(facts: Facts) -> list[Knob]:
     return [False, True] if facts.broadcasts and len(facts.work()) > 1 else [False]
+
+
+def _aheads(facts: Facts, cluster: int = 1) -> list[Knob]:
+    """Prefetching pays where an SM holds few rows at once, and there are many more to come."""
+    long = facts.cols * vector_bytes(facts, 1) >= (2 if facts.stage.finish else 16) * KIB * cluster
+    return [0, 2, 8] if long and facts.bytes >= 32 * MIB and facts.target.prefetches else [0]
 
 
 def _binds(facts: Facts, band: int) -> Iterator[Knobs]:
@@ -143,7 +149,7 @@ def held_row(facts: Facts) -> Iterator[Knobs]:
             for down in _downs(facts, lanes, rows, 256):
                 shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
                 holds = _holds(facts, vector, tiles * rows, lanes * down)
-                more = _grid(peel=_peels(facts, vector), online=_onlines(facts))
+                more = _grid(peel=_peels(facts, vector), online=_onlines(facts), ahead=_aheads(facts))
                 for a, b, c in itertools.product(_binds(facts, down * rows), holds, more):
                     yield {**shape, **a, **b, **c}
 
@@ -153,7 +159,7 @@ def cluster_row(facts: Facts) -> Iterator[Knobs]:
         lanes_choices = _WHOLE_WARPS if facts.bytes < 4 * MIB else _WHOLE_WARPS[3:]
         for vector, lanes, tiles in _row_shapes(facts, lanes_choices, cluster):
             if 2 * facts.cols > cluster * lanes * vector:
-                more = _grid(peel=_peels(facts, vector), online=_onlines(facts))
+                more = _grid(peel=_peels(facts, vector), online=_onlines(facts), ahead=_aheads(facts, cluster))
                 for a, b in itertools.product(_holds(facts, vector, tiles, lanes), more):
                     yield {"cluster": cluster, "lanes": lanes, "tiles": tiles, "vector": vector, **a, **b}
 
@@ -235,6 +241,7 @@ def row_and_column(facts: Facts) -> Iterator[Knobs]:
                     shape = {"lanes": [lanes], "down": [down], "tiles": [tiles], "rows": [rows], "vector": [vector]}
                     blocks = [sms * resident] if bands > sms else [bands, ceil_div(bands, 3)]
                     more = {**_lesser(facts, 0), "min_blocks": [resident], "prefetch": _prefetches(facts)}
+                    more["ahead"] = _aheads(facts)
                     yield from _grid(**shape, **more, blocks=blocks, hold=["input", "computed"], online=_onlines(facts))
 
 

@@ -16,7 +16,8 @@ from .machine import Buffer, Coords, Fold, Machine, Math, Memory, Step, Value, n
 from .reference import Reference, Source
 
 GUARD_BYTES = 2**16
-GUARD = 0xFE  # as a float, huge or NaN
+# Bytes. As floats both are huge or NaN. They differ, or an overrun that copies one guard onto another would not show.
+INPUT_GUARD, OUTPUT_GUARD = 0xFE, 0x7B
 NAN_POISON, INTEGER_POISON = 0xFF, 0xA5  # bytes; neither is a valid bool
 ALIGNMENT = 256
 
@@ -24,8 +25,8 @@ ALIGNMENT = 256
 class Guarded:
     """Memory between two guard zones, starting `phase` bytes past an aligned address."""
 
-    def __init__(self, machine: Machine, nbytes: int, phase: int = 0) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, nbytes: int, phase: int = 0, guard: int = OUTPUT_GUARD) -> None:
+        self._machine, self._guard = machine, guard
         self.start = start = GUARD_BYTES + phase
         self.whole = machine.allocate(-(-(start + nbytes + GUARD_BYTES) // ALIGNMENT) * ALIGNMENT)
         self.inside = self.whole[start : start + nbytes]
@@ -33,13 +34,12 @@ class Guarded:
 
     def arm(self) -> None:
         for guard in self._guards.values():
-            self._machine.fill(guard, GUARD)
+            self._machine.fill(guard, self._guard)
 
     def breach(self) -> str | None:
         """Which side was written to, if any."""
-        return next(
-            (side for side, guard in self._guards.items() if (self._machine.download(guard) != GUARD).any()), None
-        )
+        found = {side: self._machine.download(guard) for side, guard in self._guards.items()}
+        return next((side for side, data in found.items() if (data != self._guard).any()), None)
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,14 @@ class Placed:
     strides: tuple[int, ...]
 
 
-def place(machine: Machine, tensor: Tensor, symbols: Mapping[str, int]) -> Placed:
+def place(machine: Machine, tensor: Tensor, symbols: Mapping[str, int], guard: int = OUTPUT_GUARD) -> Placed:
     shape, strides = (tuple(index.evaluate(symbols) for index in part) for part in (tensor.shape, tensor.strides))
     reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
     below, count = -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + 1
     if 0 in shape:
         below = count = 0
     size = tensor.dtype.itemsize
-    region = Guarded(machine, count * size, (tensor.offset.evaluate(symbols) - below) * size % ALIGNMENT)
+    region = Guarded(machine, count * size, (tensor.offset.evaluate(symbols) - below) * size % ALIGNMENT, guard)
     return Placed(tensor.name, region, Buffer(region.inside, tensor.dtype), below, shape, strides)
 
 
@@ -89,7 +89,7 @@ class Gate:
         self.machine, self.op, self.sizes = machine, op, sizes
         self.scalars = tuple(scalar.default for scalar in op.scalars)
         self.data_sets = data_sets_for(op)
-        self.inputs = [place(machine, tensor, symbols) for tensor in op.inputs]
+        self.inputs = [place(machine, tensor, symbols, INPUT_GUARD) for tensor in op.inputs]
         self.outputs = [place(machine, tensor, symbols) for tensor in op.outputs]
         self._data = DataMaker(machine, op, sizes, [placed.buffer for placed in self.inputs])
         sources = [Source(placed.buffer, placed.offset, placed.strides) for placed in self.inputs]

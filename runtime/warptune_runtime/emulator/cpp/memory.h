@@ -139,6 +139,10 @@ void wt_store_global(const u32* words, const void* base, i64 index, int size, in
   if (tracing) trace(__builtin_return_address(0), place.tensor, place.offset + tensor.phase, bytes, true);
 }
 
+void wt_prefetch(const void* base, i64 index, int size, int count) {
+  if (count > 0) each_piece(global_place(base, index, size, size, "prefetches"), count * size, "prefetches", [](i64, int, int) {});
+}
+
 static void check_outputs_are_written() {
   for (int number = 0; number < tensor_count; number++) {
     const Tensor& tensor = tensors[number];

@@ -68,6 +68,9 @@ WT_FN void store_cluster(T* base, int index, int rank, const u32* w) {
 template <class T>
 WT_FN void copy_async(T* shared, int to, const T* global, i64 from) { wt_copy_async(shared, to, global, from, sizeof(T)); }
 
+template <class T>
+WT_FN void prefetch_run(const T* base, i64 index, int count) { wt_prefetch(base, index, sizeof(T), count); }
+
 }  // namespace wt
 
 // Calls a kernel with arguments from 8-byte slots. A GPU would read a mistyped one as garbage, so it is refused.
