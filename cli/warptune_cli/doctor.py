@@ -18,9 +18,7 @@ from warptune_runtime.paths import cache_dir, home_dir
 
 from .options import Database, Json, Server
 from .output import line, print_json
-from .sources import server_url
-
-_PROBE = {"inputs": {"x": "f32[4, 64]"}, "program": "y = sum(x, -1)", "outputs": ["y"]}
+from .sources import PROBE, server_url
 
 Finding = tuple[str, str]  # "ok" or "note", and what was found
 
@@ -54,7 +52,7 @@ def doctor(server: Server = None, db: Database = None, as_json: Json = False) ->
 
 def _nvrtc() -> Finding:
     nvrtc.library()  # a cached cubin would hide its absence
-    nvrtc.compile_source(warptune.compile(_PROBE, target=DEFAULT_TARGET).source, 90)
+    nvrtc.compile_source(warptune.compile(PROBE, target=DEFAULT_TARGET).source, 90)
     return "ok", f"{nvrtc.compiler_version()} compiles kernels"
 
 
@@ -64,7 +62,7 @@ def _emulator() -> Finding:
     from warptune_runtime.emulator import host_compiler
 
     compiler, x = host_compiler(), np.arange(256, dtype=np.float32).reshape(4, 64)
-    if not np.array_equal(warptune.compile(_PROBE, target=DEFAULT_TARGET).emulate(x), x.sum(-1)):
+    if not np.array_equal(warptune.compile(PROBE, target=DEFAULT_TARGET).emulate(x), x.sum(-1)):
         raise DeviceError(f"the emulator, built by {compiler}, gave a wrong sum; install g++ or set CXX")
     return "ok", f"{compiler} builds the emulator"
 
@@ -78,7 +76,7 @@ def _gpu() -> Finding:
 
         with cupy.cuda.Device(devices[0].ordinal):
             x = cupy.arange(256, dtype="float32").reshape(4, 64)
-            right = bool((warptune.compile(_PROBE)(x).get() == x.get().sum(-1)).all())
+            right = bool((warptune.compile(PROBE)(x).get() == x.get().sum(-1)).all())
     except WarptuneError:
         raise
     except Exception as error:  # CuPy's errors have no common base

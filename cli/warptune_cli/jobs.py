@@ -21,7 +21,7 @@ class State(StrEnum):
 
 
 def jobs(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this job, with its results.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="Show this job, with its results.")] = None,
     state: Annotated[State | None, typer.Option(help="Only jobs in this state.")] = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="The most jobs to list.")] = 50,
     server: Server = None,
@@ -45,7 +45,7 @@ def jobs(
 
 
 def cancel(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="From `warptune jobs`.", show_default=False)],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="From `warptune jobs`.", show_default=False)],
     server: Server = None,
     db: Database = None,
     as_json: Json = False,

@@ -10,7 +10,7 @@ import typer
 from warptune import ArgumentError, Spec
 
 SpecPath = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML or JSON file.", show_default=False)]
-SpecPaths = Annotated[list[str] | None, typer.Argument(metavar="[SPEC]...", help="YAML or JSON files.")]
+SpecPaths = Annotated[list[str] | None, typer.Argument(metavar="SPEC", help="YAML or JSON files.")]
 Server = Annotated[
     str | None, typer.Option(metavar="URL", help="Use this service, not a database. Default: WARPTUNE_URL, if set.")
 ]

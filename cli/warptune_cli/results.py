@@ -13,13 +13,12 @@ import warptune
 from warptune import ArgumentError, Kernel, NotTunedError, ScheduleError, ServiceError, Spec
 from warptune._bundle import Bundle, is_answer
 from warptune._results import Evidence
-from warptune._targets import resolve_target
 from warptune_compiler import backend
 
 from .options import Database, Json, Server, Sizes, SpecPath, Target, load_specs
 from .output import print_json, print_results
 from .sources import Json as Reply
-from .sources import open_source
+from .sources import check_target, open_source
 
 
 def show(
@@ -86,9 +85,8 @@ def stored_kernel(
 
 def _ask(spec: Spec, target: str | None, server: str | None, db: str | None) -> Reply:
     with open_source(server, db) as source:
+        check_target(source, target)
         reply = source.lookup(spec, target)
     if not is_answer(reply):
         raise ServiceError("the reply is not an answer to a lookup; is that a warptune service?")
-    if reply.get("profile") is None and not reply["results"]:
-        resolve_target(reply["target"])  # a misspelt target is bad input, not a miss
     return reply

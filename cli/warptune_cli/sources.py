@@ -11,9 +11,12 @@ from typing import Any, Protocol
 
 from warptune import ArgumentError, Client, Job, JobError, Spec
 from warptune._progress import progress_bar
-from warptune._targets import target_or_local
+from warptune._targets import resolve_target, target_or_local
+from warptune_compiler.targets import TARGETS
 
 Json = dict[str, Any]
+
+PROBE = {"inputs": {"x": "f32[4, 64]"}, "program": "y = sum(x, -1)", "outputs": ["y"]}
 
 
 class Source(Protocol):
@@ -55,6 +58,12 @@ def open_source(server: str | None, db: str | None) -> Iterator[Source]:
 
         with Service(load_settings(db=db)) as service:
             yield Local(service)
+
+
+def check_target(source: Source, target: str | None) -> None:
+    """A misspelt target is bad input, not one with no results. Only the source knows the models of its workers."""
+    if target is not None and target not in TARGETS and source.lookup(Spec(PROBE), target).get("profile") is None:
+        resolve_target(target)
 
 
 def lookup_body(spec: Spec, target: str | None) -> Json:

@@ -14,7 +14,7 @@ from warptune._progress import printable
 
 from .options import Database, Json, Server, Sizes, SpecPaths, Target, load_specs
 from .output import line, print_json, print_results
-from .sources import open_source
+from .sources import check_target, open_source
 
 
 class Mode(StrEnum):
@@ -57,6 +57,7 @@ def tune(
     with open_source(server, db) as source:
         requests = [{"spec": spec.document} for spec in loaded]
         if stale:
+            check_target(source, target)
             keys = {spec.key for spec in loaded}
             requests = [r for r in source.stale(target) if not keys or Spec(r["spec"], r.get("sizes")).key in keys]
             if not requests:

@@ -16,7 +16,8 @@ Shape = tuple[int, ...]
 def outputs_given(op: Op, inputs: Sequence[Any], out: Any) -> tuple[Any, ...]:
     """Check the number of arguments, and return `out` with one entry for each output."""
     if len(inputs) != len(op.inputs):
-        raise ArgumentError(f"{op.name} takes {_listed(op.inputs, 'input')}, but got {len(inputs)}")
+        hint = "; scalars and out= go by keyword" if len(inputs) > len(op.inputs) else ""
+        raise ArgumentError(f"{op.name} takes {_listed(op.inputs, 'input')}, but got {len(inputs)}{hint}")
     if out is None:
         return (None,) * len(op.outputs)
     given = tuple(out) if isinstance(out, tuple | list) else (out,)
@@ -80,6 +81,8 @@ def scalar_values(op: Op, given: Mapping[str, Any]) -> tuple[float, ...]:
 
 def _as_float(name: str, value: Any) -> float:
     # Not float(value): on a GPU array that would synchronise.
+    if hasattr(value, "__array_interface__") and getattr(value, "shape", None) == ():
+        value = value.item()  # NumPy's bool, bf16 and arrays of no dimensions are not Real
     if not isinstance(value, numbers.Real):
         raise ArgumentError(f"scalar {name} must be a number on the host, but is a {type(value).__name__}")
     try:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from warptune_compiler.errors import NotTunedError, ScheduleError
+from warptune_compiler.errors import ArgumentError, NotTunedError, ScheduleError
 from warptune_compiler.schedule import brief
 from warptune_compiler.targets import DEFAULT_TARGET
 
@@ -33,11 +33,17 @@ class Bundle:
         self._origin = origin
 
     def lookup(
-        self, spec: SpecLike, target: str | None = None, strict: bool = False, require: Evidence | None = None
+        self,
+        spec: SpecLike,
+        target: str | None = None,
+        strict: bool = False,
+        require: Evidence | None = None,
+        *,
+        sizes: Mapping[str, Any] | None = None,
     ) -> Kernel:
         """As `Client.lookup`. The target defaults to the local GPU, else the bundle's only one, else h100-sxm."""
         check_require(require)
-        spec, targets = Spec.load(spec), {name for _, name in self._entries}
+        spec, targets = Spec.load(spec, sizes), {name for _, name in self._entries}
         name = target_or_local(target) or (targets.pop() if len(targets) == 1 else DEFAULT_TARGET)
         profile = next((entry.get("profile") for entry in self._entries.values() if entry["target"] == name), None)
         miss = {"target": name, "profile": profile, "results": []}
@@ -60,6 +66,8 @@ class Bundle:
 
 def load_bundle(path: str | os.PathLike[str]) -> Bundle:
     """Raises ScheduleError if the file is not a bundle that this release can read."""
+    if not isinstance(path, str | os.PathLike) or "\0" in os.fsdecode(path):
+        raise ArgumentError(f"load_bundle takes the path of a file, not {path!r:.60}")
     origin = os.fsdecode(path)
     try:
         with open(os.path.expanduser(origin), "rb") as file:

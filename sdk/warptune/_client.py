@@ -48,6 +48,8 @@ class Client:
             raise ArgumentError(f"timeout= must be a positive number of seconds, but is {timeout!r}")
         url = str(url or os.environ.get("WARPTUNE_URL") or DEFAULT_URL).strip()
         token = os.environ.get("WARPTUNE_TOKEN", "") if token is None else token
+        if not isinstance(token, str):
+            raise ArgumentError(f"token= must be text, but is a {type(token).__name__}")
         self._connection = Connection(url, token.strip(), transport)
         self._timeout, self._patience = timeout, max(timeout, PATIENCE)
         self.url = self._connection.url
@@ -79,7 +81,13 @@ class Client:
         return (Job(self, item) for item in self._items("/v1/jobs", state=state))
 
     def lookup(
-        self, spec: SpecLike, target: str | None = None, strict: bool = False, require: Evidence | None = None
+        self,
+        spec: SpecLike,
+        target: str | None = None,
+        strict: bool = False,
+        require: Evidence | None = None,
+        *,
+        sizes: Mapping[str, Any] | None = None,
     ) -> Kernel:
         """The best stored kernel. Never tunes, and never waits for a job.
 
@@ -87,10 +95,8 @@ class Client:
         `strict` raises NotTunedError or ServiceError instead. An unmet `require`, 401, 403 and 422 always raise.
         """
         check_require(require)
-        spec, target = Spec.load(spec), target_or_local(target)
-        name = hashlib.sha256(json.dumps([self.url, spec.key, target]).encode()).hexdigest()[:32]
-        path = cache_dir() / f"lookups-v{CACHE_FORMAT}" / f"{name}.json"
-        cached, answer = _read_cached(path, spec), None
+        spec, target = Spec.load(spec, sizes), target_or_local(target)
+        cached, answer = _read_cached(self._cache_path(spec, target), spec), None
         try:
             reply = self._ask(spec, target, cached)
         except ServiceError as error:
@@ -103,7 +109,9 @@ class Client:
             if trouble and strict:
                 raise NotTunedError(trouble)
             if answer.results and not trouble and reply is not cached:
-                write_atomically(path, json.dumps(reply | {"results": list(answer.results.values())}).encode())
+                kept = json.dumps(reply | {"results": list(answer.results.values())}).encode()
+                for name in {target, reply["target"]}:  # the service may have chosen the target
+                    write_atomically(self._cache_path(spec, name), kept)
         using = "its other results"
         if cached and not (answer and answer.results):
             answer, using = read_answer(spec, cached), "the last cached answer"
@@ -121,6 +129,10 @@ class Client:
 
     def __repr__(self) -> str:
         return f"<Client {self.url}>"
+
+    def _cache_path(self, spec: Spec, target: str | None) -> Path:
+        name = hashlib.sha256(json.dumps([self.url, spec.key, target]).encode()).hexdigest()[:32]
+        return cache_dir() / f"lookups-v{CACHE_FORMAT}" / f"{name}.json"
 
     def _ask(self, spec: Spec, target: str | None, cached: dict[str, Any] | None) -> dict[str, Any]:
         body = {"spec": spec.document} | ({"target": target} if target else {})

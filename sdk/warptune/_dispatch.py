@@ -7,6 +7,7 @@ and tested for overlap. Any other is checked in full, and may compile.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from sys import modules
 from typing import Any
 
 from ._arguments import outputs_given, scalar_values
@@ -35,6 +36,10 @@ class Dispatcher:
 
         `out` takes strided views, and None for an output to allocate. It acts as if all inputs were read first.
         """
+        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+            from ._torch_op import call_untraced
+
+            return call_untraced(self, *inputs, out=out, stream=stream, **scalars)
         result = self._shortcut(inputs, out, stream, scalars)
         return self._call(inputs, out, stream, scalars) if result is None else result
 
@@ -46,8 +51,7 @@ class Dispatcher:
             arrays, form = (*inputs, *[a for a in out if a is not None]), tuple([a is not None for a in out])
         else:
             arrays, form = (*inputs, out), True
-        if stream is not None:
-            stream = stream_handle(stream)
+        given = stream = None if stream is None else stream_handle(stream)
         try:
             key: list[Any] = [form]
             addresses = LIBRARIES[type(arrays[0])].scan(arrays, key, stream)
@@ -66,8 +70,10 @@ class Dispatcher:
                 contact += (first, second, distance)
         route = layout.routes.get(contact) or self._new_route(layout, contact, addresses, stream)
         route.calls = calls = route.calls + 1
-        if calls == 2:  # a layout that comes only once is not worth a shortcut
-            route.shortcut = make_shortcut(self._op, layout, route, form, arrays, addresses)
+        # A layout that comes once is not worth a shortcut. One that keeps missing its own, as after a change of
+        # PyTorch's inference mode, gets a new one, ever more rarely.
+        if calls > 1 and calls.bit_count() == 1:
+            route.shortcut = make_shortcut(self._op, layout, route, form, arrays, addresses, given)
         self._shortcut = route.shortcut or self._shortcut
 
         if layout.hook is not None:
@@ -75,14 +81,16 @@ class Dispatcher:
         outputs = route.run(arrays, addresses, values, stream)[len(inputs) :]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def warmup(self, /, *inputs: Any, out: Any = None) -> None:
+    def warmup(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> None:
         """Compile and load every schedule for these layouts, so that calls at any size can be captured in a graph.
 
-        Nothing is launched, allocated or written.
+        It takes a call's own arguments. Nothing is launched, allocated or written.
         """
-        layout = check_layout(self._op, inputs, outputs_given(self._op, inputs, out), None)
+        scalar_values(self._op, scalars)
+        stream = None if stream is None else stream_handle(stream)
+        layout = check_layout(self._op, inputs, outputs_given(self._op, inputs, out), stream)
         addresses = [view.address for view in layout.views if view]
-        self._router(layout.device).warm(layout, addresses, layout.current_stream())
+        self._router(layout.device).warm(layout, addresses, layout.current_stream() if stream is None else stream)
 
     def _learn(
         self, inputs: Sequence[Any], out: Any, arrays: Sequence[Any], key: list[Any], stream: int | None

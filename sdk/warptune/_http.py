@@ -5,6 +5,7 @@ from __future__ import annotations
 import email.utils
 import itertools
 import json
+import numbers
 import queue
 import threading
 import time
@@ -36,6 +37,8 @@ class Connection:
             base = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
             raise ArgumentError(f"the service's URL cannot be read: {error}") from None
+        if base.query or base.fragment:
+            raise ArgumentError("the service's URL must be like http://HOST:8750, with no ? or # part")
         # For messages and cache keys, so without any password.
         self.url = str(base.copy_with(username=None, password=None)).rstrip("/")
         if base.scheme not in ("http", "https") or not base.host or not 0 <= (base.port or 0) < 2**16:
@@ -71,7 +74,7 @@ class Connection:
         headers = {"Content-Type": "application/json"} | ({"If-None-Match": etag} if etag else {})
         query = {name: value for name, value in (params or {}).items() if value is not None}
         try:
-            content = None if body is None else json.dumps(body, allow_nan=False)
+            content = None if body is None else json.dumps(body, allow_nan=False, default=_plain)
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"the request cannot be written as JSON: {error}") from None
         for attempt in itertools.count(1):
@@ -139,6 +142,13 @@ class Connection:
             return SpecRefused(detail, _problems(problem.get("errors")))
         hint = " (pass token=, or set WARPTUNE_TOKEN)" if reply.status == 401 else ""
         return Refused(f"the service at {self.url} answered {reply.status}: {detail}{hint}", reply.status)
+
+
+def _plain(value: Any) -> float:
+    """NumPy's numbers, as a budget or a seed."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
 def _problems(errors: Any) -> tuple[Problem, ...]:

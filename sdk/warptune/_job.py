@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import numbers
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -71,6 +72,8 @@ class Job:
         `progress` shows a bar (by default, on a terminal or in a notebook), or is called after each poll.
         The job goes on after a timeout, and the wait outlasts a minute without the service.
         """
+        if timeout is not None and (not isinstance(timeout, numbers.Real) or math.isnan(timeout)):
+            raise ArgumentError(f"timeout= must be a number of seconds or None, but is {timeout!r:.60}")
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         with contextlib.ExitStack() as stack:
             if progress is True or (progress is None and _is_watched()):

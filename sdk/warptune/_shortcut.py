@@ -44,9 +44,9 @@ def shortcut(inputs, out, stream, scalars):
 
 
 def make_shortcut(
-    op: Op, layout: Layout, route: Route, form: Form, arrays: Sequence[Any], addresses: Sequence[int]
+    op: Op, layout: Layout, route: Route, form: Form, arrays: Sequence[Any], addresses: list[int], stream: int | None
 ) -> Shortcut | None:
-    pattern = layout.library.pattern(arrays) if arrays else None
+    pattern = layout.library.pattern(arrays, stream)
     if pattern is None:
         return None
     constants: dict[str, Any] = {}
@@ -82,7 +82,7 @@ def make_shortcut(
         finish.append(f"tensors = {constant(route.run)}({_tuple(names)}, [*{pointers}], values, stream)")
         finish.append(f"return {'tensors[-1]' if single else f'tuple(tensors[{count}:])'}")
     constants |= {"scalar_values": partial(scalar_values, op), "defaults": scalar_values(op, {})}
-    constants |= {"current_stream": layout.current_stream, "stream_handle": stream_handle}
+    constants |= {"current_stream": layout.current_stream, "stream_handle": stream_handle, "reader": pattern.reader}
     text = _FUNCTION.format(reads="; ".join(reads), tests=" and ".join(tests), finish="; ".join(finish))
     return _factory(tuple(constants), text)(*constants.values())
 

@@ -46,6 +46,8 @@ class Spec:
     @staticmethod
     def parse(text: str | bytes, sizes: Mapping[str, Any] | None = None) -> Spec:
         """Read YAML or JSON text."""
+        if not isinstance(text, str | bytes):
+            raise SpecError(f"Spec.parse takes text, not {type(text).__name__}; Spec.load takes a dict or a path")
         return Spec(read_document(text, "spec"), sizes)
 
     @property

@@ -35,6 +35,12 @@ class _Registered:
 _registered: dict[str, _Registered] = {}
 
 
+@torch.compiler.disable(reason="a warptune Kernel cannot be traced; Kernel.as_torch_op() gives an op that can")
+def call_untraced(kernel: Any, /, *inputs: Any, **options: Any) -> Any:
+    """A direct call under torch.compile breaks the graph here, instead of having our own code traced."""
+    return kernel(*inputs, **options)
+
+
 def register(kernel: Kernel, name: str | None, inplace: Mapping[str, str] | None, backward: Any) -> Any:
     op = kernel.spec.op
     written = _written_inputs(op, inplace or {})
@@ -139,6 +145,9 @@ def _define(
         device = inputs[0].device if inputs else "cuda"
         return pack([torch.empty(shapes[i], dtype=dtypes[i], device=device) for i in returned])
 
+    space = getattr(torch.ops, namespace)
+    if type(space) is not type(torch.ops.aten) or hasattr(space, short):
+        raise ArgumentError(f"PyTorch already has something named {name}; choose another name")
     try:
         entry = _Registered(torch.library.Library(namespace, "FRAGMENT"), meaning, kernel)
         entry.library.define(short + schema, tags=(torch.Tag.pt2_compliant_tag,))
@@ -146,7 +155,7 @@ def _define(
         raise ArgumentError(f"PyTorch refused to register {name}: {error}") from None
     entry.library.impl(short, torch.compiler.disable(run), "CompositeExplicitAutograd")
     torch.library.register_fake(name, fake, lib=entry.library)
-    entry.op = getattr(getattr(torch.ops, namespace), short).default
+    entry.op = getattr(space, short).default
     return entry
 
 

@@ -1,8 +1,9 @@
-"""Runs a command in this process."""
+"""Runs a command in this process, and ages a database."""
 
 import contextlib
 import io
 import json
+import sqlite3
 from typing import NamedTuple
 
 from warptune_cli.main import main
@@ -26,3 +27,11 @@ def warptune_command(*arguments):
         except SystemExit as exit:
             status = exit.code
     return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def pretend_an_upgrade(path):
+    """Leave every trial and result as a release that generated other code would have."""
+    older = "record = json_set(record, '$.generator', 'older', '$.source_hash', 'other')"
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"UPDATE results SET stale_for = 'older', {older}")
+        database.execute(f"UPDATE trials SET {older}")

@@ -10,11 +10,13 @@ import numpy as np
 import pytest
 
 import warptune
+from tests.cli.running import pretend_an_upgrade
 from tests.cli.running import warptune_command as run
 from tests.runtime import standin
 from tests.sdk.arrays import BASE, MIB, Interfaced
-from tests.sdk.specs import AXPY, EXAMPLES, normal
+from tests.sdk.specs import AXPY, EXAMPLES, REVERSE, normal
 from warptune_compiler import backend
+from warptune_compiler.passes import PIPELINE
 from warptune_runtime import nvrtc
 
 RMSNORM = EXAMPLES / "rmsnorm.yaml"
@@ -75,6 +77,36 @@ def test_tune_then_lookup_jobs_show_bundle_warm_and_export(monkeypatch):
     assert standin.run(call_with_no_compiler, "b.json", "warmed") == 5
 
 
+def test_stale_results_are_marked_and_tune_stale_renews_only_those_asked_for():
+    Path("reverse.json").write_text(json.dumps(REVERSE))
+    assert run("tune", "axpy.json", "reverse.json", "--trials", 1).status == 0
+    pretend_an_upgrade("test.db")
+    assert run("lookup", "axpy.json").out.count("stale: tune it again") == 2
+    assert run("tune", "--stale", "--target", "l4", "--json").json() == []
+
+    jobs = run("tune", "--stale", "axpy.json", "--trials", 1, "--json").json()
+    assert sorted(job["sizes"][0]["T"] for job in jobs) == [4, 512]
+    assert "stale" not in run("lookup", "axpy.json").out and "stale" in run("lookup", "reverse.json").out
+    assert [job["name"] for job in run("tune", "--stale", "--trials", 1, "--json").json()] == ["reverse"]
+    assert run("tune", "--stale").err == "No result is stale.\n"
+
+
+def test_bundle_and_export_never_replace_the_users_own_files():
+    Path("axpy.cu").write_text("// mine")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for arguments, cause in [
+        ("bundle -o axpy.json", "is a spec"),
+        ("bundle -o bad.yaml axpy.json", "is a spec"),
+        ("export axpy.json --name axpy", "axpy.cu is not an earlier export"),
+        ("export axpy.json -o axpy.h", "axpy.cu is not an earlier export"),
+        ("export axpy.json -o bad.yaml", "takes a folder"),
+    ]:
+        outcome = run(*arguments.split())
+        assert outcome.status == 2 and cause in outcome.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    assert [run("export", "axpy.json", "-o", "again.cu").status for _ in range(2)] == [0, 0]
+
+
 def test_a_failed_job_exits_with_1_and_the_others_still_run():
     Path("huge.json").write_text(json.dumps(AXPY | {"name": "huge", "sizes": {"T": 2**33}}))
     outcome = run("tune", "huge.json", "axpy.json", "--trials", 1, "--json")
@@ -85,6 +117,9 @@ def test_a_failed_job_exits_with_1_and_the_others_still_run():
 def test_show_prints_every_stage_and_follows_its_options():
     texts = {stage: run("show", RMSNORM, "--stage", stage) for stage in backend.STAGES}
     assert all(outcome.status == 0 and outcome.out for outcome in texts.values())
+    assert {step.__name__ for step in PIPELINE} < set(texts)
+    changing = ("graph", "plan", "lower", "lower_reductions", "strip_offsets", "pack_buffers", "vectorize", "cuda")
+    assert len({texts[stage].out for stage in changing}) == len(changing)
     assert texts["cuda"].out.strip() == warptune.compile(RMSNORM).source.strip()
     assert "8192" in run("show", RMSNORM, "--stage", "graph", "--size", "H=8192").out
     schedule = warptune.sample_schedules(RMSNORM, 2)[1]
@@ -111,6 +146,8 @@ def test_show_prints_every_stage_and_follows_its_options():
         ("tune axpy.json --server ftp://x", "URL"),
         ("tune axpy.json --server http://127.0.0.1:1 --db sqlite:///a.db", "not both"),
         ("lookup axpy.json --target h100", "h100-sxm"),
+        ("bundle -o b.json --target h100", "h100-sxm"),
+        ("tune --stale --target h100", "h100-sxm"),
         ("show axpy.json --stage cude", "did you mean cuda"),
         ("show axpy.json --schedule bad.yaml", "cannot read the schedule"),
         ("jobs --db mysql://x/y", "not supported"),

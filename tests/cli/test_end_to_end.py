@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import warptune
+from tests.cli.running import pretend_an_upgrade
 from tests.cli.running import warptune_command as run
 from tests.needs import require
 from tests.sdk.specs import BF16, EXAMPLES, normal, rmsnorm
@@ -99,6 +100,9 @@ def test_the_examples_and_the_remote_commands_run_against_a_service(tmp_path, mo
         spec = EXAMPLES / "add_rmsnorm.yaml"
         assert run("tune", spec, "--trials", 1, "--size", "T=[64]", "--json").json()["state"] == "done"
         assert "T=64: " in run("lookup", spec).out
+        pretend_an_upgrade(tmp_path / "warptune.db")
+        (renewed,) = run("tune", "--stale", spec, "--trials", 1, "--json").json()
+        assert [(found["sizes"], found["stale"]) for found in renewed["results"]] == [({"T": 64}, False)]
         assert run("bundle", "-o", tmp_path / "kernels.json", spec).status == 0
         waiting = fleet.submit(mode="measure", target="b200")
         assert run("cancel", waiting, "--json").json()["state"] == "cancelled"

@@ -56,7 +56,7 @@ def pretend_cuda(patch):
     import torch
 
     empty = torch.empty
-    patch.setattr(torch.Tensor, "is_cuda", True, raising=False)
+    patch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True), raising=False)
     patch.setattr(torch.Tensor, "get_device", lambda tensor: 0, raising=False)
     patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: 0, raising=False)
     patch.setattr(torch, "empty", lambda *shape, device=None, **options: empty(*shape, **options))

@@ -8,13 +8,21 @@ from tests.needs import require
 from warptune._export import export
 
 
-def build(kernel, prefix, folder, *more):
+def nvcc(folder, *arguments):
     require(shutil.which("nvcc"), "needs nvcc")
+    subprocess.run(["nvcc", *arguments], cwd=folder, check=True)
+
+
+def write(kernel, prefix, folder):
+    """Returns nvcc's arguments. A warning fails the build, as it would in many users' projects."""
     files = export(kernel, prefix, f"{prefix}.h")
     (folder / f"{prefix}.h").write_text(files.header)
     (folder / f"{prefix}.cu").write_text(files.source)
-    command = ["nvcc", *files.flags, "-shared", "-Xcompiler", "-fPIC", f"{prefix}.cu", *more, "-o", f"{prefix}.so"]
-    subprocess.run(command, cwd=folder, check=True)
+    return [*files.flags, "-Werror", "all-warnings", "-Xcompiler", "-Wall,-Wextra", f"{prefix}.cu"]
+
+
+def build(kernel, prefix, folder, *more):
+    nvcc(folder, *write(kernel, prefix, folder), "-shared", "-Xcompiler", "-fPIC", *more, "-o", f"{prefix}.so")
     return ctypes.CDLL(str(folder / f"{prefix}.so"))
 
 

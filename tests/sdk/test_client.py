@@ -3,6 +3,7 @@ import json
 import time
 
 import httpx
+import numpy as np
 import pytest
 
 import warptune
@@ -26,7 +27,7 @@ def pauses(monkeypatch):
 def test_submit_sends_the_spec_the_given_options_and_the_token(monkeypatch):
     monkeypatch.setenv("WARPTUNE_TOKEN", "secret\n")
     service = FakeService(None, job("queued"))
-    assert service.client().submit(AXPY, sizes={"T": [9]}, trials=7, target="l4").state == "queued"
+    assert service.client().submit(AXPY, sizes={"T": [9]}, trials=np.int64(7), target="l4").state == "queued"
     (request,) = service.requests
     assert request.headers["Authorization"] == "Bearer secret"
     assert json.loads(request.content) == {
@@ -42,7 +43,7 @@ def test_the_url_comes_from_the_environment_and_its_password_is_never_shown(monk
     with pytest.raises(ServiceError, match=r"at http://127\.0\.0\.1:9/prefix answered 400"):
         warptune.Client(transport=httpx.MockTransport(service.handle)).job("a/../b?c")
     assert service.requests[0].url.raw_path == b"/prefix/v1/jobs/a%2F..%2Fb%3Fc"
-    for url in ("ftp://127.0.0.1", "http://", "http://127.0.0.1:port"):
+    for url in ("ftp://127.0.0.1", "http://", "http://127.0.0.1:port", "http://127.0.0.1:9/?token=1"):
         with pytest.raises(ArgumentError, match="URL"):
             warptune.Client(url)
 
@@ -93,6 +94,12 @@ def test_the_bar_shows_names_as_plain_text(pauses, capsys):
 def test_wait_raises_unless_the_job_is_done(last, error, message):
     with pytest.raises(error, match=message):
         FakeService(None, job("queued"), last).client().submit(AXPY).wait(timeout=0)
+
+
+@pytest.mark.parametrize("timeout", ["5", float("nan")])
+def test_a_timeout_that_would_never_come_is_refused(timeout):
+    with pytest.raises(ArgumentError, match="timeout="):
+        FakeService(None, job("queued")).client().submit(AXPY).wait(timeout)
 
 
 def test_listings_follow_their_cursors():

@@ -8,6 +8,7 @@ import pytest
 import warptune
 from tests.sdk import exported
 from tests.sdk.arrays import BASE
+from tests.sdk.specs import CENTRE, EXAMPLES, REVERSE
 from warptune._export import c_prefix, export
 from warptune_compiler.program import Call
 
@@ -83,6 +84,29 @@ def test_the_c_launcher_launches_what_the_kernel_would_and_refuses_bad_arguments
     ]:
         assert exported.launch(library, "f", *arguments, STREAM) == status
     assert seen == expected
+
+
+def test_a_c_program_links_two_exports_with_no_python_and_no_warptune(tmp_path):
+    exported.write(warptune.compile(REVERSE), "reverse", tmp_path)
+    arguments = exported.write(warptune.compile(CENTRE), "centre", tmp_path)
+    exported.nvcc(tmp_path, *arguments, "reverse.cu", "-I.", Path(__file__).with_name("two_exports.c"), "-o", "program")
+    assert subprocess.check_output([tmp_path / "program"], env={}, text=True) == f"0 {INVALID} {INVALID}\n"
+
+
+def test_a_kernels_source_compiles_with_nvcc_as_it_is(tmp_path):
+    (tmp_path / "kernel.cu").write_text(warptune.compile(EXAMPLES / "per_token_fp8.yaml").source)
+    exported.nvcc(tmp_path, "-arch=sm_90", "-cubin", "kernel.cu")
+    assert b"warptune_0" in (tmp_path / "kernel.cubin").read_bytes()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("target", ["h100-sxm", "a100-80gb"])
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_example_exports_and_builds_with_no_warning(tmp_path, path, target):
+    library = exported.build(kernel := warptune.compile(path, target=target), "f", tmp_path)
+    call = Call.tuned(kernel.spec.op, kernel.spec.op.combinations[-1])
+    bound = kernel._variants.program(kernel._variants.select(call)).bind(call)
+    assert exported.workspace_bytes(library, "f", *call.sizes) == bound.workspace_bytes
 
 
 def test_the_files_state_their_flags_and_hold_none_of_the_users_text():

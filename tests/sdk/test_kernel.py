@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import warptune
-from tests.sdk.specs import AXPY, CENTRE, REVERSE, normal
+from tests.sdk.specs import AXPY, BF16, CENTRE, REVERSE, normal
 from warptune import ArgumentError, ScheduleError
 
 X, W = normal(5, 64), normal(64, seed=1)
@@ -20,7 +20,8 @@ def axpy():
 
 def test_one_output_comes_back_bare_with_default_or_given_scalars(axpy):
     np.testing.assert_allclose(axpy.emulate(X, W), 2 * X + W, atol=1e-6)
-    np.testing.assert_allclose(axpy.emulate(X, W, a=np.float32(-3)), -3 * X + W, atol=1e-6)
+    for a in (-3, np.float32(-3), BF16.type(-3), np.array(-3.0)):
+        np.testing.assert_allclose(axpy.emulate(X, W, a=a), -3 * X + W, atol=1e-6)
     assert axpy.emulate(X[:0], W).shape == (0, 64)
 
 
@@ -54,6 +55,7 @@ def test_out_acts_as_if_all_inputs_were_read_first():
         ((X, W), {"out": np.broadcast_to(W, X.shape)}, "read-only"),
         ((X, W), {"b": 1.0}, "no scalar 'b'; its scalars are a"),
         ((X, W), {"a": "2"}, "scalar a must be a number"),
+        ((X, W), {"a": np.ones(2)}, "scalar a must be a number"),
         ((X, W), {"a": 10**400}, "too large"),
         ((X, W), {"w": W}, "by position"),
     ],

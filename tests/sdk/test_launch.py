@@ -94,7 +94,11 @@ def test_after_warmup_any_size_is_captured_with_no_load_and_no_synchronisation()
     log.set_capturing(9, True)
     with pytest.raises(DeviceError, match="warmup"):
         kernel(x, w, out=y, stream=9)
-    kernel.warmup(x, w, out=y)
+    with pytest.raises(DeviceError, match="before the capture"):
+        kernel.warmup(x, w, out=y, stream=9)
+    with pytest.raises(ArgumentError, match="no scalar 'b'"):
+        kernel.warmup(x, w, out=y, b=1.0)
+    kernel.warmup(x, w, out=y, a=1.0)
     assert log.calls("cuModuleLoadData") and not log.launches()
     log.clear()
     for rows in (1, 3, 4, 70, 512, 9999, 300_000):
@@ -172,7 +176,7 @@ def test_a_warm_kernel_still_refuses_each_kind_of_wrong_argument():
     for stream in ("default", -1, True, 1.5):
         with pytest.raises(ArgumentError, match="stream="):
             kernel(x, w, out=y, stream=stream)
-    with pytest.raises(ArgumentError, match="takes 2 inputs"):
+    with pytest.raises(ArgumentError, match=r"takes 2 inputs.*out= go by keyword"):
         kernel(x, w, y)
     assert not log.launches()
 
@@ -237,6 +241,30 @@ def test_dlpack_and_cupy_arrays_are_used_where_they_lie_bf16_and_fp8_included():
     assert (first.stream, second.stream, third.stream) == (0, 33, 34)
 
 
+@in_child(devices=2)
+def test_a_warm_kernel_sees_every_change_in_a_dlpack_description():
+    kernel, log = warptune.compile(REVERSE), standin.Recorder()
+    x, y = Packed(BASE, (4096,)), Packed(BASE + MIB, (4096,))
+    for record, field, value, message in [
+        (y.managed, "flags", 1, "read-only"),
+        (x.managed, "flags", 2, "copied"),
+        (x.managed, "major", 2, "DLPack 2"),
+        (x.managed.tensor, "device_id", 1, "must be on device 1"),
+        (x.managed.tensor, "lanes", 4, "float32x4"),
+        (x.managed.tensor, "ndim", 0, "expected"),
+        (x.managed.tensor, "byte_offset", 34, "aligned"),
+    ]:
+        for _ in range(3):
+            kernel(x, out=y)
+        before = getattr(record, field)
+        setattr(record, field, value)
+        with pytest.raises(ArgumentError, match=message):
+            kernel(x, out=y)
+        setattr(record, field, before)
+    assert kernel._shortcut((x,), y, None, {}) is y
+    assert [pointers(launch)[:2] for launch in log.launches()] == [[BASE, BASE + MIB]] * 22
+
+
 @pytest.mark.parametrize("version", [None, (1, 0)])
 def test_numpys_own_dlpack_capsules_are_read_right(version):
     array = np.zeros((6, 10), np.int64)[1::2, ::-3]
@@ -282,6 +310,7 @@ def test_what_a_kernel_remembers_of_earlier_calls_never_changes_a_call():
     memory, log, draw = torch.zeros(4096), standin.Recorder(), random.Random(0)
     makers = [
         lambda at, shape, strides, kind: Interfaced(BASE + 4 * at, shape, f"<{kind}4", tuple(4 * s for s in strides)),
+        lambda at, shape, strides, kind: Packed(BASE + 4 * at, shape, {"f": 2, "i": 0}[kind], 32, strides),
         lambda at, shape, strides, kind: cupy_array(BASE + 4 * at, shape, f"{kind}4", tuple(4 * s for s in strides)),
         lambda at, shape, strides, kind: memory.view({"f": torch.float, "i": torch.int}[kind]).as_strided(
             shape, strides, at
@@ -316,6 +345,17 @@ def test_what_a_kernel_remembers_of_earlier_calls_never_changes_a_call():
         for _ in range(2):
             outcome(seasoned, make, usual)
     assert len(shortcuts) > 20
+
+    x, w, y = torch.zeros(4, 64), torch.zeros(64), torch.zeros(4, 64)
+    kernel = warptune.compile(AXPY)
+    for _ in range(3):
+        kernel(x, w, out=y)
+    with torch.inference_mode():
+        x, w, y = x.clone(), w.clone(), y.clone()
+        assert kernel._shortcut((x, w), y, None, {}) is None
+        for _ in range(3):
+            kernel(x, w, out=y)
+        assert kernel._shortcut((x, w), y, None, {}) is y
 
 
 @in_child(name="NVIDIA Mystery 9", arch=86)

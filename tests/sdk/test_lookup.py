@@ -1,5 +1,6 @@
 import json
 import threading
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import warptune
 from tests.sdk.fake_service import FakeService, entry, result
-from tests.sdk.specs import AXPY, CENTRE, normal
+from tests.sdk.specs import AXPY, BF16, CENTRE, normal, rmsnorm
 from warptune import ArgumentError, NotTunedError, ScheduleError, ServiceError, SpecError, WarptuneWarning
 from warptune._bundle import dump_bundle
 from warptune_compiler import backend
@@ -55,7 +56,7 @@ def test_a_looked_up_kernel_takes_its_scalar_defaults_from_the_caller():
 
 def test_evidence_is_the_weakest_over_the_listed_sizes_and_require_enforces_it(source_of):
     source = source_of(entry(AXPY, [result(AXPY, (4,), evidence="measured", time_us=2.0), result(AXPY, (512,))]))
-    found = [source.lookup(AXPY | {"sizes": {"T": listed}}).evidence for listed in ([4], [4, 512], [4, 9])]
+    found = [source.lookup(AXPY, sizes={"T": listed}).evidence for listed in ([4], [4, 512], [4, 9])]
     assert found == ["measured", "estimated", "default"]
     assert source.lookup(AXPY | {"sizes": {"T": [4]}}, require="measured").results[0].time_us == 2.0
     with pytest.raises(NotTunedError, match="must be measured"):
@@ -143,6 +144,12 @@ def test_failures_and_misses_fall_back_to_the_cached_answer_else_the_default(fai
         broken.lookup(AXPY, strict=True)
 
 
+def test_the_cached_answer_serves_a_lookup_that_names_the_target_which_the_service_chose():
+    tuned, down = FakeService(entry(AXPY)).client().lookup(AXPY), FakeService(None, DOWN).client()
+    assert warned_once(lambda: down.lookup(AXPY, "h100-sxm"), "last cached answer").results == tuned.results
+    assert warned_once(lambda: down.lookup(AXPY, "l4"), "default schedule").target == "l4"
+
+
 def test_a_service_that_never_answers_is_left_at_the_timeout():
     release = threading.Event()
     transport = httpx.MockTransport(lambda request: release.wait() and httpx.Response(500))
@@ -162,13 +169,13 @@ def test_refusals_raise_even_with_a_cached_answer(status):
 
 def test_a_damaged_or_unwritable_cache_does_no_harm(own_cache, monkeypatch):
     client = FakeService(entry(AXPY)).client()
-    client.lookup(AXPY)
+    client.lookup(AXPY, "h100-sxm")
     (path,) = own_cache.rglob("*.json")
     for damage in (b"", b"[]", path.read_bytes()[:50], b"[" * 100_000):
         path.write_bytes(damage)
-        assert client.lookup(AXPY).evidence == "estimated"
+        assert client.lookup(AXPY, "h100-sxm").evidence == "estimated"
     monkeypatch.setenv("WARPTUNE_CACHE_DIR", str(path))
-    assert client.lookup(AXPY).evidence == "estimated"
+    assert client.lookup(AXPY, "h100-sxm").evidence == "estimated"
 
 
 def test_a_bundles_text_depends_on_its_results_alone():
@@ -176,6 +183,20 @@ def test_a_bundles_text_depends_on_its_results_alone():
     again = [e | {"results": [found | {"job": "later"} for found in reversed(e["results"])]} for e in reversed(entries)]
     assert dump_bundle(entries) == dump_bundle(again)
     assert json.loads(dump_bundle(entries))["format"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*stale schedule")
+def test_a_bundle_from_the_first_release_still_gives_its_tuned_kernels():
+    """Users keep these files with their code. Never write this one again; give a new format a file of its own."""
+    path = Path(__file__).with_name("first_version_bundle.json")
+    bundle, kernels = warptune.load_bundle(path), {}
+    for stored in json.loads(path.read_text())["ops"]:
+        kernel = kernels[stored["spec"]["name"]] = bundle.lookup(stored["spec"], strict=True, require="estimated")
+        assert [found.schedule for found in kernel.results] == [found["schedule"] for found in stored["results"]]
+    x, g, v = normal(3, 4096, dtype=BF16), normal(4096, dtype=BF16, seed=1), normal(70_001)
+    for found, expected in zip(kernels["rmsnorm"].emulate(x, g), rmsnorm(x, g), strict=True):
+        np.testing.assert_allclose(found.astype(np.float64), expected, rtol=0.008)
+    np.testing.assert_allclose(kernels["normalise"].emulate(v), v / np.linalg.norm(v.astype(np.float64)), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -193,3 +214,9 @@ def test_a_file_that_is_no_bundle_is_refused(tmp_path, text, cause):
         (tmp_path / "b.json").write_text(text)
     with pytest.raises(ScheduleError, match=cause):
         warptune.load_bundle(tmp_path / "b.json")
+
+
+@pytest.mark.parametrize("path", [None, 3, "a\0b"])
+def test_a_bundle_needs_a_path(path):
+    with pytest.raises(ArgumentError, match="path of a file"):
+        warptune.load_bundle(path)

@@ -38,6 +38,11 @@ def test_what_is_not_a_spec_is_refused_with_the_cause(given, cause):
         Spec.load(given)
 
 
+def test_parse_takes_only_text():
+    with pytest.raises(SpecError, match=r"not dict; Spec\.load"):
+        Spec.parse(AXPY)
+
+
 def test_a_huge_file_is_refused_with_its_size(tmp_path):
     with open(tmp_path / "big.yaml", "wb") as file:
         file.truncate(2**32)

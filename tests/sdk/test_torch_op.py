@@ -120,6 +120,21 @@ def test_without_a_backward_kernel_inputs_that_need_gradients_are_refused(torch,
     assert ((x if inplace else y) == 1).all()
 
 
+def test_a_direct_call_breaks_the_graph_and_a_full_graph_is_pointed_to_the_op(torch, monkeypatch):
+    traced, graphs = [], []
+
+    def call(kernel, inputs, out, stream, scalars):
+        traced.append(torch.compiler.is_compiling())
+        return inputs[0] * scalars["a"]
+
+    monkeypatch.setattr(warptune.Kernel, "_call", call)
+    kernel, x = warptune.compile(AXPY), torch.ones(2, 64)
+    compiled = torch.compile(lambda x: kernel(x + 1, x[0], a=3.0) + 1, backend=lambda g, _: graphs.append(g) or g)
+    assert (compiled(x) == 7).all() and (traced, len(graphs)) == ([False], 2)
+    with pytest.raises(Exception, match="as_torch_op"):
+        torch.compile(lambda x: kernel(x, x[0]), fullgraph=True, backend="eager")(x)
+
+
 def test_names_that_a_schema_cannot_hold_still_work(torch, emulated):
     spec = {"name": "a b::(", "inputs": {"größe": "f32[4]", "float": "f32[4]"}, "scalars": {"self": 1.0}}
     op = warptune.compile(spec | {"program": "y = größe + float * self", "outputs": ["y"]}).as_torch_op()
@@ -133,6 +148,8 @@ def test_a_name_keeps_its_meaning_and_bad_requests_are_refused(torch):
         torch.ops.warptune.centre(torch.zeros(2, 64))
     for options, message in [
         ({"name": "centre", "inplace": {"y": "x"}}, "already registered"),
+        ({"name": "aten::add"}, "already has"),
+        ({"name": "load_library::f"}, "already has"),
         ({"name": "f(Tensor x"}, "name is like"),
         ({"inplace": {"x": "y"}}, "maps an output"),
         ({"inplace": {"m": "x"}}, "shapes differ"),

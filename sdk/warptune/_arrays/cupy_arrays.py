@@ -39,7 +39,7 @@ class CuPy:
             key += (array.shape, array.strides, array.dtype, data.device_id, address & 15)
         return addresses
 
-    def pattern(self, arrays: Sequence[Any]) -> Pattern:
+    def pattern(self, arrays: Sequence[Any], stream: int | None) -> Pattern:
         facts = [
             {
                 "a{i}.shape": a.shape,
@@ -63,14 +63,15 @@ class CuPy:
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:
         cuda, numpy_dtype = cupy.cuda, np.dtype(dtype.numpy_name)
+        stored = np.dtype(np.uint8) if dtype is DType.FP8 else numpy_dtype  # CuPy makes fp8 arrays only as views
 
         def allocate(stream: int) -> tuple[Any, int]:
             if cuda.runtime.getDevice() == device and cuda.get_current_stream(device).ptr == stream:
-                array = cupy.ndarray(shape, numpy_dtype)
+                array = cupy.ndarray(shape, stored)
             else:
                 with cuda.Device(device), cuda.Stream.from_external(_Handle(stream)):
-                    array = cupy.ndarray(shape, numpy_dtype)
-            return array, array.data.ptr
+                    array = cupy.ndarray(shape, stored)
+            return array if stored is numpy_dtype else array.view(numpy_dtype), array.data.ptr
 
         return allocate
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import struct
+from collections.abc import Sequence
 from typing import Any
 
 from warptune_compiler.errors import ArgumentError
 
-from .library import ON_HOST, Facts
+from .library import ON_HOST, Facts, Pattern, stream_handle
 
 _ON_CUDA = (2, 13)  # device memory, managed memory
 _ON_HOST = (1, 3)  # ordinary, pinned
@@ -47,6 +49,30 @@ _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName
 _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+
+# `Versioned` again, from its flags on, for warm calls: reading it field by field takes three times as long.
+_FIELDS = struct.Struct("24xQQ8si4sQQQ")
+_MEMORY: Any = (ctypes.c_char * (2**63 - 1)).from_address(0)
+
+
+def pattern(arrays: Sequence[Any], stream: int | None) -> Pattern | None:
+    try:
+        facts = [{"k{i}": _skim(array, stream)[1]} for array in arrays]
+    except (TypeError, ValueError):  # a producer from before DLPack 1.0
+        return None
+    return Pattern("p{i}, k{i} = reader(a{i}, stream)", facts, reader=_skim)
+
+
+def _skim(array: Any, stream: Any) -> tuple[int, tuple[Any, ...]]:
+    """The address, and everything else that `describe` reads, undecoded."""
+    handle = 0 if stream is None else stream_handle(stream)
+    capsule = array.__dlpack__(stream=handle or 1, max_version=(1, 1))
+    at = _pointer(capsule, b"dltensor_versioned")
+    if _MEMORY[at : at + 4] != b"\1\0\0\0":
+        raise ValueError("another major version has other fields")
+    flags, data, device, rank, dtype, shape, strides, offset = _FIELDS.unpack(_MEMORY[at : at + _FIELDS.size])
+    extents, steps = _MEMORY[shape : shape + 8 * rank], strides and _MEMORY[strides : strides + 8 * rank]
+    return data + offset, (handle, flags, device, dtype, extents, steps)
 
 
 def describe(array: Any, stream: int) -> Facts:

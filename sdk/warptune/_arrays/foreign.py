@@ -53,8 +53,10 @@ class Foreign:
                 key.append(driver.device_of(address))
         return addresses
 
-    def pattern(self, arrays: Sequence[Any]) -> Pattern | None:
+    def pattern(self, arrays: Sequence[Any], stream: int | None) -> Pattern | None:
         faces = [getattr(array, "__cuda_array_interface__", {}) for array in arrays]
+        if not any(faces):
+            return dlpack.pattern(arrays, stream)
         if self._several_devices or not all(faces):
             return None
         facts = []

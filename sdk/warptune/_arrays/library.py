@@ -24,6 +24,7 @@ class Pattern(NamedTuple):
     read: str  # a statement that sets the address `p{i}` from the array `a{i}`
     facts: list[dict[str, Any]]  # for each array, expressions and the values that they must have
     test: Callable[..., bool] | None = None  # must hold for the distinct arrays together
+    reader: Callable[..., Any] | None = None  # `read` may call it by this name, and may use the call's `stream`
 
 
 class Facts(NamedTuple):
@@ -45,7 +46,7 @@ class Library(Protocol):
         It checks nothing, and may raise anything for arrays that `describe` would refuse.
         """
 
-    def pattern(self, arrays: Sequence[Any]) -> Pattern | None:
+    def pattern(self, arrays: Sequence[Any], stream: int | None) -> Pattern | None:
         """At least as strict as `scan`, given that types and alignments are the same. None if there is no such test."""
 
     def describe(self, array: Any, stream: int | None) -> Facts:

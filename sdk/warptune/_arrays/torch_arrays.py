@@ -31,7 +31,7 @@ class Torch:
             key += (t.shape, t.stride(), t.dtype, t.device, t.requires_grad, t.is_neg(), phase)
         return addresses
 
-    def pattern(self, arrays: Sequence[Any]) -> Pattern | None:
+    def pattern(self, arrays: Sequence[Any], stream: int | None) -> Pattern | None:
         if not _guards_work() or not all(type(t) in (torch.Tensor, torch.nn.Parameter) for t in arrays):
             return None
         facts = [{"not p{i}": not t.data_ptr()} for t in arrays]
