@@ -44,10 +44,10 @@ def fuzz_parser(seed):
         return f"parser seed {seed}\n{traceback.format_exc(-3)}"
 
 
-def _fuzz_kernel(seed, run, attempts):
+def _fuzz_kernel(seed, run, attempts, statements):
     """None, or a report that ends with the smallest failing case."""
     try:
-        case = random_cases.draw(seed)
+        case = random_cases.draw(seed, statements=statements)
     except Exception:
         return f"seed {seed} could not be drawn\n{traceback.format_exc(-3)}"
     case = dataclasses.replace(case, target=None) if run is on_gpu else case
@@ -65,6 +65,7 @@ def main():
         "--parser-cases", type=int, help=f"damaged specs (default: {PARSER_CASES_EACH} for each kernel)"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the first case; the others follow")
+    parser.add_argument("--statements", type=int, default=9, help="the most in a program")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--failures", type=int, default=10, help="stop after this many")
@@ -78,7 +79,7 @@ def main():
         print("passed")
         return 0
     damaged = PARSER_CASES_EACH * options.cases if options.parser_cases is None else options.parser_cases
-    kernels = partial(_fuzz_kernel, run=run, attempts=options.shrink)
+    kernels = partial(_fuzz_kernel, run=run, attempts=options.shrink, statements=options.statements)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["WARPTUNE_CACHE_DIR"] = cache  # thousands of kernels would push the user's out of theirs
         failures = _campaign("damaged specs", fuzz_parser, damaged, 100, options)

@@ -180,12 +180,12 @@ def dtype_of(declaration):
     return declaration.partition("[")[0]
 
 
-def random_document(rng, max_elements=20_000):
+def random_document(rng, max_elements=20_000, statements=9):
     """A spec with fixed sizes."""
     writer = Writer(rng, max_elements)
     for _ in range(rng.choice([1, 1, 2, 2, 3, 4])):
         writer.add_input()
-    for _ in range(rng.randint(1, 9)):
+    for _ in range(rng.randint(1, statements)):
         writer.add_statement()
     names = writer.tensors[len(writer.inputs) :] or writer.tensors
     outputs = list(dict.fromkeys([names[-1], *rng.choices(names, k=rng.choice([0, 1, 1, 2, 3]))]))

@@ -29,9 +29,9 @@ class Case:
     target: str | None
 
 
-def draw(seed, max_elements=20_000):
+def draw(seed, max_elements=20_000, statements=9):
     rng = random.Random(seed)
-    document = random_document(rng, max_elements)
+    document = random_document(rng, max_elements, statements)
     sizes = dict(document["sizes"])
     parse_spec(document)  # whatever NumPy takes at fixed sizes must be accepted
     dynamic = [name for name in sizes if rng.random() < 0.4]

@@ -25,6 +25,16 @@ def test_a_slice_clamps_as_numpy_does_at_every_size(step):
             assert evaluate(op, [x, np.zeros(m, np.int32)])[0].tolist() == right.tolist(), (text, n, m)
 
 
+def test_a_slice_of_a_slice_clamps_as_numpy_does_and_does_not_nest():
+    parts = ["1:", ":-2", "2:-1:2", ":3", "-3:", "::-1", "-2::-3", "1:N - 2"]
+    for first, second in itertools.product(parts, parts):
+        op = dynamic(f"y = x[{first}][{second}]", {"N": [4]}, x="i64[N]")
+        for x in map(np.arange, range(9)):
+            assert evaluate(op, [x])[0].tolist() == eval(f"x[{first}][{second}]", {"x": x, "N": len(x)}).tolist()
+    op = dynamic("y = x\n" + "y = y[1:] - y[:-1]\n" * 100, {"N": [400]}, x="i64[N]")
+    assert op.outputs[0].shape == dynamic("y = x[100:]", {"N": [400]}, x="i64[N]").outputs[0].shape
+
+
 @pytest.mark.parametrize(
     ("expression", "valid"),
     [

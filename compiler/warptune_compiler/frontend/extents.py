@@ -23,7 +23,7 @@ class Opaque(Symbol):
         text = f"{function}({','.join(map(canonical, args))})"
         super().__init__(function + hashlib.sha256(text.encode()).hexdigest()[:24], -(2**62), 2**62)
         self.meaning = meaning(*map(resolve, args))
-        self.natural = natural
+        self.function, self.args, self.natural = function, args, natural
 
 
 def canonical(extent: Index) -> str:
@@ -87,7 +87,17 @@ def quotient(a: Index, d: Index) -> Index:
 
 def count(span: Index, stride: int) -> Index:
     """How many of 0, stride, 2*stride, ... lie below `span`."""
-    return maximum(quotient(span + (stride - 1), const(stride)), ZERO)
+    return maximum(quotient(_unclamped(span) + (stride - 1), const(stride)), ZERO)
+
+
+def _unclamped(span: Index) -> Index:
+    """`max(a, 0) - k` as `a - k`, which is the same where positive. Else a slice of a slice would nest ever deeper."""
+    for leaf in span.leaves:
+        if isinstance(leaf, Opaque) and leaf.function == "max" and ZERO in leaf.args:
+            rest = (span - leaf.index).value
+            if rest is not None and rest <= 0:
+                return leaf.args[0] + leaf.args[1] + rest
+    return span
 
 
 def wrap(position: Index, extent: Index) -> Index:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from ..graph import Concat, Gather, Map, Node, Reduce, View
 from ..index import Apply, Index
@@ -11,6 +11,7 @@ SMALL_REDUCTION = 8
 MOST_COPIES = 64  # of one node in the code, through views and inlined reductions
 MOST_INLINED_NODES = 2000
 MOST_SWEEPS = 6
+MOST_RECOMPUTED = 16  # nodes of a value that is needed again after that many sweeps
 MOST_NESTED_INDICES = 12
 
 
@@ -19,24 +20,36 @@ def nominal(index: Index) -> int:
     return index.evaluate(defaultdict(lambda: 1024))
 
 
-def choose_cuts(order: list[Node], results: tuple[Node, ...], uses: Counter[Node], inline: bool) -> set[Node]:
+def choose_cuts(order: list[Node], results: tuple[Node, ...], inline: bool) -> set[Node]:
     """Reductions that are not inlined, and values whose recomputation would make the code grow faster than linearly."""
     cuts = _cut_copies(order, results, inline)
-    sweeps: dict[Node, int] = {}
     nesting: dict[Node, int] = {}
     for node in order:
-        sweeps[node] = max((sweeps[operand] for operand in node.operands), default=0)
         nesting[node] = max((nesting[operand] for operand in node.operands), default=0) + _nests(node)
-        if isinstance(node, Reduce) and node in cuts:
-            sweeps[node], nesting[node] = sweeps[node] + 1, 0
-        elif (
-            node in cuts
-            or nesting[node] > MOST_NESTED_INDICES
-            or (sweeps[node] >= MOST_SWEEPS and uses[node] > 1 and _computes(node))
-        ):
+        if node in cuts or nesting[node] > MOST_NESTED_INDICES:
             cuts.add(node)
-            sweeps[node] = nesting[node] = 0
+            nesting[node] = 0
+    _cut_long_chains(order, cuts)
     return cuts
+
+
+def _cut_long_chains(order: list[Node], cuts: set[Node]) -> None:
+    """After each `MOST_SWEEPS` dependent reductions, store every costly value that is still needed.
+
+    Storing only one would leave later kernels to recompute the others from the program's start.
+    """
+    sweeps: dict[Node, int] = {}
+    size: dict[Node, int] = {}
+    for node in order:
+        sweeps[node] = max((sweeps[operand] for operand in node.operands), default=0)
+        for operand in node.operands:
+            while isinstance(operand, View) and operand not in cuts:
+                operand = operand.source
+            crosses = sweeps[operand] // MOST_SWEEPS < sweeps[node] // MOST_SWEEPS
+            if crosses and size[operand] > MOST_RECOMPUTED and _computes(operand):
+                cuts.add(operand)
+        sweeps[node] += isinstance(node, Reduce) and node in cuts
+        size[node] = min(1 + sum(size[operand] for operand in node.operands if operand not in cuts), len(order))
 
 
 def _computes(node: Node) -> bool:

@@ -71,7 +71,7 @@ class _Planner:
         self.results = rewrite(op.results)
         self.order = topological(self.results)
         self.uses = count_uses(self.results)
-        self.cuts = choose_cuts(self.order, self.results, self.uses, choice.inline)
+        self.cuts = choose_cuts(self.order, self.results, choice.inline)
         self.stored: dict[Node, int] = {}
         self.after: dict[Node, int] = {}
         self.drafts: list[_Draft | _Pointwise] = []
