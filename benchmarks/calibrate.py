@@ -28,11 +28,17 @@ from warptune_tuner.evaluation import Resources
 from warptune_tuner.records import KernelUse
 
 WITHIN, SHARE = 1.10, 0.80
+FOLDS = 5  # each is left out of one fit
 LEVEL_WEIGHT = 0.3  # of getting a case's overall level right, against the order of its schedules
-PULL = 0.15  # towards the starting values, which keeps constants that the data say little about sensible
+CASE_WEIGHT = 30  # however many trials a case has
+PULL = 0.1  # towards the starting values, which keeps constants that the data say little about sensible
 
 # From data sheets and microbenchmarks. Every fit starts here, so that a case left out has had no say in it.
-START = Constants(1.4, 0.85, 0.95, 16, 0.3, 0.4, 32, 1200, 60, 500, 25, 1.2, 6, 2, 150, 0.3, 1, 4)
+START = Constants(
+    *(1.1, 0.4, 0.87, 0.96, 16, 0.1, 0.5, 48, 900, 0.6, 200, 1000, 0.1, 25, 1.1, 6, 2, 100, 1, 3, 4),
+    *(0.3, 0.05, 0.02, 0.02, 0.05, 0.03),
+)
+SHARES = ("overlap_gain", "write_efficiency", "read_efficiency", "prefetched_trip")  # none can pass 1
 
 
 @dataclass
@@ -50,8 +56,11 @@ class Case:
         return self.times[self.estimates(constants).argmin()] / self.times.min()
 
     def residuals(self, constants: Constants) -> np.ndarray:
-        errors = np.log(self.estimates(constants) / self.times)
-        weights = self.times.min() / self.times  # how slow a slow schedule is matters little
+        estimates = self.estimates(constants)
+        errors = np.log(estimates / self.times)
+        # How slow a slow schedule is matters little, unless the model takes it for a fast one.
+        weights = np.maximum(self.times.min() / self.times, estimates.min() / estimates) ** 4
+        weights *= CASE_WEIGHT / weights.sum()
         level = np.average(errors, weights=weights)
         return np.append((errors - level) * np.sqrt(weights), LEVEL_WEIGHT * np.sqrt(weights.sum()) * level)
 
@@ -87,8 +96,7 @@ def fit(cases: list[Case]) -> Constants:
     def residuals(logs: np.ndarray) -> np.ndarray:
         return np.concatenate([*(case.residuals(constants(logs)) for case in cases), PULL * logs])
 
-    # No efficiency can pass the vendor's peak.
-    highest = [-np.log(value) if name.endswith("efficiency") else 2.5 for name, value in asdict(START).items()]
+    highest = [-np.log(value) if name in SHARES else 2.5 for name, value in asdict(START).items()]
     options = {"bounds": (-2.5, highest), "loss": "soft_l1", "f_scale": 0.1, "ftol": 1e-3, "max_nfev": 15}
     return constants(optimize.least_squares(residuals, np.zeros(len(start)), **options).x)
 
@@ -102,9 +110,11 @@ def main() -> int:
         parser.error("need at least two cases whose schedules this release still accepts")
     print(f"{'':40}{'':8}{'chosen / best':>20}{'estimate / time':>18}")
     print(f"{'case':40}{'trials':>8}{'left out':>10}{'shipped':>10}{'shipped, median':>18}")
+    fold = {name: number % FOLDS for number, name in enumerate(sorted(names))}
+    fits = {left: fit([case for case in cases if fold[case.name] != left]) for left in set(fold.values())}
     picks = []
     for case in cases:
-        picks.append(case.pick(fit([other for other in cases if other.name != case.name])))
+        picks.append(case.pick(fits[fold[case.name]]))
         level = np.median(case.estimates(CONSTANTS) / case.times)
         row = f"{case.name:40}{len(case.times):8}{picks[-1]:10.3f}{case.pick(CONSTANTS):10.3f}{level:18.2f}"
         print(row, flush=True)

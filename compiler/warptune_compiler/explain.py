@@ -110,6 +110,8 @@ def _sentences(stage: Stage, t: Tiling) -> list[str]:
     words.append(f"Serial loops are unrolled up to {t.unroll} stores." if t.unroll else "Serial loops stay rolled.")
     if t.evict != "none":
         words.append(f"Large {t.evict.replace('both', 'loads and stores')} are marked to leave the caches first.")
+    if t.overlap:
+        words.append("It starts while the work before it on the stream drains.")
     if t.min_blocks:
         words.append(f"Registers are capped so that an SM holds {_count(t.min_blocks, 'block')}.")
     return words

@@ -27,3 +27,7 @@ class Outline:
     shuffles: int  # that a thread runs
     instructions: int  # rough arithmetic instructions of one thread
     utilisation: float  # share of the threads' slots that hold real elements
+    exchanged_bytes: int = 0  # of partials, that a block receives through shared memory each time its threads meet
+    evicts: bool = False  # its large accesses are marked to leave the caches first
+    overlaps: bool = False  # it starts while the launch before it drains
+    prefetches: bool = False  # its rows are already on their way to L2 when it asks for them

@@ -34,6 +34,7 @@ class Tiling:
     unroll: int = 0
     evict: str = "none"  # which large accesses leave the caches first: "loads", "stores" or "both"
     min_blocks: int = 0
+    overlap: bool = False  # start while the work before it on the stream drains
 
     @property
     def threads(self) -> int:

@@ -4,16 +4,15 @@ import re
 
 import pytest
 
-from tests.backend.helpers import H100, assert_right, default_program, example, op_of, schedule_with, spec
-from warptune_compiler.backend import check_schedule, tuned_program
-from warptune_compiler.errors import ScheduleError
+from tests.backend.helpers import H100, assert_right, op_of, schedule_with, spec
+from warptune_compiler.backend import tuned_program
 from warptune_compiler.lowering import geometry
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import TARGETS
 
 A100 = TARGETS["a100-80gb"]
 SOFTMAX = spec("y = softmax(x, -1)", {"x": "bf16[T, 1001]"}, sizes={"T": [9]})
-BACKWARD = spec("y = x - mean(x * z, -1, keepdims=True)\nw = sum(z, 0)", dict.fromkeys("xz", "f32[37, 130]"), "y w")
+BACKWARD = spec("y = x - mean(x * g, -1, keepdims=True)\nw = sum(x, 0)", {"x": "f32[37, 130]", "g": "f32[130]"}, "y w")
 
 
 @pytest.mark.parametrize(
@@ -27,15 +26,17 @@ def test_prefetches_stay_inside_their_tensors(document, strategy, knobs, monkeyp
     assert_right(document, schedule)
 
 
-def test_a_target_without_bulk_prefetch_refuses_the_knob():
-    with pytest.raises(ScheduleError, match="ahead must be 0"):
-        check_schedule(op_of(SOFTMAX), Schedule.from_json(schedule_with(SOFTMAX, "held_row", ahead=1)), A100)
+def test_a_target_without_these_features_ignores_their_knobs():
+    schedule = Schedule.from_json(schedule_with(SOFTMAX, "held_row", ahead=1, overlap=True))
+    program = tuned_program(op_of(SOFTMAX), (9,), schedule, A100)
+    assert not program.launches[0].overlaps_previous and not re.search(r"prefetch_run|_launch\(", program.kernels)
 
 
 def test_an_overlapping_launch_has_no_load_that_could_move_ahead_of_its_wait():
-    overlapping, plain = (default_program(example("layernorm_backward"), target) for target in (H100, A100))
+    schedules = [Schedule.from_json(schedule_with(BACKWARD, "row_and_column", overlap=on)) for on in (True, False)]
+    overlapping, plain = (tuned_program(op_of(BACKWARD), (), schedule, H100) for schedule in schedules)
     assert all(launch.overlaps_previous for launch in overlapping.launches) and "READ_ONLY" not in overlapping.kernels
-    assert not any(launch.overlaps_previous for launch in plain.launches) and "READ_ONLY" in plain.kernels
+    assert [launch.overlaps_previous for launch in plain.launches] == [False, True] and "READ_ONLY" in plain.kernels
 
 
 def test_a_launch_that_reads_a_tensor_again_starts_at_its_other_end():

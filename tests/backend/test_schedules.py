@@ -29,6 +29,7 @@ FORMAT_1 = {
         {
             "strategy": "held_row",
             "ahead": 0,
+            "overlap": True,
             "bind": "all",
             "down": 1,
             "evict": "none",
@@ -98,6 +99,7 @@ def test_samples_are_distinct_seeded_and_cover_each_strategy():
         {"evict": "loads"},
         {"min_blocks": 4},
         {"peel": False},
+        {"overlap": False},
     ],
     ids=str,
 )

@@ -85,8 +85,9 @@ def test_other_arrays_through_the_protocols(torch, cupy, names):
 
     kernel, x = warptune.compile(NORMALISE), torch.randn(3_000_001, device="cuda")[1:]
     y = torch.empty_like(x)
-    kernel(disguise(x), out=disguise(y))
-    torch.testing.assert_close(y, x / x.norm())
+    for _ in range(3):  # the third call takes the shortcut
+        kernel(disguise(x.normal_()), out=disguise(y))
+        torch.testing.assert_close(y, x / x.norm())
     np.testing.assert_array_equal(kernel(disguise(x)).get(), y.cpu().numpy())
 
 
@@ -175,10 +176,19 @@ def test_threads_share_a_kernel_on_their_own_streams(torch):
 
 def test_wrong_tensors_are_refused_after_right_ones(torch):
     kernel, x, w = warptune.compile(AXPY), torch.randn(4, 64, device="cuda"), torch.randn(64, device="cuda")
-    kernel(x, w)
+    for _ in range(3):
+        kernel(x, w)
     for bad, message in [(x.cpu(), "emulate"), (x.half(), "float16"), (x.clone().requires_grad_(), "gradients")]:
         with pytest.raises(ArgumentError, match=message):
             kernel(bad, w)
+
+
+def test_a_direct_call_works_inside_a_compiled_function(torch):
+    kernel, w = warptune.compile(AXPY), torch.randn(64, device="cuda")
+    compiled = torch.compile(lambda x: kernel(x + 1, w) * 2, backend="eager")
+    for rows in (4, 4, 4, 70):
+        x = torch.randn(rows, 64, device="cuda")
+        torch.testing.assert_close(compiled(x), (2 * (x + 1) + w) * 2)
 
 
 def test_the_custom_op_under_torch_compile_with_autograd_and_in_place(torch):

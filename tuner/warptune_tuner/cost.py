@@ -20,6 +20,7 @@ WARP = 32
 SECTOR = 32
 MAX_REGISTERS = 255
 SCHEDULERS = 4  # of an SM; each issues one warp's instruction a cycle
+SM_GROUP = 16
 RESERVED_SHARED = 1024  # bytes that the driver adds to each block
 
 
@@ -27,24 +28,34 @@ RESERVED_SHARED = 1024  # bytes that the driver adds to each block
 class Constants:
     """What the target's profile does not say. `benchmarks/calibrate.py` fits them to measured trials."""
 
-    launch_us: float = 1.4
-    write_efficiency: float = 0.85  # shares of the vendor's peak bandwidth
-    read_efficiency: float = 0.95
-    short_run_bytes: float = 16.0  # as if each contiguous run were this much longer
-    reread_cost: float = 0.3  # of a byte that L2 serves, against one from DRAM
-    cache_share: float = 0.4  # of L2, that rereads can count on
-    port_bytes: float = 32.0  # that an SM moves in a cycle
-    trip_cycles: float = 1200.0
-    barrier_cycles: float = 60.0
-    cluster_cycles: float = 500.0  # more for a barrier across blocks
-    shuffle_cycles: float = 25.0
-    instruction_slots: float = 1.2
-    access_slots: float = 6.0
-    chain_cycles: float = 2.0  # that an instruction adds to its own thread's life
-    block_cycles: float = 150.0  # between block starts on an SM
-    tail: float = 0.3  # of a block's life, during which the GPU drains
-    spill_cost: float = 1.0
-    sharpness: float = 4.0  # how nearly the slowest limit alone decides
+    launch_us: float = 0.9
+    overlap_gain: float = 0.4  # the share of that which a launch hides by starting early
+    write_efficiency: float = 0.98  # shares of the vendor's peak bandwidth
+    read_efficiency: float = 1.0
+    short_run_bytes: float = 4.0  # as if each contiguous run were this much longer
+    reread_cost: float = 0.05  # of a byte that L2 serves, against one from DRAM
+    cache_share: float = 0.7  # of L2, that rereads can count on
+    port_bytes: float = 37.0  # that an SM moves in a cycle
+    trip_cycles: float = 600.0
+    prefetched_trip: float = 0.6  # of a trip, if the data were asked for earlier
+    barrier_cycles: float = 470.0
+    cluster_cycles: float = 650.0  # more for a barrier across blocks
+    exchange_cycles: float = 0.4  # and for each byte that they send a block
+    shuffle_cycles: float = 38.0
+    instruction_slots: float = 0.7
+    access_slots: float = 16.0
+    chain_cycles: float = 3.0  # that an instruction adds to its own thread's life
+    block_cycles: float = 105.0  # between block starts on an SM
+    spill_cost: float = 0.3  # of a spilled byte, against one from DRAM
+    spill_slots: float = 10.0
+    sharpness: float = 2.7  # how nearly the slowest limit alone decides
+    # Shares of the time, for what leaves DRAM idle or out of order.
+    tail: float = 0.05  # over the number of waves
+    lone_block: float = 0.04  # over the square of the blocks that an SM holds
+    cluster_doubling: float = 0.07
+    burst_doubling: float = 0.027  # of the bytes that a thread loads before it stores
+    idle_slots: float = 0.14
+    early_eviction: float = 0.06  # when the results do not fit L2
 
 
 CONSTANTS = Constants()
@@ -80,13 +91,15 @@ def estimate_us(
     """The time of all launches. Without `uses`, the outlines' own guesses of registers stand in."""
     known = uses if len(uses) == len(outlines) else [None] * len(outlines)
     total = sum(_launch_us(o, use, target, constants) for o, use in zip(outlines, known, strict=True) if o.blocks)
-    return max(total, constants.launch_us)
+    return max(total, _start_us(target.overlaps_launches, constants))
 
 
 def copy_estimate_us(least_bytes: int, target: Target, constants: Constants = CONSTANTS) -> float:
     """A perfect copy that reads and writes this many bytes in all."""
     dram = _dram_us(least_bytes / 2, least_bytes / 2, target, constants)
-    return constants.launch_us + _slowest((dram, constants.trip_cycles / target.clock_mhz), constants)
+    port = least_bytes / target.sm_count / constants.port_bytes
+    limits = (dram, port / target.clock_mhz, constants.trip_cycles / target.clock_mhz)
+    return _start_us(target.overlaps_launches, constants) + _slowest(limits, constants)
 
 
 def _launch_us(o: Outline, use: KernelUse | None, target: Target, c: Constants) -> float:
@@ -96,8 +109,8 @@ def _launch_us(o: Outline, use: KernelUse | None, target: Target, c: Constants) 
     else:
         registers, local_bytes = use.registers, use.local_bytes
     held = resident_blocks(o.threads, registers, o.shared_bytes, target)
-    blocks_per_sm = -(-o.blocks // target.sm_count)  # on the busiest
-    waves = -(-blocks_per_sm // held)
+    blocks_per_sm = math.ceil(o.blocks / _usable_sms(o.cluster, held, target))  # on the busiest
+    waves = max(blocks_per_sm / held, 1)
 
     in_use = o.reuse_bytes * min(o.blocks, held * target.sm_count)
     missed = 1 - math.exp(-((in_use / (c.cache_share * target.l2_bytes)) ** 2))
@@ -109,18 +122,41 @@ def _launch_us(o: Outline, use: KernelUse | None, target: Target, c: Constants) 
 
     block_bytes = (o.read_bytes + o.reread_bytes + o.written_bytes) / o.blocks
     accesses = block_bytes / o.threads / max(o.access_bytes, 1)
-    slots = (o.instructions + 2 * o.shuffles) * c.instruction_slots + (accesses + local_bytes / 2) * c.access_slots
-    barrier = c.barrier_cycles + c.cluster_cycles * (o.cluster > 1)
-    life = o.trips * c.trip_cycles + o.barriers * barrier + o.shuffles * c.shuffle_cycles
-    life += o.instructions * c.chain_cycles
+    slots = (o.instructions + 2 * o.shuffles) * c.instruction_slots + accesses * c.access_slots
+    slots += local_bytes * o.trips * c.spill_slots
+    barrier = c.barrier_cycles + (c.cluster_cycles + c.exchange_cycles * o.exchanged_bytes) * (o.cluster > 1)
+    life = o.trips * c.trip_cycles * (c.prefetched_trip if o.prefetches else 1)
+    life += o.barriers * barrier + o.shuffles * c.shuffle_cycles + o.instructions * c.chain_cycles
     cycles = (
         blocks_per_sm * block_bytes * waste / c.port_bytes,
-        waves * life,
+        math.ceil(waves) * life,
         blocks_per_sm * -(-o.threads // WARP) * slots / SCHEDULERS,
         blocks_per_sm * c.block_cycles,
     )
     busy = _slowest((dram, *(count / target.clock_mhz for count in cycles)), c)
-    return c.launch_us + busy * (1 + c.tail * (waves > 1) / waves)
+    return _start_us(o.overlaps, c) + busy * (1 + _friction(o, held, waves, target, c))
+
+
+def _start_us(overlaps: bool, c: Constants) -> float:
+    return c.launch_us * (1 - c.overlap_gain * overlaps)
+
+
+def _usable_sms(cluster: int, held: int, target: Target) -> float:
+    """A cluster lies within one group of SMs, so the slots left over in each group stay empty."""
+    if cluster <= 2:
+        return target.sm_count
+    return max(target.sm_count // SM_GROUP, 1) * max(SM_GROUP * held // cluster, 1) * cluster / held
+
+
+def _friction(o: Outline, held: int, waves: float, target: Target, c: Constants) -> float:
+    writes_much = 8 * o.written_bytes > o.read_bytes
+    return (
+        (waves > 1) * (c.tail / waves + c.lone_block / held**2)
+        + c.cluster_doubling * math.log2(o.cluster)
+        + c.burst_doubling * math.log2(1 + o.flight_bytes / SECTOR) * writes_much
+        + c.idle_slots * (1 - o.utilisation)
+        + c.early_eviction * o.evicts * (o.written_bytes > target.l2_bytes)
+    )
 
 
 def _dram_us(read: float, written: float, target: Target, c: Constants) -> float:

@@ -23,20 +23,23 @@ class Lowered:
 
 
 def lower(plan: Plan, tilings: Sequence[Tiling], frame: Frame, overlap: bool) -> Lowered:
-    """With `overlap`, each launch may start while the one before it on the stream, ours or not, drains.
+    """`overlap` says whether the target can start a launch while the one before it on the stream drains.
 
-    Then no load is read-only: the CUDA compiler may move such a load ahead of the wait for that launch.
+    The CUDA compiler may move a read-only load ahead of the wait for that launch. So inputs are read-only only once
+    some launch has started in the ordinary way, after whatever wrote them.
     """
     memory = Memory(frame)
-    pairs = zip(plan.stages, tilings, strict=True)
-    launches = [launch for stage, tiling in pairs for launch in lower_stage(memory, stage, tiling)]
+    groups = [lower_stage(memory, stage, tiling) for stage, tiling in zip(plan.stages, tilings, strict=True)]
+    launches = [launch for group in groups for launch in group]
+    early = [overlap and (launch.tiling.overlap or launch is not group[0]) for group in groups for launch in group]
     in_place = _in_place(plan, launches)
     kernels: list[ir.Kernel] = []
-    signals = (ir.Signal("await_previous_launch"), ir.Signal("admit_next_launch")) if overlap else ()
     for number, launch in enumerate(launches):
         kernel = launch.finish()
         written = {write.output for write in launch.writes}
         intact = set(range(len(plan.op.inputs))) - {source for output, source in in_place if output in written}
+        intact = set() if all(early[: number + 1]) else intact
+        signals = [ir.Signal("await_previous_launch")] * early[number] + [ir.Signal("admit_next_launch")] * overlap
         follows = number > 0 and not _large(launch).isdisjoint(_large(launches[number - 1]))
         kernels.append(
             replace(
@@ -44,7 +47,7 @@ def lower(plan: Plan, tilings: Sequence[Tiling], frame: Frame, overlap: bool) ->
                 name=f"warptune_{number}_{kernel.name}",
                 body=(*signals, *kernel.body),
                 backwards=follows and kernel.cluster == 1 and not kernels[-1].backwards,
-                read_only=frozenset(() if overlap else (memory.tensors[position].name for position in intact)),
+                read_only=frozenset(memory.tensors[position].name for position in intact),
             )
         )
     return Lowered(tuple(kernels), memory, in_place)

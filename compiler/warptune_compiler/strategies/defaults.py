@@ -31,8 +31,14 @@ PLAIN: Knobs = {
     "min_blocks": 0,
 }
 
+OVERLAP_BYTES = 512 * MIB  # beyond this, read-only loads are worth more than the microsecond that overlap saves
 IN_FLIGHT = 64  # bytes that a thread loads before it waits
 MOST_HELD = 128  # bytes that a thread holds in registers without crowding out other blocks
+
+
+def plain(facts: Facts) -> Knobs:
+    """The knobs that a start or an option leaves unsaid."""
+    return {**PLAIN, "overlap": facts.target.overlaps_launches and facts.bytes < OVERLAP_BYTES}
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -123,13 +129,14 @@ def _held(facts: Facts, cluster: int, most_lanes: int) -> Knobs:
         "tiles": tiles,
         "vector": vector,
         "hold": "shared" if crowded else "input",
+        "unroll": 128 if crowded and cluster == 1 else 0,
         "ahead": _ahead(facts) if crowded or cluster > 1 else 0,
         "prefetch": facts.broadcasts > 0 and tiles * vector * facts.broadcasts <= 32,
     }
 
 
 def held_row(facts: Facts) -> Knobs:
-    knobs = _held(facts, 1, 512 if facts.rows >= facts.target.sm_count else 1024)
+    knobs = _held(facts, 1, 512)
     return {**knobs, "down": _fit_block(facts, int(knobs["lanes"]), 1, 128)}
 
 
@@ -158,6 +165,12 @@ def split(facts: Facts) -> Knobs:
     return {"lanes": 256, "tiles": tiles, "splits": max(splits, 2), "vector": vector, "online": facts.online}
 
 
+def room_for_loads(facts: Facts, vector: int, threads: int) -> int:
+    """Left alone, the CUDA compiler saves registers by issuing narrow loads a few at a time. This grants it 64."""
+    narrow = facts.access_bytes(vector, across=True) < 8 and facts.bytes >= MIB
+    return min(facts.target.registers_per_sm // (64 * threads), 16) * narrow
+
+
 def column_tile(facts: Facts) -> Knobs:
     vector, natural, sms = facts.vector(across=True), facts.natural_vector(True), facts.target.sm_count
     # Misaligned runs share a sector at each end with their neighbours, so they have to be long.
@@ -168,6 +181,7 @@ def column_tile(facts: Facts) -> Knobs:
     down = clamp(power_below(facts.cols / tiles), 1, threads // lanes)
     lanes = max(min(256 // down, power_above(facts.rows / vector)), ceil_div(WARP, down), lanes)
     knobs: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector}
+    knobs["min_blocks"] = room_for_loads(facts, vector, lanes * down)
     if len(facts.work()) > 1 and ceil_div(facts.cols, down) * vector_bytes(facts, vector) <= MOST_HELD:
         return {**knobs, "tiles": clamp(ceil_div(facts.cols, down), 1, 50), "hold": "input"}
     bands, chunks = max(ceil_div(facts.rows, lanes * vector), 1), max(ceil_div(facts.cols, down * tiles), 1)

@@ -46,7 +46,9 @@ VALUES: dict[str, tuple[Knob, ...] | range] = {
     "unroll": (0, 8, 32, 128, 512),
     "evict": ("none", "loads", "stores", "both"),
     "min_blocks": range(17),
+    "overlap": (False, True),
 }
+COMMON = ("vector", "evict", "min_blocks", "overlap")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Strategy:
 
     @property
     def names(self) -> list[str]:
-        return [*self.knobs.split(), "vector", "evict", "min_blocks"]
+        return [*self.knobs.split(), *COMMON]
 
 
 STRATEGIES = {
@@ -100,7 +102,7 @@ def resolve(stage: Stage, kernel: KernelSchedule, target: Target) -> Tiling:
     tiling = tiling_of(stage, strategy, knobs)
     if reason := objection(stage, tiling, target):
         raise ScheduleError(f"{strategy.name}: {reason}")
-    return tiling
+    return tiling if target.prefetches else replace(tiling, ahead=0)
 
 
 def tiling_of(stage: Stage, strategy: Strategy, knobs: dict[str, Any]) -> Tiling:
@@ -108,7 +110,7 @@ def tiling_of(stage: Stage, strategy: Strategy, knobs: dict[str, Any]) -> Tiling
         threads, height, width = (knobs[name] for name in ("threads", "height", "width"))
         lanes = max(width // knobs["vector"], 1)
         down = max(threads // lanes, 1)
-        common = {name: knobs[name] for name in ("vector", "evict", "min_blocks")}
+        common = {name: knobs[name] for name in COMMON}
         return Tiling(strategy.name, lanes, down=down, rows=height // down, **common)
     tiling = Tiling(strategy.name, **knobs, **strategy.fixed)  # type: ignore[arg-type]
     cols = stage.col.extent.value
@@ -126,8 +128,6 @@ def objection(stage: Stage, t: Tiling, target: Target) -> str | None:
         return f"a thread would hold {t.tiles * t.rows * t.vector} elements; the limit is {MOST_ELEMENTS}"
     if t.cluster > target.max_cluster:
         return f"{target.name} has no clusters of {t.cluster} blocks"
-    if t.ahead and not target.prefetches:
-        return f"{target.name} has no bulk prefetch, so ahead must be 0"
     if t.min_blocks * t.threads > target.threads_per_sm:
         return f"{t.min_blocks} blocks of {t.threads} threads do not fit on an SM of {target.name}"
     if t.cluster > 1 and (t.splits > 1 or t.bind != "all"):

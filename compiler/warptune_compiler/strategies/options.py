@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..ir import WARP
 from ..schedule import Knob
 from ..targets import KIB, MIB
-from .defaults import Knobs, ceil_div, power_above, vector_bytes
+from .defaults import Knobs, ceil_div, power_above, room_for_loads, vector_bytes
 from .facts import Facts
 
 _WHOLE_WARPS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
@@ -223,7 +223,8 @@ def column_tile(facts: Facts) -> Iterator[Knobs]:
             if len(facts.work()) > 1:
                 shares += [{"cluster": n, "hold": "input"} for n in (1, 2, 4, 8) if n == power_above(chunks)]
             shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
-            for a, b in itertools.product(shares, _grid(online=_onlines(facts), **_lesser(facts, 0))):
+            lesser = {**_lesser(facts, 0), "min_blocks": [room_for_loads(facts, vector, lanes * down)]}
+            for a, b in itertools.product(shares, _grid(online=_onlines(facts), **lesser)):
                 unrolls = [0] if a else _unrolls(chunks, facts.stage.col.extent.is_constant)
                 yield from ({**shape, **a, **b, "unroll": unroll} for unroll in unrolls)
 

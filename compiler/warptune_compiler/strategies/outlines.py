@@ -79,6 +79,10 @@ def _launch(
         shuffles=turns * states * own_rows * (in_warp.bit_length() - 1) * (1 + (team * t.cluster > 4 * in_warp)),
         instructions=round(chunks * (elements * per_element + 8 * len(work))) + 20,
         utilisation=min(facts.rows * facts.cols / max(blocks * t.threads * elements * chunks, 1), 1.0),
+        exchanged_bytes=meets * (shared - loaded * t.threads * (t.hold == "shared")) * (t.strategy != "transpose"),
+        evicts=t.evict != "none",
+        overlaps=t.overlap,
+        prefetches=t.ahead > 0,
     )
 
 
@@ -104,4 +108,5 @@ def _finish(main: Tiling, rows: int, parts: int, states: int, across: bool) -> O
         shuffles=5 * states * t.vector,
         instructions=3 * chunks * elements * states + 40,
         utilisation=1.0,
+        overlaps=True,
     )

@@ -20,7 +20,7 @@ from ..program import Call
 from ..schedule import KernelSchedule, PlanChoice, Schedule
 from ..targets import MIB, Target
 from . import outlines
-from .defaults import PLAIN, STARTS, Knobs, preference
+from .defaults import STARTS, Knobs, plain, preference
 from .facts import Facts
 from .legality import STRATEGIES, VALUES, objection, tiling_of
 from .options import OPTIONS
@@ -69,7 +69,8 @@ class Space:
 
     def _legal(self, facts: Facts, name: str, knobs: Knobs) -> KernelSchedule | None:
         strategy = STRATEGIES[name]
-        knobs = {knob: knobs[knob] if knob in knobs else PLAIN[knob] for knob in strategy.names}
+        knobs = plain(facts) | knobs
+        knobs = {knob: knobs[knob] for knob in strategy.names}
         if any(knobs[knob] not in VALUES[knob] for knob in ("tiles", "splits", "blocks") if knob in knobs):
             return None
         illegal = objection(facts.stage, tiling_of(facts.stage, strategy, knobs), self.target)
