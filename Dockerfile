@@ -13,7 +13,9 @@ RUN apt-get update \
     && useradd --uid 10001 --create-home warptune \
     && install --directory --owner warptune /var/lib/warptune
 COPY --from=build /opt/warptune /opt/warptune
+# A published port cannot reach the container's loopback. On this address the server insists on a token.
 ENV PATH=/opt/warptune/bin:$PATH \
+    WARPTUNE_HOST=0.0.0.0 \
     WARPTUNE_HOME=/var/lib/warptune \
     WARPTUNE_LOCK_DIR=/var/lib/warptune/locks
 USER warptune

@@ -35,7 +35,7 @@ def fill(service: Service, ops: int, results_each: int) -> list[str]:
             for sizes in combinations
         ]
         with service.db.write() as connection:
-            connection.execute(tables.ops.insert(), [{"key": key, **shared} for key in some])
+            connection.execute(tables.ops.insert(), [{"key": key, "shape": "f32[T, 4096]", **shared} for key in some])
             connection.execute(tables.jobs.insert(), jobs)
             connection.execute(tables.results.insert(), found)
     return keys

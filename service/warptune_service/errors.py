@@ -12,6 +12,11 @@ from warptune_compiler.errors import Problem, ServiceError
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_PATTERNS_IN_WORDS = {
+    "target": "must be a GPU model in lower case, such as h100-sxm",
+    "cursor": "must be the `next` of an earlier page",
+}
+
 
 class Refusal(ServiceError):
     """A status under 500 blames the caller's input."""
@@ -53,6 +58,8 @@ def invalid(faults: Iterable[Mapping[str, Any]], fields: Iterable[str] = ()) -> 
         place = [str(part) for part in fault["loc"]] or ["body"]
         field = place[1 if place[0] in ("query", "header", "path") and len(place) > 1 else 0][:100]
         message = fault["msg"][:1].lower() + fault["msg"][1:]
+        if fault["type"] == "string_pattern_mismatch":
+            message = _PATTERNS_IN_WORDS.get(field, message)
         if fault["type"] == "extra_forbidden":
             close = difflib.get_close_matches(field, list(fields), n=1)
             message = f"unknown field; did you mean {close[0]}?" if close else f"unknown field; use {', '.join(fields)}"

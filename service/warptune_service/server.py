@@ -43,11 +43,15 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings, workers: bool = True, build: Callable[[Service], FastAPI] = create_app) -> None:
     configure_logs(settings)
-    wanted: list[int | None] = ([device.ordinal for device in devices()] or [None]) if workers else []
+    gpus = devices() if workers else ()
+    wanted: list[int | None] = ([gpu.ordinal for gpu in gpus] or [None]) if workers else []
     with Service(settings) as service:
         if not is_loopback(settings.host) and not any(token.revoked_at is None for token in service.tokens()):
             detail = f"will not listen on {settings.host} without a token: make one with `warptune token create`"
             raise Refusal(409, "token_required", detail)
+        # Workers take seconds to start, and an `auto` job sent meanwhile must not settle on estimates.
+        for gpu in gpus:
+            service.register_target(gpu.target)
         with listen(settings) as listener, contextlib.closing(Supervisor(settings, wanted)) as supervisor:
             app = build(service)
             config = uvicorn.Config(

@@ -77,7 +77,8 @@ class Service:
             registered = workers.registered_targets(connection)
         target = request.target or default_target(registered)
         if target not in (known := TARGETS | registered):
-            hint = "".join(f"did you mean {name}? " for name in difflib.get_close_matches(target, known, 1, 0.5))
+            close = [name for name in known if target in name] or difflib.get_close_matches(target, known, 1, 0.5)
+            hint = f"did you mean {close[0]}? " if close else ""
             detail = f"unknown target {target!r}; {hint}choose from {', '.join(known)}, or start a worker on that GPU"
             raise Refusal(422, "unknown_target", detail, [Problem("target", detail)])
         mode = request.mode if request.mode != "auto" else "measure" if target in registered else "estimate"
@@ -246,6 +247,10 @@ class Service:
     def targets(self) -> dict[str, Target]:
         with self.db.read() as connection:
             return TARGETS | workers.registered_targets(connection)
+
+    def register_target(self, target: Target) -> None:
+        with self.db.write() as connection:
+            workers.register_target(connection, target)
 
     # Tokens. A change waits out the servers' caches, so it is in force everywhere when the call returns.
 

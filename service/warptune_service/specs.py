@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -14,6 +16,8 @@ from typing import Any
 
 from warptune_compiler.errors import Problem, ServiceError, SpecError
 from warptune_compiler.frontend import parse_spec, read_document
+from warptune_compiler.graph import size_symbol
+from warptune_compiler.op import Op, Tensor
 
 INLINE_CHARACTERS = 2048
 CHILD_SECONDS = 60
@@ -37,6 +41,7 @@ class Submitted:
     document: dict[str, Any]
     size_names: list[str]
     combinations: list[list[int]]
+    shape: str  # of the largest input
 
 
 def read_spec(spec: Mapping[str, Any] | str, sizes: Mapping[str, Any] | None) -> Submitted:
@@ -52,7 +57,16 @@ def _read(text: str) -> Submitted:
     parsed = parse_spec(read_document(spec, "spec") if isinstance(spec, str) else spec, sizes)
     op = parsed.op
     names = [size.name for size in op.sizes]
-    return Submitted(op.key, op.name, dict(parsed.document), names, [list(values) for values in op.combinations])
+    combinations, symbols = [list(values) for values in op.combinations], op.symbols(op.combinations[-1])
+    largest = max(op.inputs or op.outputs, key=lambda tensor: math.prod(e.evaluate(symbols) for e in tensor.shape))
+    return Submitted(op.key, op.name, dict(parsed.document), names, combinations, type_text(op, largest))
+
+
+def type_text(op: Op, tensor: Tensor) -> str:
+    """Such as `bf16[T, 4096]`: fixed sizes as numbers, dynamic ones by name."""
+    names = {size_symbol(position).name: size.name for position, size in enumerate(op.sizes)}
+    extents = re.sub(r"\w+", lambda word: names.get(word[0], word[0]), ", ".join(map(str, tensor.shape)))
+    return f"{tensor.dtype}[{extents}]"
 
 
 @functools.lru_cache(maxsize=512)

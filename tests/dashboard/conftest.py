@@ -1,3 +1,3 @@
-from tests.service.conftest import postgres, sqlite_url, url
+from tests.service.conftest import postgres, postgres_server, sqlite_url, url
 
-__all__ = ["postgres", "sqlite_url", "url"]
+__all__ = ["postgres", "postgres_server", "sqlite_url", "url"]

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from tests.needs import require
-from tests.service.fleet import PATIENCE, Fleet
+from tests.service import samples
+from tests.service.fleet import PATIENCE, STEADY, Fleet
 
 NAME = "<img src=x onerror=alert(1)>"
 SPEC = f"""\
@@ -41,7 +42,7 @@ def test_a_spec_is_submitted_watched_and_opened(page, tmp_path):
     page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: requests.append(request.url))
     page.on("framenavigated", lambda frame: loads.append(frame.url))
-    with Fleet(tmp_path) as fleet:
+    with Fleet(tmp_path, **STEADY) as fleet:
         origin = fleet.serve().url
         page.goto(origin)
         page.get_by_role("link", name="Start from an example").click()
@@ -69,6 +70,11 @@ def test_a_spec_is_submitted_watched_and_opened(page, tmp_path):
         page.wait_for_selector("#code h2:has-text('plan')")
         page.click("#theme")
         assert page.get_attribute("html", "data-theme") == "dark"
+
+        one_size = {**samples.spec("=1+1"), "sizes": {"T": 8}}
+        page.goto(f"{origin}/ops/{fleet.wait(fleet.submit(document=one_size, trials=1))['op']}")
+        for chart in ("bandwidth", "time"):  # the default, the winner and a copy
+            page.wait_for_selector(f"[data-chart={chart}] .barlayer .bartext >> nth=2")
 
         page.set_viewport_size({"width": 400, "height": 800})
         for path in (page.url.removeprefix(origin), "/", "/jobs", "/workers", "/submit"):

@@ -17,6 +17,7 @@ from warptune_compiler.backend import STAGES
 from warptune_service.api.app import create_app
 from warptune_service.dashboard.importance import knob_importances
 from warptune_service.dashboard.pages import assets, results, submit
+from warptune_service.errors import Unavailable
 from warptune_service.service import Service
 from warptune_service.settings import load_settings
 
@@ -104,6 +105,7 @@ def test_results_can_be_searched_filtered_sorted_and_paged(either_site, monkeypa
     for figure in ("bandwidth", "share", "gain"):
         assert names(sort=figure) == ["Slow 100%", "fast", "guess", "old"]
     assert names(q="slow") == names(q="%") == names(target="l4", evidence="measured") == ["Slow 100%"]
+    assert names(q="F32 11]") == ["fast"] and "f32[T, 11] T=8" in Page(site.get("/")).words
     assert names(q=job.op[:8]) == names(evidence="stale") == ["old"] and names(q="\0'") == []
     assert "measured 3.00 µs 2.00 33% 3.00\N{MULTIPLICATION SIGN}" in Page(site.get("/?q=fast")).words
     assert "estimated ~1.00 µs ~6.00 ~100%" in Page(site.get("/?q=guess")).words
@@ -119,7 +121,7 @@ def test_an_op_page_shows_the_measured_winner_and_what_came_before(full):
     assert "estimated ~" in page.words.partition("Earlier bests")[2]
     series = {(s["target"], s["standing"]): s["points"] for s in page.data("sizes-data")["series"]}
     assert set(series) == {("h100-sxm", "measured"), ("l4", "estimated")}
-    assert [(p["x"], p["time"]) for p in series["h100-sxm", "measured"]][-1] == (8192, best.time_us)
+    assert [(p["x"], p["time"]["tuned"]) for p in series["h100-sxm", "measured"]][-1] == (8192, best.time_us)
     assert "no GPU has timed it" in Page(full.get(f"/ops/{full.job.op}?target=l4&sizes=64")).words
 
 
@@ -214,9 +216,23 @@ def test_a_hostile_name_is_plain_text_everywhere(site, name):
     assert cell == ("'=1+1" if name == "=1+1" else name)
 
 
-@pytest.mark.parametrize("path", ["/ops/none", "/ops/%00/source.cu", "/jobs/<b>", "/jobs/none/trials.csv"])
-def test_an_unknown_op_or_job_gets_a_page(full, path):
-    assert "Not found" in Page(full.get(path), 404).words
+@pytest.mark.parametrize("path", ["/ops/none", "/ops/%00/source.cu", "/jobs/<b>", "/jobs/none/trials.csv", "/<b>"])
+def test_an_unknown_address_gets_a_page(full, path):
+    page = Page(full.get(path), 404)
+    assert "Not found" in page.words and "<b>" not in page.html
+
+
+def test_an_outage_gets_a_styled_page_that_keeps_the_cause_private(site, monkeypatch):
+    def down(*_):
+        raise Unavailable("private-host refused")
+
+    monkeypatch.setattr(site.service, "submit", down)
+    page = Page(site.post("/submit", data={"spec": "# typed"}), 503)
+    assert "# typed" in page.text and "unavailable" in page.words and "private-host" not in page.html
+    monkeypatch.setattr(site.app.state.access, "identify", down)
+    reply = site.get("/")
+    assert "unavailable" in Page(reply, 503).words and "private-host" not in reply.text and reply.headers["retry-after"]
+    assert site.get("/static/base.css").status_code == 200
 
 
 def test_with_tokens_on_pages_need_a_sign_in_and_a_read_token_changes_nothing(site):

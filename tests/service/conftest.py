@@ -2,7 +2,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from tests.needs import require
-from tests.service.fleet import QUICK, Fleet
+from tests.service.fleet import STEADY, Fleet
 from tests.service.postgres import Postgres, programs
 from warptune_service.api.app import create_app
 from warptune_service.service import Service
@@ -12,11 +12,17 @@ SLOW_MACHINE = {"db_timeout_seconds": 30}
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def postgres_server():
     require(programs(), "PostgreSQL is not installed")
     server = Postgres()
     yield server
     server.close()
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    yield postgres_server
+    postgres_server.drop_databases()
 
 
 @pytest.fixture
@@ -43,11 +49,11 @@ def http(service):
 
 @pytest.fixture
 def fleet(tmp_path, postgres):
-    with Fleet(tmp_path, db=postgres.new_database(), **QUICK) as made:
+    with Fleet(tmp_path, db=postgres.new_database(), **STEADY) as made:
         yield made
 
 
 @pytest.fixture
 def laptop(tmp_path):
-    with Fleet(tmp_path, **QUICK) as made:
+    with Fleet(tmp_path, **STEADY) as made:
         yield made

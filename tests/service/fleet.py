@@ -16,7 +16,9 @@ from tests.service.postgres import children, send
 from warptune.wire import ENDED
 
 ROOT = Path(__file__).parents[2]
-QUICK = {"heartbeat_seconds": 0.3, "expiry_seconds": 3}
+# However loaded the machine, no live worker is given up and no request times out.
+STEADY = {"heartbeat_seconds": 0.3, "expiry_seconds": 90, "db_timeout_seconds": 60}
+QUICK = {**STEADY, "expiry_seconds": 4}  # for tests that wait for an expiry
 PATIENCE = 120  # for a loaded machine; nothing waits this long when it works
 
 

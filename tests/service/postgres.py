@@ -42,7 +42,7 @@ def children(pid):
 
 class Postgres:
     def __init__(self, *options):
-        self.port, self._options = free_port(), options
+        self.port, self._options, self._databases = free_port(), options, []
         self._folder = Path(tempfile.mkdtemp(prefix="warptune-postgres-"))
         self._as = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # it refuses to run as root
         (self._folder / "password").write_text(PASSWORD)
@@ -78,7 +78,13 @@ class Postgres:
         """A plain URL, with no driver named."""
         name = f"test_{uuid.uuid4().hex}"
         self._admin(f"CREATE DATABASE {name}")
+        self._databases.append(name)
         return f"postgresql://warptune:{PASSWORD.replace('/', '%2F')}@127.0.0.1:{self.port}/{name}"
+
+    def drop_databases(self):
+        """Files that have not reached the disk yet are far quicker to remove."""
+        while self._databases:
+            self._admin(f"DROP DATABASE {self._databases.pop()} WITH (FORCE)")
 
     def crash(self):
         self._process.send_signal(signal.SIGQUIT)

@@ -9,8 +9,9 @@ from fastapi import Request, Response
 from fastapi.testclient import TestClient
 
 from tests.service.fleet import until
-from tests.service.samples import spec
+from tests.service.samples import gpu, spec
 from tests.service.test_routes import problem
+from warptune.wire import JobRequest
 from warptune_service import server, specs
 from warptune_service.api.access import COOKIE, safe_next, sign_in
 from warptune_service.api.app import create_app
@@ -45,6 +46,7 @@ def test_an_open_service_refuses_foreign_hosts_and_origins(http):
         assert http.get("/v1/jobs", headers={"Host": host, "Origin": f"http://{host}"}).status_code == 200
     for host in ("evil.example", "localhost.evil.example", "127.0.0.1.evil.example", "evil@localhost", "[", ""):
         problem(http.get("/v1/jobs", headers={"Host": host}), 403, "foreign_host")
+        assert http.get("/", headers={"Host": host, "Accept": "text/html"}).status_code == 403
     for origin in ("http://evil.example", "null", "http://127.0.0.1:9", "http://127.0.0.1.evil.example"):
         problem(http.post("/v1/jobs", json={"spec": spec()}, headers={"Origin": origin}), 403, "foreign_origin")
     problem(
@@ -111,15 +113,28 @@ def test_signing_in_never_leads_to_another_site():
     }
 
 
-def test_it_will_not_listen_beyond_loopback_without_a_token(url, service, monkeypatch):
-    class WouldListen(Exception):
-        pass
+class WouldListen(Exception):
+    pass
 
+
+@pytest.fixture
+def no_listening(monkeypatch):
     def listen(settings):
         raise WouldListen
 
     monkeypatch.setattr(server, "listen", listen)
     monkeypatch.setattr(server, "configure_logs", lambda settings: None)
+
+
+def test_a_servers_gpus_count_before_its_first_request(url, service, no_listening, monkeypatch):
+    monkeypatch.setattr(server, "devices", lambda: (gpu("l4"),))
+    with pytest.raises(WouldListen):
+        server.serve(load_settings(db=url))
+    job, _ = service.submit(JobRequest(spec=spec()))
+    assert (job.target, job.mode) == ("l4", "measure")
+
+
+def test_it_will_not_listen_beyond_loopback_without_a_token(url, service, no_listening):
     exposed = load_settings(db=url, host="0.0.0.0")
     with pytest.raises(Refusal, match="warptune token create"):
         server.serve(exposed, workers=False)

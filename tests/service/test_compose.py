@@ -5,11 +5,12 @@ import os
 import re
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
 from tests.needs import require
-from tests.service.fleet import ROOT, Fleet, until
+from tests.service.fleet import ROOT, STEADY, Fleet, until
 from tests.service.postgres import PASSWORD, free_port
 from tests.service.samples import spec
 
@@ -44,6 +45,15 @@ def test_lasting_services_are_checked_and_only_the_api_is_published(services):
     assert 'ENTRYPOINT ["warptune"]' in dockerfile
 
 
+def test_the_build_context_has_what_the_wheel_is_made_from():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    folders = {
+        package.partition("/")[0] for package in project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    }
+    allowed = set(re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
+    assert allowed == {*folders, project["project"]["readme"], "pyproject.toml", "constraints.txt"}
+
+
 def test_the_files_own_commands_tune_an_op(services, postgres, tmp_path, monkeypatch):
     # Only addresses differ from the file: this test's database, and a free loopback port.
     here = {"db": re.sub(r":[^:]*@", "@", postgres.new_database()), "host": "127.0.0.1", "port": free_port()}
@@ -52,7 +62,7 @@ def test_the_files_own_commands_tune_an_op(services, postgres, tmp_path, monkeyp
     monkeypatch.setenv("PGPASSWORD", services["api"]["environment"]["PGPASSWORD"])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
-    with Fleet(tmp_path, **here) as fleet:
+    with Fleet(tmp_path, **here, **STEADY) as fleet:
 
         def healthy(name):
             _, _python, *arguments = services[name]["healthcheck"]["test"]

@@ -155,12 +155,14 @@ def test_an_outage_gives_503_and_every_accepted_job_still_finishes(tmp_path, pos
     try:
         with Fleet(tmp_path, db=database.new_database(), **timing) as fleet:
             workers = [fleet.worker("--remote"), fleet.worker("--remote")]
-            fleet.serve(db_timeout_seconds=timing["expiry_seconds"] and 2)
+            hasty = fleet.command("serve", "--no-worker", db_timeout_seconds=timing["expiry_seconds"] and 1)
+            patient = fleet.serve()
+            hasty.says("serving at")
             running = [fleet.midway(fleet.submit("held", seed=seed)) for seed in range(2)]
             queued = fleet.submit(seed=2)
             database.crash()
             fleet.release()
-            back = time.monotonic() + (4 if timing == QUICK else 10)
+            back = time.monotonic() + (5 if timing == QUICK else 10)
             while time.monotonic() < back:
                 assert_prompt_503(fleet, 15)
                 time.sleep(0.5)
@@ -169,10 +171,13 @@ def test_an_outage_gives_503_and_every_accepted_job_still_finishes(tmp_path, pos
             for job in running:
                 assert_whole(fleet, job["id"])
             assert_whole(fleet, queued)
+            fleet.connect(hasty)
+            until(lambda: fleet.http.get("/healthz").status_code == 200)
             with database.frozen():
                 time.sleep(0.3)
                 assert_prompt_503(fleet, 15)
             until(lambda: fleet.http.get("/healthz").status_code == 200)
+            fleet.connect(patient)
             assert_whole(fleet, fleet.submit(seed=3))
             assert all(worker.poll() is None for worker in workers)
             assert not any("s3cret" in process.output for process in fleet.processes)
@@ -215,9 +220,11 @@ def test_an_oversized_body_is_refused_before_it_has_all_arrived(laptop):
 
 
 def test_a_single_server_on_sqlite_resumes_a_real_search_after_kill_9(laptop, timing):
-    laptop.settings.update(timing)
+    if timing != QUICK:  # it needs no expiry: the new server sees that the old worker's process has gone
+        laptop.settings.update(timing)
     server = laptop.serve(workers=True)
-    job = laptop.midway(laptop.submit(document=spec(width=1000, values=[300]), trials=16))
+    job_id = laptop.submit(document=spec(width=1000, values=[300]), trials=16)
+    job = laptop.wait(job_id, lambda job: job["trials_done"] > 0)
     before = laptop.trials(job["id"])
     server.kill_all()
     server = laptop.serve(workers=True)

@@ -1,11 +1,12 @@
 """`warptune tune` without a server."""
 
 import json
+import os
 import signal
 
 import pytest
 
-from tests.service.fleet import until
+from tests.service.fleet import STEADY, until
 from tests.service.samples import spec
 from warptune.wire import JobRequest
 from warptune_service.service import Service
@@ -47,10 +48,11 @@ def test_ctrl_c_cancels_the_job(laptop, service):
 def test_a_killed_commands_job_is_resumed_by(heir, laptop, service):
     process = laptop.tune(HELD)
     job = midway(service)
-    process.kill_all()
+    process.kill()  # and nobody waits for it, so it keeps its pid
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
     laptop.release()
     laptop.worker() if heir == "a worker" else laptop.tune(HELD)
-    until(lambda: service.job(job.id).state == "done")
+    until(lambda: service.job(job.id).state == "done", STEADY["expiry_seconds"] - 10)
     assert [trial.worker == job.worker for trial in service.trials(job.id).items] == [True] * 3 + [False] * 3
 
 

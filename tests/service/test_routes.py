@@ -79,7 +79,8 @@ def test_bad_requests_name_the_place_and_the_cause(http):
         ({"trials": True}, "invalid_request", "trials"),
         ({"seconds": 0}, "invalid_request", "seconds"),
         ({"mode": "fast"}, "invalid_request", "measure"),
-        ({"target": "h100"}, "unknown_target", "h100-sxm"),
+        ({"target": "h100"}, "unknown_target", "did you mean h100-sxm?"),
+        ({"target": "H100"}, "invalid_request", "lower case"),
         ({"sizes": {"Q": 4}}, "invalid_spec", "Q"),
     ]:
         assert words in problem(http.post("/v1/jobs", json={"spec": spec(), **fields}), 422, code)["detail"]
@@ -93,6 +94,7 @@ def test_bad_requests_name_the_place_and_the_cause(http):
         (b'{"seed": ' + b"9" * 5000 + b"}", "digits"),
     ]:
         assert words in problem(http.post("/v1/jobs", content=body), 422, "invalid_json")["detail"]
+    assert "goes inside" in problem(http.post("/v1/jobs", json=spec()), 422, "invalid_request")["detail"]
     problem(http.post("/v1/jobs", data={"spec": "x"}), 415, "unsupported_media_type")
     assert http.get("/v1/jobs").json()["items"] == http.get("/v1/ops").json()["items"] == []
 
@@ -104,7 +106,9 @@ def test_unknown_things_are_problems_too(http):
         for tail in ("", "/best", "/history"):
             problem(http.get(f"/v1/ops/{name}{tail}"), 404, "unknown_op")
     problem(http.post("/v1/jobs/nothing/cancel"), 404, "unknown_job")
-    problem(http.get("/v2"), 404, "not_found")
+    assert "GET /v2" in problem(http.get("/v2"), 404, "not_found")["detail"]
+    problem(http.get("/v1/nothing", headers={"Accept": "text/html"}), 404, "not_found")
+    assert http.head("/healthz").status_code == 200
     problem(http.delete("/v1/jobs"), 405, "method_not_allowed")
     assert http.delete("/v1/jobs").headers["allow"] == "GET, POST"
     for query in ("limit=0", "limit=1001", "cursor=x", "cursor=" + "9" * 30, "state=lost"):

@@ -41,6 +41,9 @@ def read_body(data: bytes, model: type[Model]) -> Model:
         raise _unreadable("the body holds an integer with too many digits") from None
     if not isinstance(fields, dict):
         raise _unreadable("the body must be a JSON object with a `spec`")
+    if "spec" not in fields and "program" in fields:
+        message = 'the spec goes inside the body, as {"spec": {...}}'
+        raise Refusal(422, "invalid_request", message, [Problem("spec", message)])
     return checked(model, **fields)
 
 

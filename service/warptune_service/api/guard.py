@@ -6,18 +6,16 @@ import asyncio
 import logging
 import math
 import time
-from urllib.parse import quote
 
-from fastapi import Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi import Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..errors import Refusal
+from ..errors import Refusal, Unavailable
 from ..settings import Settings
 from .access import Access
 from .metrics import Metrics
-from .problems import problem_response
+from .problems import refuse
 
 log = logging.getLogger(__name__)
 
@@ -81,10 +79,15 @@ class Guard:
                 log.exception("request hit a bug", extra={"method": scope["method"], "path": scope["path"]})
                 error = Refusal(500, "internal_error", "the service hit a bug; its log has the details")
             if not status:
-                await _refuse(request, error)(scope, receive, reply)
+                await refuse(request, error)(scope, receive, reply)
 
     async def _admit(self, request: Request) -> Receive:
-        token = await self._access.identify(request)
+        try:
+            token = await self._access.identify(request)
+        except Unavailable:
+            if request.method == "GET" and request.scope["path"].startswith("/static/"):
+                return request.receive  # public files, which the page that reports the outage needs
+            raise
         if request.scope["path"] != "/healthz":
             client = token.id if token else request.client.host if request.client else ""
             self._rate.spend(client, time.monotonic())
@@ -123,12 +126,3 @@ class Guard:
         if log.isEnabledFor(level):  # never the query or a header: either may hold a secret
             fields = {"method": scope["method"], "path": scope["path"][:200], "status": status}
             log.log(level, "request", extra={**fields, "ms": round(seconds * 1000, 1)})
-
-
-def _refuse(request: Request, refusal: Refusal) -> Response:
-    path = request.scope["path"]
-    if refusal.status == 401 and "text/html" in request.headers.get("accept", "") and not path.startswith("/v1/"):
-        query = request.scope["query_string"].decode("latin-1")
-        wanted = quote(path) + (f"?{query}" if query else "") if request.method == "GET" else "/"
-        return RedirectResponse(f"/signin?next={quote(wanted, safe='')}", 303)
-    return problem_response(refusal)

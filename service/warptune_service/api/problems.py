@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem document."""
+"""Errors as replies: RFC 9457 problem documents, or pages for a browser."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from warptune_compiler.errors import SpecError
 
+from ..dashboard.rendering import error_page
 from ..errors import Refusal, invalid
 
 log = logging.getLogger(__name__)
@@ -43,6 +46,20 @@ def problem_response(refusal: Refusal, headers: Mapping[str, str] | None = None)
     return Response(json.dumps(body), refusal.status, headers, MEDIA_TYPE)
 
 
+def refuse(request: Request, refusal: Refusal, headers: Mapping[str, str] | None = None) -> Response:
+    """A problem document, but for a browser outside /v1 a page, or the way to the sign-in."""
+    problem, path = problem_response(refusal, headers), request.scope["path"]
+    if "text/html" not in request.headers.get("accept", "") or path.startswith(("/v1/", "/healthz", "/metrics")):
+        return problem
+    if refusal.status == 401:
+        query = request.scope["query_string"].decode("latin-1")
+        wanted = quote(path) + (f"?{query}" if query else "") if request.method == "GET" else "/"
+        return RedirectResponse(f"/signin?next={quote(wanted, safe='')}", 303)
+    page = error_page(request, refusal)
+    page.headers.update({name: value for name, value in problem.headers.items() if not name.startswith("content-")})
+    return page
+
+
 def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """OpenAPI entries for these errors."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
@@ -68,7 +85,9 @@ def install_handlers(app: FastAPI) -> None:
         if error.status_code == 405 and (allowed := [m for m in _METHODS if _routed(app, request, m)]):
             headers["Allow"] = ", ".join(allowed)  # Starlette lists only the first route with this path
         code = HTTPStatus(error.status_code).name.lower()
-        return problem_response(Refusal(error.status_code, code, str(error.detail)), headers)
+        unknown = f"there is no route {request.method} {request.scope['path'][:100]}; /docs lists the routes"
+        detail = unknown if error.status_code in (404, 405) else str(error.detail)
+        return refuse(request, Refusal(error.status_code, code, detail), headers)
 
 
 def _routed(app: FastAPI, request: Request, method: str) -> bool:

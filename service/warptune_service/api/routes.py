@@ -168,6 +168,7 @@ async def list_workers(request: Request, limit: Limit = 100, cursor: Cursor = No
     return await _call(request, Service.workers, limit, cursor)
 
 
+@router.head("/healthz", include_in_schema=False)  # as some load balancers ask
 @router.get("/healthz", tags=["fleet"], openapi_extra={"security": []})
 async def health(request: Request) -> wire.Health:
     """200 if the database answers a query, else 503. Needs no token."""

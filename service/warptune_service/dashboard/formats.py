@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -80,10 +79,6 @@ def sizes(named: Mapping[str, int]) -> str:
 def sizes_key(values: Iterable[int]) -> str:
     """A size combination in a query, spelled as the store spells it."""
     return ",".join(map(str, values))
-
-
-def renamed(expression: str, names: Mapping[str, str]) -> str:
-    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), expression)
 
 
 def strategy(schedule: Mapping[str, Any]) -> str:

@@ -50,6 +50,16 @@ def render(request: Request, template: str, status: int = 200, **context: Any) -
     return HTMLResponse(text.encode(errors="replace"), status, {"Cache-Control": "private, no-cache"})
 
 
+def explain(error: WarptuneError) -> tuple[int, str]:
+    """The status, and what a visitor is told."""
+    return (error.status, error.public) if isinstance(error, Refusal) else (422, str(error))
+
+
+def error_page(request: Request, error: WarptuneError) -> HTMLResponse:
+    status, message = explain(error)
+    return render(request, "error.html", status, code=status, message=message)
+
+
 class _PageRoute(APIRoute):
     """Gives a refusal as a page, where the API would give a problem document."""
 
@@ -60,14 +70,7 @@ class _PageRoute(APIRoute):
             try:
                 return await handle(request)
             except WarptuneError as error:
-                status = error.status if isinstance(error, Refusal) else 422
-                return render(
-                    request,
-                    "error.html",
-                    status,
-                    code=status,
-                    message=error.public if isinstance(error, Refusal) else str(error),
-                )
+                return error_page(request, error)
 
         return handle_or_explain
 

@@ -100,6 +100,7 @@ class Heartbeat:
 def _gone(pid: int) -> bool:
     try:
         os.kill(pid, 0)
+        # One that its parent has not waited for still has a pid; some containers never wait for orphans.
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
     except OSError as error:
         return isinstance(error, ProcessLookupError)
-    return False

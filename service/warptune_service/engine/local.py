@@ -47,9 +47,8 @@ class LocalTuner:
         spec, gpu = self._service.read_spec(request), _local_gpu(request)
         if gpu:
             request = request.model_copy(update={"target": gpu.target.name})
-            with self._service.db.write() as connection:
-                if request.mode != "estimate" or gpu.target.name not in self._service.targets():
-                    workers.register_target(connection, gpu.target)
+            if request.mode != "estimate" or gpu.target.name not in self._service.targets():
+                self._service.register_target(gpu.target)
         terms = self._service.terms(request)
         if terms.mode == "measure" and gpu is None:
             job, ours = self._service.submit(request, spec)

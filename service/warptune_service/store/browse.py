@@ -25,7 +25,7 @@ STANDINGS = ("measured", "estimated", "stale")
 
 @dataclass(frozen=True)
 class Filters:
-    text: str = ""  # each word is part of the op's name, the start of its key, or part of the strategy
+    text: str = ""  # each word is part of the op's name, shape or strategy, or the start of its key
     target: str = ""
     standing: str = ""
 
@@ -53,8 +53,8 @@ def page_of_bests(
     # Sorting ids alone keeps the sort small.
     ids = connection.scalars(_matching(filters, results.c.seq).order_by(*order).offset(offset).limit(limit)).all()
     columns = [column for column in results.c if column.name != "record"]
-    query = sa.select(ops.c.name, ops.c.size_names, *columns).join_from(results, ops).where(results.c.seq.in_(ids))
-    return sorted(connection.execute(query), key=lambda row: ids.index(row.seq))
+    query = sa.select(ops.c.name, ops.c.shape, ops.c.size_names, *columns).join_from(results, ops)
+    return sorted(connection.execute(query.where(results.c.seq.in_(ids))), key=lambda row: ids.index(row.seq))
 
 
 def job_spec(connection: sa.Connection, job: str) -> dict[str, Any]:
@@ -81,7 +81,8 @@ def _matching(filters: Filters, column: Any) -> sa.Select[Any]:
     for word in filters.text.split()[:8]:
         named = ops.c.name.icontains(word, autoescape=True) | ops.c.name.contains(word, autoescape=True)
         other = results.c.op.startswith(word, autoescape=True) if len(word) > 5 else sa.false()
-        query = query.where(named | other | results.c.strategy.icontains(word, autoescape=True))
+        described = (column.icontains(word, autoescape=True) for column in (ops.c.shape, results.c.strategy))
+        query = query.where(sa.or_(named, other, *described))
     if filters.target:
         query = query.where(results.c.target == filters.target)
     if filters.standing:

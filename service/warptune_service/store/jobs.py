@@ -55,7 +55,8 @@ def find_or_add(connection: sa.Connection, spec: Submitted, terms: Terms, priori
     while True:  # a rival's job may appear, and even end, between the statements
         if job := connection.execute(existing).first():
             return job, False
-        connection.execute(insert(connection, ops).values(key=spec.key, **shared).on_conflict_do_nothing())
+        op = insert(connection, ops).values(key=spec.key, shape=spec.shape, **shared)
+        connection.execute(op.on_conflict_do_nothing())
         new = insert(connection, jobs).values(
             id=uuid.uuid4().hex,
             fingerprint=fingerprint,

@@ -44,6 +44,7 @@ ops = sa.Table(
     sa.Column("key", Words, nullable=False, unique=True),
     sa.Column("name", Words, nullable=False),
     sa.Column("size_names", sa.JSON, nullable=False),
+    sa.Column("shape", Words, nullable=False),  # of the largest input, to tell ops of one name apart
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("spec", sa.JSON, nullable=False),  # as first submitted
 )

@@ -14,12 +14,12 @@ from warptune._bundle import dump_bundle
 from warptune_compiler import backend
 from warptune_compiler.errors import ScheduleError
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.graph import size_symbol
 from warptune_compiler.op import Op, Sizes, Tensor
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target, get_target
 
 from ...errors import Refusal
+from ...specs import type_text
 from .. import formats
 from ..code import highlight, sdk_snippet, spec_text
 from ..rendering import attachment, one_of, page_router, render, service_of
@@ -131,12 +131,10 @@ def _code(winner: _Winner, stage: str) -> tuple[str, str]:
 
 
 def _describe(op: Op, position: int, tensor: Tensor, symbols: dict[str, int]) -> dict[str, Any]:
-    names = {size_symbol(at).name: size.name for at, size in enumerate(op.sizes)}
     return {
         "role": "in" if position < len(op.inputs) else "out",
         "name": tensor.name,
-        "dtype": tensor.dtype,
-        "shape": ", ".join(formats.renamed(str(extent), names) for extent in tensor.shape),
+        "type": type_text(op, tensor),
         "extents": [extent.evaluate(symbols) for extent in tensor.shape],
     }
 
@@ -145,17 +143,18 @@ def _chart(op: Op, results: list[wire.Result]) -> dict[str, Any]:
     """A series for each target and standing, so that no line joins an estimate to a measurement."""
     series: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for result in sorted(results, key=lambda result: result.least_bytes):
-        shown = formats.figures(result)
+        times = {"default": result.default_us, "tuned": formats.figures(result).time_us, "copy": result.copy_us}
         point = {
             "x": result.size_values[0] if len(op.sizes) == 1 else result.least_bytes,
             "label": formats.sizes(result.sizes),
-            "time": shown.time_us,
-            "bandwidth": shown.gbps,
-            "limit": result.least_bytes / 1e3 / result.copy_us if result.copy_us else None,
+            "tick": f"{result.size_values[0]:,}" if len(op.sizes) == 1 else formats.size(result.least_bytes),
+            "time": times,
+            "bandwidth": {name: result.least_bytes / 1e3 / time if time else None for name, time in times.items()},
         }
         standing = f"stale {result.evidence}" if result.stale else result.evidence
         series.setdefault((result.target, standing), []).append(point)
     return {
+        "one_size": len({tuple(result.size_values) for result in results}) == 1,
         "axis": op.sizes[0].name if len(op.sizes) == 1 else "bytes moved",
         "series": [{"target": key[0], "standing": key[1], "points": points} for key, points in sorted(series.items())],
     }

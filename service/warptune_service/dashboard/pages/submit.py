@@ -14,10 +14,10 @@ from pydantic import BaseModel
 from warptune import wire
 from warptune_compiler.errors import SpecError, WarptuneError
 
-from ...errors import Refusal, checked
+from ...errors import checked
 from ..code import spec_text
 from ..locate import typed_line
-from ..rendering import page_router, render, service_of
+from ..rendering import explain, page_router, render, service_of
 
 FIRST_EXAMPLE = "rmsnorm"
 
@@ -64,7 +64,7 @@ def submit(request: Request, typed: Annotated[Typed, Form()]) -> Response:
         job, _ = service_of(request).submit(typed.request())
     except WarptuneError as error:
         line = typed_line(typed.spec, error.errors[0]) if isinstance(error, SpecError) else None
-        return _editor(request, typed, error.status if isinstance(error, Refusal) else 422, str(error), line)
+        return _editor(request, typed, *explain(error), line)
     return RedirectResponse(f"/jobs/{job.id}", 303)
 
 

@@ -1,6 +1,7 @@
 // Draws each [data-chart] from the JSON that the page carries.
 
 const COLOURS = ["#4c7cf3", "#e8883a", "#22a884", "#b569d6", "#35aed0", "#d9659b", "#96a83a", "#a3795a", "#8390a6"];
+const UNITS = { time: "µs", bandwidth: "GB/s" };
 const drawn = new WeakMap();
 
 const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
@@ -19,19 +20,44 @@ function logAxis(title, values) {
   return axis(title, { type: "log", dtick: decades > 3 ? 1 : "D2", minorloglabels: "complete", tickformat: ",~g" });
 }
 
+function colourOf(data, target) {
+  return COLOURS[[...new Set(data.series.map((series) => series.target))].indexOf(target) % COLOURS.length];
+}
+
+// One size makes no curve, so the winner stands between the two figures that it is judged by.
+function atOneSize(data, figure) {
+  const traces = data.series.map(({ target, standing, points: [point] }) => {
+    const color = colourOf(data, target);
+    const shape = standing.startsWith("stale") ? "x" : standing === "estimated" ? "/" : "";
+    return {
+      type: "bar",
+      name: plain(`${target}, ${standing}`),
+      x: ["default schedule", "tuned", "copy"],
+      y: ["default", "tuned", "copy"].map((key) => point[figure][key]),
+      texttemplate: `${standing.endsWith("estimated") ? "~" : ""}%{y:,.${figure === "time" ? "3r" : "4~r"}}`,
+      textposition: "outside",
+      cliponaxis: false,
+      hovertemplate: `%{y:,.4~r} ${UNITS[figure]}<extra>%{fullData.name}</extra>`,
+      marker: { color, line: { color, width: 1 }, pattern: { shape, solidity: 0.25 } },
+    };
+  });
+  const yaxis = axis(UNITS[figure], { rangemode: "tozero", tickformat: ",~g" });
+  return [traces, { xaxis: axis("", { showgrid: false }), yaxis, bargap: 0.5, bargroupgap: 0.08 }];
+}
+
 function bySize(data, figure) {
-  const targets = [...new Set(data.series.map((series) => series.target))];
+  if (data.one_size) return atOneSize(data, figure);
   const traces = data.series.flatMap(({ target, standing, points }) => {
-    const color = COLOURS[targets.indexOf(target) % COLOURS.length];
+    const color = colourOf(data, target);
     const trace = (key) => ({
       x: points.map((point) => Math.max(point.x, 0.5)), // a size of 0 has no place on a log axis
-      y: points.map((point) => point[key]),
+      y: points.map((point) => point[figure][key]),
       text: points.map((point) => plain(point.label)),
-      hovertemplate: `%{text}<br>%{y:,.4~r} ${figure === "time" ? "µs" : "GB/s"}<extra>%{fullData.name}</extra>`,
+      hovertemplate: `%{text}<br>%{y:,.4~r} ${UNITS[figure]}<extra>%{fullData.name}</extra>`,
     });
     const symbol = { measured: "circle", estimated: "circle-open" }[standing] ?? "x";
     const result = {
-      ...trace(figure),
+      ...trace("tuned"),
       name: plain(`${target}, ${standing}`),
       mode: standing.startsWith("stale") ? "markers" : "lines+markers",
       line: { color, width: 2, dash: standing === "measured" ? "solid" : "dash" },
@@ -40,12 +66,11 @@ function bySize(data, figure) {
     if (figure === "time" || standing !== "measured") return [result];
     const limit = { mode: "lines+markers", line: { color, width: 1.5, dash: "dot" }, opacity: 0.75 };
     const marker = { symbol: "line-ew-open", size: 12, color };
-    return [result, { ...trace("limit"), ...limit, marker, name: plain(`${target}, copy limit`) }];
+    return [result, { ...trace("copy"), ...limit, marker, name: plain(`${target}, copy limit`) }];
   });
-  const sizes = [...new Set(data.series.flatMap((series) => series.points.map((point) => point.x)))];
-  const short = new Intl.NumberFormat("en", { notation: Math.max(...sizes) < 1e6 ? "standard" : "compact" });
-  const ticks = { tickvals: sizes.map((size) => Math.max(size, 0.5)), ticktext: sizes.map(short.format) };
-  const xaxis = axis(data.axis, { type: "log", ...(sizes.length <= 10 ? ticks : { dtick: 1 }) });
+  const sizes = new Map(data.series.flatMap((series) => series.points.map(({ x, tick }) => [Math.max(x, 0.5), tick])));
+  const ticks = { tickvals: [...sizes.keys()], ticktext: [...sizes.values()] };
+  const xaxis = axis(data.axis, { type: "log", ...(sizes.size <= 10 ? ticks : { dtick: 1 }) });
   const times = traces.flatMap((trace) => trace.y).filter(Boolean);
   const yaxis = figure === "time" ? logAxis("µs", times) : axis("GB/s", { rangemode: "tozero", tickformat: ",~g" });
   return [traces, { xaxis, yaxis }];
