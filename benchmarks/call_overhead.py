@@ -9,9 +9,11 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import math
+import statistics
 import struct
 import timeit
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import warptune
@@ -29,6 +31,7 @@ SPEC = {
 SHAPES = ((64, 256), (256,), (64, 256))
 TARGET_US, TARGET_RATIO = 5.0, 5.0
 ROUNDS, CALLS = 200, 250
+BARE = "bare launch"
 
 
 def bare_launch(kernel: warptune.Kernel, addresses: list[int]) -> Callable[[], object]:
@@ -74,20 +77,47 @@ def real_arrays() -> dict[str, list[Any]]:
     }
 
 
+def other_calls(x: Any, w: Any, y: Any) -> dict[str, tuple[timeit.Timer, int]]:
+    """Calls on PyTorch tensors that the target does not cover, and how many of them one statement makes."""
+    statements = {
+        "two shapes in turn": "kernel(x, w, out=y); kernel(x1, w, out=y1)",
+        "no out=": "kernel(x, w)",
+        "custom op": "op(x, w)",
+    }
+    kernel = warptune.compile(SPEC)
+    names = {"kernel": kernel, "op": kernel.as_torch_op(), "x": x, "w": w, "y": y, "x1": x[:1], "y1": y[:1]}
+    return {
+        f"PyTorch, {name}": (timeit.Timer(text, globals=names), text.count(";") + 1)
+        for name, text in statements.items()
+    }
+
+
+def first_at_a_size(x: Any, w: Any, y: Any) -> float:
+    """The median microseconds of a call at a size that the kernel has not seen, with its code loaded."""
+    kernel = warptune.compile(SPEC)
+    kernel.warmup(x, w, out=y)
+    calls = [partial(kernel, x[:rows], w, out=y[:rows]) for rows in range(1, len(x))]
+    return statistics.median(timeit.timeit(call, number=1) for call in calls) * 1e6
+
+
 def measure(gpu: bool) -> dict[str, float]:
     """The least microseconds a call over many short, interleaved rounds."""
     kernel, arrays = warptune.compile(SPEC), real_arrays() if gpu else stand_in_arrays()
-    timers = {"bare launch": timeit.Timer(bare_launch(kernel, [array.data.ptr for array in arrays["CuPy"]]))}
+    timers = {BARE: (timeit.Timer(bare_launch(kernel, [array.data.ptr for array in arrays["CuPy"]])), 1)}
     for name, (x, w, y) in arrays.items():
-        kernel(x, w, out=y)
-        timers[name] = timeit.Timer("kernel(x, w, out=y)", globals={"kernel": kernel, "x": x, "w": w, "y": y})
+        timers[name] = timeit.Timer("kernel(x, w, out=y)", globals={"kernel": kernel, "x": x, "w": w, "y": y}), 1
+    if "DLPack" in arrays:
+        exports = "for array in arrays: array.__dlpack__(stream=1, max_version=(1, 1))"
+        timers["DLPack, its exports alone"] = timeit.Timer(exports, globals={"arrays": arrays["DLPack"]}), 1
+    if "PyTorch" in arrays:
+        timers |= other_calls(*arrays["PyTorch"])
     least = dict.fromkeys(timers, math.inf)
     for _ in range(ROUNDS):
-        for name, timer in timers.items():
-            least[name] = min(least[name], timer.timeit(CALLS) / CALLS * 1e6)
+        for name, (timer, calls) in timers.items():
+            least[name] = min(least[name], timer.timeit(CALLS) / CALLS / calls * 1e6)
             if gpu:
                 driver.synchronize(driver.get_device())
-    return least
+    return least | {"CuPy, a new size": first_at_a_size(*arrays["CuPy"])}
 
 
 def main() -> None:
@@ -95,10 +125,10 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true")
     gpu = parser.parse_args().gpu
     times = measure(True) if gpu else standin.run(measure, False)
-    bare = times["bare launch"]
     for name, us in times.items():
-        met = us <= max(TARGET_US, TARGET_RATIO * bare)
-        print(f"{name:<22}{us:6.2f} us {us / bare:5.1f}x  {'' if gpu or us is bare else 'met' if met else 'MISSED'}")
+        verdict = "met" if us <= max(TARGET_US, TARGET_RATIO * times[BARE]) else "MISSED"
+        has_target = not gpu and name != BARE and "," not in name
+        print(f"{name:<30}{us:7.2f} us {us / times[BARE]:6.1f}x  {verdict * has_target}".rstrip())
 
 
 if __name__ == "__main__":

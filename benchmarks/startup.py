@@ -2,7 +2,8 @@
 
 python -m benchmarks.startup
 
-The launches go to the stand-in driver, so a real driver's own start is not in the figures.
+The launches go to the stand-in driver, so a real driver's own start is not in the figures. Python's bytecode counts as
+one of the caches, since pip compiles it when it installs a wheel.
 """
 
 from __future__ import annotations
@@ -44,6 +45,7 @@ def main() -> None:
         for command in (["tune", SPEC, "--trials", "8"], ["bundle", "-o", bundle], ["warm", bundle]):
             subprocess.run([sys.executable, "-m", "warptune_cli", *command], check=True, capture_output=True)
         environment = standin.environment(f"{home}/driver")
+        environment |= {"PYTHONPYCACHEPREFIX": f"{home}/bytecode", "PYTHONDONTWRITEBYTECODE": ""}
         print(f"median of {RUNS}, seconds   import (target 0.4)   then a kernel (0.3)   or its first launch")
         for name, source in [("bundle", bundle), ("service", fleet.serve().url)]:
             command = [sys.executable, "-m", "benchmarks.startup", source]

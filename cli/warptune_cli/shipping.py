@@ -52,6 +52,8 @@ def bundle(
         if spec := wanted.get(entry["op"]):  # `warm` then compiles the very source that this spec gives
             entry["spec"] = spec.document
             entry["results"] = [r | {"sizes": spec.op.named(r["size_values"])} for r in entry["results"]]
+    if stale := sum(bool(result.get("stale")) for entry in entries for result in entry["results"]):
+        print(f"warning: {_count(stale, 'stale result')}; `warptune tune --stale` renews them", file=sys.stderr)
     if output == "-":
         sys.stdout.write(dump_bundle(entries))
     else:

@@ -46,9 +46,11 @@ class Bundle:
         spec, targets = Spec.load(spec, sizes), {name for _, name in self._entries}
         name = target_or_local(target) or (targets.pop() if len(targets) == 1 else DEFAULT_TARGET)
         profile = next((entry.get("profile") for entry in self._entries.values() if entry["target"] == name), None)
-        miss = {"target": name, "profile": profile, "results": []}
+        miss: dict[str, Any] = {"target": name, "profile": profile, "results": []}
         answer = read_answer(spec, self._entries.get((spec.key, name), miss))
         trouble = answer.miss and f"in {self._origin}, {spec.name} {answer.miss}"
+        if trouble and (others := sorted(t for key, t in self._entries if key == spec.key and t != name)):
+            trouble += f" (it has results for {', '.join(map(brief, others[:8]))})"
         if trouble and strict:
             raise NotTunedError(trouble)
         return make_kernel(spec, answer, require, trouble, "its other results")

@@ -1,6 +1,6 @@
 """The GPU call, at three speeds.
 
-A call like the last one goes through a shortcut. One like any earlier call is found in a table by its arrays' facts,
+The two latest layouts have shortcuts. A call like any other earlier one is found in a table by its arrays' facts,
 and tested for overlap. Any other is checked in full, and may compile.
 """
 
@@ -29,6 +29,7 @@ class Dispatcher:
         self._defaults = scalar_values(self._op, {})
         self._layouts: dict[tuple[Any, ...], Layout] = {}
         self._shortcut: Shortcut = lambda inputs, out, stream, scalars: None
+        self._other_shortcut = self._shortcut  # one kernel often serves queries and keys in turn
         self._routers: dict[int, Router] = {}
 
     def __call__(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> Any:
@@ -41,6 +42,8 @@ class Dispatcher:
 
             return call_untraced(self, *inputs, out=out, stream=stream, **scalars)
         result = self._shortcut(inputs, out, stream, scalars)
+        if result is None:
+            result = self._other_shortcut(inputs, out, stream, scalars)
         return self._call(inputs, out, stream, scalars) if result is None else result
 
     def _call(self, inputs: tuple[Any, ...], out: Any, stream: Any, scalars: dict[str, float]) -> Any:
@@ -74,7 +77,8 @@ class Dispatcher:
         # PyTorch's inference mode, gets a new one, ever more rarely.
         if calls > 1 and calls.bit_count() == 1:
             route.shortcut = make_shortcut(self._op, layout, route, form, arrays, addresses, given)
-        self._shortcut = route.shortcut or self._shortcut
+        if route.shortcut is not None and route.shortcut is not self._shortcut:
+            self._shortcut, self._other_shortcut = route.shortcut, self._shortcut
 
         if layout.hook is not None:
             layout.hook(arrays, stream)

@@ -1,4 +1,4 @@
-"""A call like the one before it, as straight-line Python: loops and keys would cost more than the launch itself.
+"""A call like a recent one, as straight-line Python: loops and keys would cost more than the launch itself.
 
 For `kernel(x, out=y)` on CuPy arrays the function is, in outline:
 

@@ -82,6 +82,7 @@ def test_stale_results_are_marked_and_tune_stale_renews_only_those_asked_for():
     assert run("tune", "axpy.json", "reverse.json", "--trials", 1).status == 0
     pretend_an_upgrade("test.db")
     assert run("lookup", "axpy.json").out.count("stale: tune it again") == 2
+    assert "3 stale results" in run("bundle", "-o", "-").err
     assert run("tune", "--stale", "--target", "l4", "--json").json() == []
 
     jobs = run("tune", "--stale", "axpy.json", "--trials", 1, "--json").json()

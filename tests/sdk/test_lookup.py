@@ -178,6 +178,14 @@ def test_a_damaged_or_unwritable_cache_does_no_harm(own_cache, monkeypatch):
     assert client.lookup(AXPY, "h100-sxm").evidence == "estimated"
 
 
+def test_a_bundle_defaults_to_its_only_target_and_names_it_on_a_miss_for_another(tmp_path):
+    (tmp_path / "b.json").write_text(dump_bundle([entry(AXPY, target="z900")]))
+    bundle = warptune.load_bundle(tmp_path / "b.json")
+    assert bundle.lookup(AXPY, strict=True).target == "z900"
+    with pytest.raises(NotTunedError, match=r"not tuned for l4 .*has results for .z900"):
+        bundle.lookup(AXPY, "l4", strict=True)
+
+
 def test_a_bundles_text_depends_on_its_results_alone():
     entries = [entry(AXPY), entry(CENTRE)]
     again = [e | {"results": [found | {"job": "later"} for found in reversed(e["results"])]} for e in reversed(entries)]
