@@ -66,6 +66,7 @@ class Tensor(Interval):
 
 
 def exact(array):
+    array = array.copy()  # an in-place call must not change what was expected of it
     return Tensor(dtype_name(array), array, array, False)
 
 
