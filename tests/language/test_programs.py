@@ -22,7 +22,7 @@ from warptune_compiler.frontend import format_graph
         ["x.T", "x.transpose(1, 0)", "x.transpose()", "x.permute(1, 0)", "x.transpose(-1, -2)", "x.swapaxes(0, 1)"],
         ["x.reshape(T, 2, 4)", "x.view(-1, 2, H // 2)", "np.reshape(x, (len(x), 2, -1))"],
         ["x.reshape(T * H)", "x.flatten()", "x.reshape(*x.shape[:0], -1)", "x.reshape(x.size(0) * x.shape[-1])"],
-        ["x[:, :4]", "x[..., 0 : H // 2]", "x[:, :-4:1]", "x[0:, -100:4]"],
+        ["x[:, :4]", "x[..., 0 : H // 2]", "x[:, :-4:1]", "x[0:, -100:4]", "x[()][:, :4]"],
         ["x[:, None]", "x.unsqueeze(1)", "expand_dims(x, -2)", "x[:, np.newaxis, :]"],
         ["concatenate([x, h], 1)", "torch.cat((x, h), dim=-1)", "concatenate([x, f32(h)], axis=1)"],
         ["x * 2", "x * 2.0", "x * (H / 4)", "x * 2**1", "x * sqrt(4)", "x.mul(2)", "x * math.sqrt(H // 2)"],

@@ -291,7 +291,7 @@ class Interpreter:
         if isinstance(node.slice, ast.Constant) and type(items[0]) is int and self._is_torch_pair(node.value):
             message = "in PyTorch this picks the values or the indices, and in NumPy a row"
             raise Fault(message, "write max(x, axis) or argmax(x, axis), with keepdims=True if you need it")
-        if isinstance(items[0], tuple) and isinstance(node.slice, ast.Name):
+        if isinstance(node.slice, ast.Name) and isinstance(items[0], tuple):
             raise Fault("NumPy reads a tuple and a list differently here", "write the indices between the brackets")
         return views.subscript(self.trace, self.trace.tensor(value), items)
 
