@@ -10,10 +10,10 @@ run: .venv/.run
 	$(BIN)/warptune serve
 
 test: .venv/.test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 test-long: .venv/.test
-	$(BIN)/python -m pytest -q -m long
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q -m long
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -47,6 +47,14 @@ def test_a_stored_schedule_of_format_1_still_runs():
     assert_right(SOFTMAX, FORMAT_1)
 
 
+def test_a_knob_that_is_left_out_is_neutral_unless_it_gives_the_shape():
+    short = {"strategy": "held_row", "lanes": 96, "tiles": 2, "vector": 8, "hold": "input", "overlap": True}
+    schedules = [Schedule.from_json(data) for data in (FORMAT_1, {**FORMAT_1, "kernels": [short]})]
+    assert len({tuned_program(op_of(SOFTMAX), (), schedule, H100).source_hash for schedule in schedules}) == 1
+    with pytest.raises(warptune.ScheduleError, match='needs the knob "vector"'):
+        warptune.compile(SOFTMAX, {**FORMAT_1, "kernels": [{"strategy": "held_row", "lanes": 96}]})
+
+
 def changed(**knobs):
     return {**FORMAT_1, "kernels": [FORMAT_1["kernels"][0] | knobs]}
 

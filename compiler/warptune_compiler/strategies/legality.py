@@ -49,6 +49,8 @@ VALUES: dict[str, tuple[Knob, ...] | range] = {
     "overlap": (False, True),
 }
 COMMON = ("vector", "evict", "min_blocks", "overlap")
+# Any other knob may be left out and is then neutral, so stored schedules outlive the arrival of new knobs.
+REQUIRED = {"lanes", "vector", "threads", "height", "width", "blocks"}
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def resolve(stage: Stage, kernel: KernelSchedule, target: Target) -> Tiling:
     if kernel.strategy not in names:
         raise ScheduleError(f"strategy {brief(kernel.strategy)} does not apply here; use {' or '.join(names)}")
     strategy, knobs = STRATEGIES[kernel.strategy], kernel.knobs
-    if odd := set(knobs) ^ set(strategy.names):
+    if odd := set(knobs) - set(strategy.names) or REQUIRED.intersection(strategy.names) - set(knobs):
         problem = "has no knob" if min(odd) in knobs else "needs the knob"
         raise ScheduleError(f"{strategy.name} {problem} {brief(min(odd))}")
     for name, value in knobs.items():
@@ -110,7 +112,7 @@ def tiling_of(stage: Stage, strategy: Strategy, knobs: dict[str, Any]) -> Tiling
         threads, height, width = (knobs[name] for name in ("threads", "height", "width"))
         lanes = max(width // knobs["vector"], 1)
         down = max(threads // lanes, 1)
-        common = {name: knobs[name] for name in COMMON}
+        common = {name: knobs[name] for name in COMMON if name in knobs}
         return Tiling(strategy.name, lanes, down=down, rows=height // down, **common)
     tiling = Tiling(strategy.name, **knobs, **strategy.fixed)  # type: ignore[arg-type]
     cols = stage.col.extent.value
