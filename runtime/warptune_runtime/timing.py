@@ -142,8 +142,9 @@ class Timer:
             source = memory.ptr + 2 * pitch * copy
             method((source, source + pitch), stream)
 
-        kernels = [self._kernel(f"copy_{vectors}", half, 2, vectors).launch for vectors in COPY_KERNELS]
-        recordings = [self.record(partial(work, method), 2 * half, copies) for method in (memcpy, *kernels)]
+        methods: list[Callable[[tuple[int, int], int], None]] = [memcpy]
+        methods += [self._kernel(f"copy_{vectors}", half, 2, vectors).launch for vectors in COPY_KERNELS]
+        recordings = [self.record(partial(work, method), 2 * half, copies) for method in methods]
         medians = [timing.median_us for timing in self.compare(recordings, rounds=3)]
         return recordings[medians.index(min(medians))]
 

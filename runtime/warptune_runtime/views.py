@@ -75,7 +75,7 @@ def may_overlap(a: View, b: View) -> bool:
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
-    return bool(np.may_share_memory(outline(a), outline(b), max_work=_SOLVER_STEPS))
+    return bool(np.may_share_memory(outline(a), outline(b), max_work=_SOLVER_STEPS))  # type: ignore[arg-type]
 
 
 def overlaps_itself(view: View) -> bool:

@@ -104,7 +104,7 @@ def _toolchain_key(compiler: tuple[str, ...]) -> str:
 @cache
 def _private_folder() -> Path:
     folder, owner = tempfile.mkdtemp(prefix="warptune-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
     return Path(folder)
 
 

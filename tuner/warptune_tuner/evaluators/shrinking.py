@@ -64,7 +64,8 @@ class Shrinker:
         declared = " ".join(task.document.get("inputs", {}).values()) + " ".join(
             re.findall(r"arange\([^)]*\)", task.document["program"])
         )
-        self._start: Values = {**task.document.get("sizes", {}), **task.op.named(task.sizes)}
+        self._start: Values = dict(task.document.get("sizes", {}))
+        self._start.update(task.op.named(task.sizes).items())
         self._start.update({int(text): int(text) for text in _INTEGER.findall(declared)})
         self._tried: dict[tuple[int, ...], tuple[Task, _Facts] | None] = {}
 

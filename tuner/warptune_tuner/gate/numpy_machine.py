@@ -68,7 +68,7 @@ class NumpyMath:
 
 def _chunks(shape: Sequence[int]) -> Iterator[tuple[tuple[slice, ...], Coords]]:
     """Boxes that cover `shape`, each with an open mesh of its coordinates."""
-    steps, room = [], CHUNK
+    steps, room = list[int](), CHUNK
     for extent in reversed(shape):
         steps.insert(0, max(1, min(extent, room)))
         room //= max(extent, 1)
