@@ -20,20 +20,26 @@ RUNS = 9
 SPEC = os.path.join(os.path.dirname(__file__), "..", "examples", "rmsnorm.yaml")
 
 
+def clocks() -> tuple[float, float]:
+    """The process's own CPU time suffers less from a busy machine, but leaves out waiting for the service."""
+    return time.perf_counter(), time.process_time()
+
+
 def first_launch(source: str) -> None:
     """Runs in the new process. `source` is a service's URL or a bundle's path."""
-    start = time.perf_counter()
+    start = clocks()
     import warptune
 
-    imported = time.perf_counter()
+    imported = clocks()
     kernel = (warptune.Client if "://" in source else warptune.load_bundle)(source).lookup(SPEC, strict=True)
-    found = time.perf_counter()
+    found = clocks()
     from tests.sdk.arrays import BASE, Interfaced
 
     facts = [((64, 4096), "<V2"), ((4096,), "<V2"), ((64, 4096), "<V2"), ((64, 1), "<f4")]
     x, g, y, r = (Interfaced(BASE + (i << 30), *fact) for i, fact in enumerate(facts))
     kernel(x, g, out=(y, r))
-    print(json.dumps([imported - start, found - imported, time.perf_counter() - imported]))
+    spans = [(start, imported), (imported, found), (imported, clocks())]
+    print(json.dumps([[end[clock] - begin[clock] for begin, end in spans] for clock in (0, 1)]))
 
 
 def main() -> None:
@@ -50,7 +56,9 @@ def main() -> None:
         for name, source in [("bundle", bundle), ("service", fleet.serve().url)]:
             command = [sys.executable, "-m", "benchmarks.startup", source]
             runs = [json.loads(subprocess.check_output(command, env=environment)) for _ in range(RUNS + 1)][1:]
-            print(f"{name:<20}" + "".join(f"{statistics.median(column):22.3f}" for column in zip(*runs, strict=True)))
+            for clock, kind in enumerate(("wall", "CPU")):
+                medians = map(statistics.median, zip(*(run[clock] for run in runs), strict=True))
+                print(f"{f'{name}, {kind}':<20}" + "".join(f"{seconds:22.3f}" for seconds in medians))
 
 
 if __name__ == "__main__":

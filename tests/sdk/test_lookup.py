@@ -1,5 +1,6 @@
 import json
 import threading
+import warnings
 from pathlib import Path
 
 import httpx
@@ -193,9 +194,9 @@ def test_a_bundles_text_depends_on_its_results_alone():
     assert json.loads(dump_bundle(entries))["format"] == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*stale schedule")
 def test_a_bundle_from_the_first_release_still_gives_its_tuned_kernels():
     """Users keep these files with their code. Never write this one again; give a new format a file of its own."""
+    warnings.filterwarnings("ignore", ".*stale schedule")
     path = Path(__file__).with_name("first_version_bundle.json")
     bundle, kernels = warptune.load_bundle(path), {}
     for stored in json.loads(path.read_text())["ops"]:
