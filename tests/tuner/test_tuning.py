@@ -9,6 +9,7 @@ from warptune_compiler.backend import GENERATOR, Space, check_schedule, tuned_pr
 from warptune_compiler.errors import ArgumentError, JobError
 from warptune_compiler.schedule import KernelSchedule
 from warptune_tuner.records import Result, Settings, Trial
+from warptune_tuner.search.proposals import _thinned
 from warptune_tuner.search.warm import nearest_first, structure
 from warptune_tuner.staleness import is_stale
 from warptune_tuner.store import Cancelled, MemoryStore, supersedes
@@ -215,6 +216,29 @@ def test_a_job_starts_warm_from_a_related_result(first, task):
     _, store = job(store=MemoryStore(task.op.key, TARGET.name, bests=dict(first[1].bests)), task=task, trials=2)
     assert (store.trials[1].origin, store.trials[1].strategy) == ("warm", first[0].strategy)
     check_schedule(task.op, store.trials[1].schedule, TARGET)
+
+
+def test_schedules_stored_before_a_knob_existed_still_resume_and_start_warm(first):
+    def aged(record):
+        kernels = [
+            replace(k, settings=tuple(s for s in k.settings if s[0] != "evict")) for k in record.schedule.kernels
+        ]
+        return replace(record, schedule=replace(record.schedule, kernels=tuple(kernels)), generator="old")
+
+    old, bests = [aged(trial) for trial in first[1].trials], {key: aged(r) for key, r in first[1].bests.items()}
+    assert old[0].schedule != SPACE.default
+    result, store = job(store=MemoryStore(TASK.op.key, TARGET.name, list(old), bests=dict(bests)), trials=24)
+    assert store.trials[:14] == old and result.trials == 24 and result.generator == GENERATOR
+    warm = job(store=MemoryStore(TASK.op.key, TARGET.name, bests=bests), trials=2)[1].trials[1]
+    assert warm.origin == "warm" and aged(warm).schedule == aged(first[0]).schedule
+
+
+def test_a_short_turn_weighs_a_sample_of_the_options_and_the_best_ones_neighbours():
+    options, best = SPACE.options(SPACE.default, 0), SPACE.default.kernels[0]
+    kept = _thinned(options, best, [options[-1]], 50, seed=0)
+    neighbours = [o for o in options if o.strategy == best.strategy and len(set(o.settings) - set(best.settings)) == 1]
+    assert neighbours and {options[-1], *neighbours} <= set(kept) and 50 < len(kept) <= 51 + len(neighbours)
+    assert _thinned(options, best, [], len(options), seed=0) == options
 
 
 def test_nearer_results_come_first(first):

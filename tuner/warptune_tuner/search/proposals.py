@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import random
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from warptune_compiler.backend import Space
@@ -22,6 +23,7 @@ WARM_STARTS = 4
 RELATED_TRIED = 16  # stored results looked at to find them
 MODEL_STARTS = 4  # the least that a kernel gets, however many warm ones it had
 LEAST_TURN = 4  # trials; a shorter turn is not worth a study
+OPTIONS_PER_TRIAL = 200  # the most that a turn weighs; estimating them costs about as much as a trial
 RIVAL_PLAN = 1.25  # a plan this much slower than the best gets no turn while the best has options left
 
 
@@ -122,8 +124,9 @@ class Proposer:
         known = {s.kernels[kernel]: cost for s, cost in self._costs.items() if _varies_only(s, base, kernel)}
         if all(option in known for option in options):
             return
-        estimates = [self._estimate(base.with_kernel(kernel, option)) for option in options]
         seed = zlib.crc32(f"{self._settings.seed} {self._spent}".encode())  # so a resumed job draws afresh
+        options = _thinned(options, base.kernels[kernel], known, OPTIONS_PER_TRIAL * trials, seed)
+        estimates = [self._estimate(base.with_kernel(kernel, option)) for option in options]
         study = KernelStudy(options, estimates, self._settings.sampler, seed)
         for option, cost in known.items():
             study.tell(option, cost)
@@ -178,6 +181,17 @@ class Proposer:
 
 def _varies_only(schedule: Schedule, base: Schedule, kernel: int) -> bool:
     return schedule.plan == base.plan and schedule == base.with_kernel(kernel, schedule.kernels[kernel])
+
+
+def _thinned(
+    options: list[KernelSchedule], best: KernelSchedule, known: Collection[KernelSchedule], most: int, seed: int
+) -> list[KernelSchedule]:
+    """The known options, those one knob from the best, and a sample of the other untried ones."""
+    untried = [option for option in options if option not in known]
+    if len(untried) <= most:
+        return options
+    kept, near = {*known, *random.Random(seed).sample(untried, most)}, set(best.settings)
+    return [o for o in options if o in kept or (o.strategy == best.strategy and len(near - set(o.settings)) == 1)]
 
 
 def _promising(
