@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import optuna
-from optuna.distributions import CategoricalDistribution, IntDistribution
+from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
 from warptune_tuner import SpaceSampler
@@ -84,19 +84,21 @@ def ours(space: Space, seed: int, warm: list[tuple[int, ...]], noise: float = 0.
 
 
 def tpe(space: Space, seed: int, warm: list[tuple[int, ...]]) -> list[float]:
-    """Stock TPE over each knob's sorted values. Repeats and illegal suggestions cost it nothing."""
-    levels = space.levels()
-    distributions = {knob: IntDistribution(0, len(values) - 1) for knob, values in levels.items()}
+    """Stock TPE, set up as suits it best: categorical knobs, and illegal suggestions told as failed.
+
+    Repeats and illegal suggestions cost it nothing, up to ten suggestions for each evaluation.
+    """
+    distributions = {knob: CategoricalDistribution(values) for knob, values in space.levels().items()}
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
     for point in warm:
-        study.enqueue_trial({knob: levels[knob].index(value) for knob, value in zip(levels, point, strict=True)})
+        study.enqueue_trial(dict(zip(space.knobs, point, strict=True)))
     seen: dict[tuple[int, ...], None] = {}
     while len(seen) < BUDGETS[-1] and len(study.get_trials(deepcopy=False)) < 10 * BUDGETS[-1]:
         trial = study.ask(distributions)
-        point = tuple(levels[knob][trial.params[knob]] for knob in space.knobs)
+        point = tuple(trial.params[knob] for knob in space.knobs)
         if point in space.times:
             seen[point] = None
-        study.tell(trial, space.times.get(point, math.inf))
+        tell(study, trial, space.times.get(point, math.inf))
     return [space.score(list(seen)[:budget]) for budget in BUDGETS]
 
 
