@@ -220,3 +220,17 @@ def test_a_reduction_over_two_dynamic_sizes_has_code_past_two_to_the_30_elements
 def test_an_unknown_target_suggests_the_nearest(typed, meant):
     with pytest.raises(warptune.ScheduleError, match=f"did you mean {meant}"):
         get_target(typed)
+
+
+@pytest.mark.parametrize(
+    ("program", "inputs", "expected"),
+    [
+        ("y = sum(t[i], 1)", {"t": "f32[100000, 64]", "i": "i32[4096, 20]"}, {"strategy": "column_tile"}),
+        ("y = softmax(x, 1)", {"x": "f16[32, 384, 3136]"}, {"strategy": "column_tile", "hold": "input"}),
+        ("y = logsumexp(x, 1)", {"x": "bf16[8192, 100000]"}, {"strategy": "streaming_row", "online": True}),
+        ("y = softmax(x, 1)", {"x": "bf16[8192, 50001]"}, {"strategy": "held_row", "hold": "shared"}),
+    ],
+)
+def test_the_default_reads_along_memory_and_once(program, inputs, expected):
+    [kernel] = space_of(spec(program, inputs)).default.to_json()["kernels"]
+    assert kernel.items() >= expected.items()

@@ -131,7 +131,7 @@ def _held(facts: Facts, cluster: int, most_lanes: int) -> Knobs:
         "hold": "shared" if crowded else "input",
         "unroll": 128 if crowded and cluster == 1 else 0,
         "ahead": _ahead(facts) if crowded or cluster > 1 else 0,
-        "prefetch": facts.broadcasts > 0 and tiles * vector * facts.broadcasts <= 32,
+        "prefetch": 0 < tiles * vector * facts.broadcasts <= 32 and not facts.peels(vector),
     }
 
 
@@ -166,9 +166,10 @@ def split(facts: Facts) -> Knobs:
 
 
 def room_for_loads(facts: Facts, vector: int, threads: int) -> int:
-    """Left alone, the CUDA compiler saves registers by issuing narrow loads a few at a time. This grants it 64."""
+    """Left alone, the CUDA compiler saves registers by issuing narrow loads a few at a time. This grants it more."""
     narrow = facts.access_bytes(vector, across=True) < 8 and facts.bytes >= MIB
-    return min(facts.target.registers_per_sm // (64 * threads), 16) * narrow
+    registers = 64 if vector * max(sweep.states for sweep in facts.work()) <= 8 else 128
+    return min(facts.target.registers_per_sm // (registers * threads), 16) * narrow
 
 
 def column_tile(facts: Facts) -> Knobs:
@@ -182,8 +183,11 @@ def column_tile(facts: Facts) -> Knobs:
     lanes = max(min(256 // down, power_above(facts.rows / vector)), ceil_div(WARP, down), lanes)
     knobs: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector}
     knobs["min_blocks"] = room_for_loads(facts, vector, lanes * down)
-    if len(facts.work()) > 1 and ceil_div(facts.cols, down) * vector_bytes(facts, vector) <= MOST_HELD:
-        return {**knobs, "tiles": clamp(ceil_div(facts.cols, down), 1, 50), "hold": "input"}
+    # More threads down, on shorter runs, may be enough to hold what the sweeps share.
+    for across, deep in [(lanes, down), (8, 32), (8, 64)][: 1 + 2 * (lanes == 16 and not misaligned)]:
+        if len(facts.work()) > 1 and ceil_div(facts.cols, deep) * vector_bytes(facts, vector) <= MOST_HELD:
+            tiles = clamp(ceil_div(facts.cols, deep), 1, 50)
+            return {**knobs, "lanes": across, "down": deep, "tiles": tiles, "hold": "input", "min_blocks": 0}
     bands, chunks = max(ceil_div(facts.rows, lanes * vector), 1), max(ceil_div(facts.cols, down * tiles), 1)
     wanted = 1 if bands >= 2 * sms or facts.bytes < 256 * KIB else clamp(4 * sms // bands, 1, chunks)
     return {**knobs, "splits": ceil_div(chunks, ceil_div(chunks, wanted)), "online": facts.online}
@@ -195,7 +199,8 @@ def row_and_column(facts: Facts) -> Knobs:
     lanes = min(_lanes_for(vectors, 2 if vectors > 256 else 1), 512)
     tiles, down = ceil_div(vectors, lanes), power_below(256 // lanes)
     rows = clamp(power_below(IN_FLIGHT / vector_bytes(facts, vector * tiles)), 1, 4)
-    blocks = facts.target.sm_count * max(512 // (lanes * down), 1)
+    threads = 512 if facts.access_bytes(vector, peel=False) >= 8 else 1024  # on an SM
+    blocks = facts.target.sm_count * max(threads // (lanes * down), 1)
     return {
         "lanes": lanes,
         "down": down,

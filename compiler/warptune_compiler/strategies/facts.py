@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -77,9 +78,13 @@ class Facts:
     @cached_property
     def streams(self) -> list[Access]:
         """The accesses that carry the traffic."""
+        return [self._memory.access(item) for item in self._carriers]
+
+    @cached_property
+    def _carriers(self) -> list[Read | Write]:
         points = [(item, size) for item, size in self.footprints.items() if item not in self.stage.row_writes]
         most = max((size for _, size in points), default=0)
-        return [self._memory.access(item) for item, size in points if size * 8 >= most][:16]
+        return [item for item, size in points if size * 8 >= most][:16]
 
     def _step(self, access: Access, var: Var) -> int:
         """Elements from the first point to the next one along `var`."""
@@ -93,8 +98,13 @@ class Facts:
     def across(self) -> bool:
         """Whether memory runs along the rows, so that neighbouring threads should take neighbouring rows."""
         votes = 0
-        for access in self.streams:
-            by_row, by_col = self._step(access, self.stage.row), self._step(access, self.stage.col)
+        for item in self._carriers:
+            access, gathered = self._memory.access(item), isinstance(item, Read) and bool(item.args)
+            # An axis that moves a read only through a gathered index moves it anywhere.
+            by_row, by_col = (
+                self._step(access, var) or (math.inf if gathered and var in item.axes else 0)  # type: ignore[union-attr]
+                for var in (self.stage.row, self.stage.col)
+            )
             if by_row and by_col:
                 votes += access.buffer.dtype.itemsize * (1 if by_row < by_col else -1)
         return votes > 0
