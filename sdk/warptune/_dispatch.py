@@ -41,10 +41,14 @@ class Dispatcher:
             from ._torch_op import call_untraced
 
             return call_untraced(self, *inputs, out=out, stream=stream, **scalars)
-        result = self._shortcut(inputs, out, stream, scalars)
-        if result is None:
-            result = self._other_shortcut(inputs, out, stream, scalars)
-        return self._call(inputs, out, stream, scalars) if result is None else result
+        latest = self._shortcut
+        if (result := latest(inputs, out, stream, scalars)) is not None:
+            return result
+        other = self._other_shortcut
+        if (result := other(inputs, out, stream, scalars)) is not None:
+            self._shortcut, self._other_shortcut = other, latest
+            return result
+        return self._call(inputs, out, stream, scalars)
 
     def _call(self, inputs: tuple[Any, ...], out: Any, stream: Any, scalars: dict[str, float]) -> Any:
         form: Form

@@ -3,8 +3,9 @@
 For `kernel(x, out=y)` on CuPy arrays the function is, in outline:
 
     a0, = inputs; a1 = out
+    if not (type(a0) is c0 and type(a1) is c1): return None
     d0 = a0.data; p0 = d0.ptr; ...
-    if not (type(a0) is c0 and p0 & 15 == c1 and a0.shape == c2 and ... and not c12 < p1 - p0 < c13): return None
+    if not (p0 & 15 == c2 and a0.shape == c3 and ... and not c12 < p1 - p0 < c13): return None
     launch((p0, p1) + values, stream); return a1
 
 Its text holds only positions and our own names, so one compiled text serves all calls of that form.
@@ -32,6 +33,9 @@ Shortcut = Callable[[tuple[Any, ...], Any, Any, dict[str, float]], Any]
 _FUNCTION = """
 def shortcut(inputs, out, stream, scalars):
     try:
+        {unpack}
+        if not ({kinds}):
+            return None
         {reads}
         if not ({tests}):
             return None
@@ -56,11 +60,14 @@ def make_shortcut(
         return name
 
     names, count = [f"a{i}" for i in range(len(arrays))], len(op.inputs)
-    reads, tests = _unpack(names[:count], names[count:], form)
+    unpack, kinds = _unpack(names[:count], names[count:], form)
+    # Types come first: reading an array of another kind, as by a DLPack export, may put work on a stream.
+    kinds += [f"type({name}) is {constant(type(array))}" for name, array in zip(names, arrays, strict=True)]
+    reads, tests = [], []
     firsts: dict[int, str] = {}
     for i, array in enumerate(arrays):
         reads.append(pattern.read.format(i=i))
-        tests += [f"type(a{i}) is {constant(type(array))}", f"p{i} & 15 == {constant(addresses[i] & 15)}"]
+        tests.append(f"p{i} & 15 == {constant(addresses[i] & 15)}")
         for expression, value in pattern.facts[i].items():
             tests.append(f"{expression.format(i=i)} {'is None' if value is None else '== ' + constant(value)}")
         if (first := firsts.setdefault(id(array), f"a{i}")) != f"a{i}":
@@ -83,7 +90,8 @@ def make_shortcut(
         finish.append(f"return {'tensors[-1]' if single else f'tuple(tensors[{count}:])'}")
     constants |= {"scalar_values": partial(scalar_values, op), "defaults": scalar_values(op, {})}
     constants |= {"current_stream": layout.current_stream, "stream_handle": stream_handle, "reader": pattern.reader}
-    text = _FUNCTION.format(reads="; ".join(reads), tests=" and ".join(tests), finish="; ".join(finish))
+    statements = {"unpack": "; ".join(unpack), "reads": "; ".join(reads), "finish": "; ".join(finish)}
+    text = _FUNCTION.format(kinds=" and ".join(kinds), tests=" and ".join(tests), **statements)
     return _factory(tuple(constants), text)(*constants.values())
 
 

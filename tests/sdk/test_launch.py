@@ -264,6 +264,15 @@ def test_a_warm_kernel_sees_every_change_in_a_dlpack_description():
     assert kernel._shortcut((x,), y, None, {}) is y
     assert [pointers(launch)[:2] for launch in log.launches()] == [[BASE, BASE + MIB]] * 22
 
+    exports = []
+
+    class Both(Interfaced):
+        def __dlpack__(self, **options):
+            exports.append(options)
+
+    kernel(Both(BASE, (4096,)), out=Both(BASE + MIB, (4096,)))
+    assert not exports, "an export can put work on a stream"
+
 
 @pytest.mark.parametrize("version", [None, (1, 0)])
 def test_numpys_own_dlpack_capsules_are_read_right(version):
