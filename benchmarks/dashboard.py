@@ -51,7 +51,7 @@ def fill(service: Service) -> tuple[str, str]:
             for values in sizes:
                 figures = {"time_us": rng.uniform(3, 90), "default_us": 90.0, "copy_us": 3.0, "least_bytes": 2**20}
                 result = replace(model, op=key, sizes=values, **figures)
-                results.append({**row_values(job_id, result, "best"), "created_at": now})
+                results.append(row_values(job_id, result, "best", now))
         connection.execute(tables.results.insert(), results)
         trials = []
         for number in range(TRIALS):

@@ -1,7 +1,8 @@
 """Lookup by key beside an empty route, and listings, at two sizes of database: python -m benchmarks.lookup
 
 Needs wrk and PostgreSQL. Tokens are on, keys are drawn from the whole database, and each op has two results. The
-two servers run side by side and are loaded in turn, so a change in the machine's load hits both alike.
+two servers run side by side and are loaded in turn, and a ratio is the median of each round's, so a change in
+the machine's load hits both sides alike.
 Exits with 1 if a target is missed.
 """
 
@@ -88,9 +89,13 @@ def measure(database: str, options: argparse.Namespace) -> bool:
                 for path in ("/v1/ops", "/v1/jobs"):
                     samples[size, path] += [subject.page_ms(path) for _ in range(10)]
         median = {key: statistics.median(values) for key, values in samples.items()}
+
+        def ratio(over: tuple[int, str], under: tuple[int, str]) -> float:
+            return statistics.median(a / b for a, b in zip(samples[over], samples[under], strict=True))
+
         met = True
         for size, subject in subjects.items():
-            share, memory = median[size, "lookup"] / median[size, "empty"], subject.peak_megabytes()
+            share, memory = ratio((size, "lookup"), (size, "empty")), subject.peak_megabytes()
             met &= share >= LEAST_SHARE and memory < MOST_MEGABYTES
             print(
                 f"{database:10} {size:7,} results: empty {median[size, 'empty']:5.0f}/s, lookup "
@@ -98,8 +103,8 @@ def measure(database: str, options: argparse.Namespace) -> bool:
                 f"of jobs {median[size, '/v1/jobs']:.1f} ms; peak {memory:.0f} MB"
             )
     small, large = SIZES
-    slowing = {"lookup": 1 - median[large, "lookup"] / median[small, "lookup"]}
-    slowing |= {path: 1 - median[small, path] / median[large, path] for path in ("/v1/ops", "/v1/jobs")}
+    slowing = {"lookup": 1 - ratio((large, "lookup"), (small, "lookup"))}
+    slowing |= {path: 1 - ratio((small, path), (large, path)) for path in ("/v1/ops", "/v1/jobs")}
     print(f"{database:10} slower when ten times larger:", ", ".join(f"{k} {v:.0%}" for k, v in slowing.items()))
     return met and max(slowing.values()) < MOST_SLOWING
 
@@ -108,8 +113,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", choices=["sqlite", "postgresql"], action="append")
     parser.add_argument("--connections", type=int, default=32)
-    parser.add_argument("--seconds", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:

@@ -30,7 +30,7 @@ def fill(service: Service, ops: int, results_each: int) -> list[str]:
         some = keys[start : start + 1000]
         jobs = [{"id": key, "fingerprint": key, "op": key, **shared, **terms, **ended} for key in some]
         found = [
-            results.row_values(key, replace(model, op=key, sizes=tuple(sizes)), "best") | {"created_at": time.time()}
+            results.row_values(key, replace(model, op=key, sizes=tuple(sizes)), "best", time.time())
             for key in some
             for sizes in combinations
         ]

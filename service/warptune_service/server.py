@@ -62,6 +62,7 @@ def serve(settings: Settings, workers: bool = True, build: Callable[[Service], F
                 signal.signal(number, server.handle_exit)
             sys.setswitchinterval(0.001)  # a thread that is reading a spec soon yields to the event loop
             gc.freeze()  # full collections then skip the libraries' objects, and take far less than a request
+            gc.set_threshold(10_000)  # or each batch of requests is walked several times while it is in flight
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
             url = f"http://{host}:{listener.getsockname()[1]}"
             log.info("serving", extra={"url": url, "database": str(service.db), "workers": len(wanted)})

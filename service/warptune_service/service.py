@@ -19,7 +19,7 @@ from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target
 from warptune_tuner.records import Settings as Budget
 
 from . import specs, staleness, views
-from .errors import Refusal, not_found
+from .errors import Refusal, checked, not_found
 from .settings import Settings
 from .store import jobs, paging, results, tokens, workers
 from .store.database import Database
@@ -152,20 +152,21 @@ class Service:
     def _lookup(self, key: str, target: str | None, names: Sequence[str] | None) -> wire.Lookup:
         with self.db.read() as connection:
             rows, registered = results.bests(connection, [key]), workers.registered_targets(connection)
-        return self.answer(key, target or default_target(registered), names, rows, registered)
+        return wire.Lookup.model_validate_json(
+            self.answer(key, target or default_target(registered), names, rows, registered)
+        )
 
     def answer(
         self, key: str, target: str, names: Sequence[str] | None, rows: Sequence[Row], registered: Mapping[str, Target]
-    ) -> wire.Lookup:
-        """A lookup's reply, from the op's rows of `results.bests`. Blocks only if one of them `needs_judging`."""
+    ) -> bytes:
+        """A lookup's JSON, from the op's rows of `results.bests`. Blocks only if one of them `needs_judging`."""
         if names is None:
             if not rows:
                 raise not_found("op", key)
             names = rows[0].size_names
         found = [row for row in rows if row.target == target]
         profile = registered.get(target) or TARGETS.get(target)
-        listed = views.sorted_results(found, names, staleness.judge(self.db, found))
-        return wire.Lookup(op=key, target=target, profile=vars(profile) if profile else None, results=listed)
+        return views.lookup_json(key, target, profile, found, names, staleness.judge(self.db, found))
 
     def ops(self, limit: int = 100, cursor: str | None = None) -> wire.Page[wire.Op]:
         with self.db.read() as connection:
@@ -216,11 +217,14 @@ class Service:
             ops = {key: self._op_row(connection, key) for key in {row.op for row in rows}}
         verdicts = staleness.judge(self.db, rows)
         requests = [
-            wire.JobRequest(
+            checked(
+                wire.JobRequest,
                 spec=ops[row.op].spec,
-                sizes={name: [value] for name, value in zip(ops[row.op].size_names, row.record["sizes"], strict=True)},
+                sizes={
+                    name: [value] for name, value in zip(ops[row.op].size_names, jobs.sizes_of(row.sizes), strict=True)
+                },
                 target=row.target,
-                mode="measure" if row.record["evidence"] == "measured" else "estimate",
+                mode="measure" if row.evidence == "measured" else "estimate",
             )
             for row in rows
             if verdicts.get(row.seq, row.stale)

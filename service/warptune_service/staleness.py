@@ -42,6 +42,7 @@ def judge(database: Database, rows: Iterable[Row]) -> dict[int, bool]:
     for key, group in by_op.items():
         with database.read() as connection:
             stored = results.get_op(connection, key)
+            records = results.records(connection, [row.seq for row in group])
             targets = TARGETS | workers.registered_targets(connection)
         assert stored is not None
         op = None
@@ -49,7 +50,7 @@ def judge(database: Database, rows: Iterable[Row]) -> dict[int, bool]:
             try:
                 op = op or parse_spec(stored.spec).op
                 verdicts[row.seq] = row.target not in targets or is_stale(
-                    op, Result.from_json(row.record), targets[row.target]
+                    op, Result.from_json(records[row.seq]), targets[row.target]
                 )
             except WarptuneError:  # this release cannot even read it
                 verdicts[row.seq] = True

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+
+from pydantic_core import to_json
 
 from warptune import wire
+from warptune_compiler.targets import Target
 
+from .store.jobs import sizes_of
 from .store.paging import Row
 
 
@@ -15,24 +18,40 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _sizes(names: Sequence[str], values: Sequence[int]) -> dict[str, Any]:
-    return {"sizes": dict(zip(names, values, strict=True)), "size_values": values}
+def _named(names: Sequence[str], sizes: str) -> dict[str, int]:
+    return dict(zip(names, sizes_of(sizes), strict=True))
+
+
+def _result_json(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> bytes:
+    head = to_json({"sizes": _named(names, row.sizes), "stale": stale.get(row.seq, row.stale)})
+    return b"%s,%s" % (head[:-1], row.reply[1:].encode())
+
+
+def _in_order(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (row.target, sizes_of(row.sizes)))
 
 
 def result(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> wire.Result:
     """`stale` holds verdicts that are newer than the row's, by its `seq`."""
-    record = row.record
-    own = {"stale": stale.get(row.seq, row.stale), "job": row.job, "created_at": moment(row.created_at)}
-    return wire.Result.model_validate({**record, **_sizes(names, record["sizes"]), **own})
+    return wire.Result.model_validate_json(_result_json(row, names, stale))
 
 
 def sorted_results(rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]) -> list[wire.Result]:
-    return sorted((result(row, names, stale) for row in rows), key=lambda found: (found.target, found.size_values))
+    return [result(row, names, stale) for row in _in_order(rows)]
+
+
+def lookup_json(
+    key: str, target: str, profile: Target | None, rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]
+) -> bytes:
+    """A `wire.Lookup`, pieced together from stored text."""
+    head = to_json({"op": key, "target": target, "profile": profile and vars(profile)})
+    return b'%s,"results":[%s]}' % (head[:-1], b",".join([_result_json(row, names, stale) for row in _in_order(rows)]))
 
 
 def trial(row: Row, names: Sequence[str]) -> wire.Trial:
+    sizes = {"sizes": _named(names, row.sizes), "size_values": sizes_of(row.sizes)}
     own = {"number": row.number, "strategy": row.strategy, "worker": row.worker, "created_at": moment(row.created_at)}
-    return wire.Trial.model_validate({**row.record, **_sizes(names, row.record["sizes"]), **own})
+    return wire.Trial.model_validate({**row.record, **sizes, **own})
 
 
 def worker(row: Row) -> wire.Worker:

@@ -1,5 +1,6 @@
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -144,11 +145,21 @@ def test_a_lookup_sees_a_new_best_at_once_and_its_etag_changes(http, service):
     assert first.json() == http.post("/v1/lookup", json={"spec": spec()}).json()
     expected = {"time_us": None, "estimate_us": 9.0, "driver": "580", "copy_us": 4.0, "stale": False}
     assert first.json()["results"][0].items() >= expected.items()
+    assert first.json() == service.best(key).model_dump(mode="json")  # stored text, yet the very model
+    problem(http.get(f"/v1/ops/{key}/best?target=H100"), 422, "invalid_request")
     held = {"If-None-Match": f'"other", W/{first.headers["etag"]}'}
     assert http.get(f"/v1/ops/{key}/best", headers=held).status_code == 304
     assert http.post("/v1/lookup", json={"spec": spec()}, headers=held).status_code == 304
     finish(service, number=1, microseconds=5.0)
     assert http.get(f"/v1/ops/{key}/best", headers=held).json()["results"][0]["estimate_us"] == 5.0
+
+
+def test_lookups_at_once_each_get_their_own_answer(http, service):
+    keys = [finish(service, spec(width=width), microseconds=float(width)).op for width in range(1, 6)]
+    with ThreadPoolExecutor(20) as pool:
+        replies = list(pool.map(lambda key: http.get(f"/v1/ops/{key}/best"), [*keys, "unknown"] * 20))
+    found = [reply.json()["results"][0]["estimate_us"] if reply.is_success else reply.status_code for reply in replies]
+    assert found == [1, 2, 3, 4, 5, 404] * 20
 
 
 def test_lookups_judge_staleness_after_an_upgrade(http, service):
@@ -193,10 +204,12 @@ def test_metrics_count_jobs_and_requests_by_route(http, service):
     job = finish(service)
     service.submit(JobRequest(spec=spec()))
     http.get(f"/v1/jobs/{job.id}")
+    http.get(f"/v1/ops/{job.op}/best")
     families = text_string_to_metric_families(http.get("/metrics").text)
     values = {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
     assert (values["warptune_jobs", "done"], values["warptune_jobs", "queued"]) == (1, 1)
     assert values["warptune_http_request_seconds_count", "/v1/jobs/{id}", "200", "GET"] == 1
+    assert values["warptune_http_request_seconds_count", "/v1/ops/{op}/best", "200", "GET"] == 1
     assert values[("warptune_oldest_queued_job_seconds",)] > 0
 
 

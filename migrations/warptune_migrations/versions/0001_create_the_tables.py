@@ -113,6 +113,7 @@ def upgrade() -> None:
         sa.Column("copy_us", sa.Double(), nullable=True),
         sa.Column("least_bytes", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("reply", sa.Text(), nullable=False),
         sa.Column("record", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["job"], ["jobs.id"], name=op.f("fk_results_job")),
         sa.ForeignKeyConstraint(["op"], ["ops.key"], name=op.f("fk_results_op")),

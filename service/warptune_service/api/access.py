@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import ipaddress
 import re
 import time
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
+import sqlalchemy as sa
 from fastapi import Request, Response
 
 from ..errors import Refusal
-from ..service import Service
+from ..settings import Settings
 from ..store import tokens
 from ..store.tokens import Token
 from .blocking import Batcher
@@ -22,6 +24,7 @@ _SAFE_METHODS = ("GET", "HEAD")
 _PUBLIC_PATHS = ("/healthz", "/signin", "/signout")
 
 
+@functools.lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -30,19 +33,18 @@ def is_loopback(host: str) -> bool:
 
 
 class Access:
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._exposed = not is_loopback(service.settings.host)
-        self._allowed = {name.strip().lower() for name in service.settings.allowed_hosts.split(",") if name.strip()}
+    def __init__(self, settings: Settings) -> None:
+        self._exposed = not is_loopback(settings.host)
+        self._allowed = {name.strip().lower() for name in settings.allowed_hosts.split(",") if name.strip()}
         self._tokens: Mapping[str, Token] = {}
         self._read_at = float("-inf")
-        self.reader = Batcher(self._read, service.settings.db_timeout_seconds)
+        self.reader = Batcher(self._read, settings)
 
-    def _read(self, _: Sequence[None]) -> None:
+    def _read(self, connection: sa.Connection, _: Sequence[None]) -> None:
         began = time.monotonic()
-        with self._service.db.read() as connection:
-            self._tokens = tokens.by_digest(connection)
-        self._read_at = began
+        found = tokens.by_digest(connection)
+        if began > self._read_at:  # a query that was given up may still end, after a later one
+            self._tokens, self._read_at = found, began
 
     async def identify(self, request: Request) -> Token | None:
         """Set `request.state.access`, and return the caller's token if it has a valid one."""

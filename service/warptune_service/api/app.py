@@ -22,7 +22,7 @@ from .guard import POLICY, Guard
 from .lookups import Lookups
 from .metrics import Metrics
 from .problems import install_handlers
-from .routes import router
+from .routes import BEST_PATH, best, router
 
 
 class _App(FastAPI):
@@ -75,10 +75,12 @@ def create_app(service: Service) -> FastAPI:
     )
     state = app.state
     state.service, state.closing = service, threading.Event()
-    state.access, state.lookups, state.metrics = Access(service), Lookups(service), Metrics(service.db)
+    state.access, state.lookups, state.metrics = Access(service.settings), Lookups(service), Metrics(service.db)
     state.spec_threads = anyio.CapacityLimiter(32)  # their own, so that waiting specs leave threads for other routes
     app.add_middleware(Guard, settings=service.settings, access=state.access, metrics=state.metrics)
     install_handlers(app)
+    # FastAPI's layers take longer than a lookup, so a plain route answers first and `router` only documents it.
+    app.add_route(BEST_PATH, best, include_in_schema=False)
     app.include_router(router)
     app.add_api_route("/docs", _docs, include_in_schema=False)
     app.mount("/docs/assets", StaticFiles(directory=str(importlib.resources.files("fastapi_offline") / "static")))

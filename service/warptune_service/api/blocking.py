@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import functools
-import queue
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import anyio
+import sqlalchemy as sa
 
 from ..errors import Unavailable
+from ..settings import Settings
+from ..store.database import Database
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -20,58 +19,58 @@ Value = TypeVar("Value")
 _BATCH = 64
 
 
-async def blocking(seconds: float, call: Callable[..., Value], *arguments: Any) -> Value:
+async def blocking(
+    seconds: float, call: Callable[..., Value], *arguments: Any, limiter: anyio.CapacityLimiter | None = None
+) -> Value:
     with anyio.move_on_after(seconds):
-        return await anyio.to_thread.run_sync(functools.partial(call, *arguments), abandon_on_cancel=True)
+        return await anyio.to_thread.run_sync(call, *arguments, abandon_on_cancel=True, limiter=limiter)
     raise Unavailable(f"no answer in {seconds:g} s")
 
 
 class Batcher(Generic[Key, Value]):
-    """Answers all waiting callers with one query on one thread.
+    """Answers all waiting callers with one query at a time.
 
     A caller is only ever answered by a query that began after it asked, so nothing is out of date, as it could be
-    with a cache; yet the cost of a query is shared the more widely the busier the server is.
+    with a cache; yet the cost of a query is shared the more widely the busier the server is. It has a connection
+    and a thread to itself, so slow requests cannot starve it.
     """
 
-    def __init__(self, load: Callable[[Sequence[Key]], Value], seconds: float) -> None:
-        self._load, self._seconds = load, seconds
-        self._waiting: queue.SimpleQueue[tuple[Key, asyncio.Future[Value]] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, name="batcher", daemon=True).start()
+    def __init__(self, load: Callable[[sa.Connection, Sequence[Key]], Value], settings: Settings) -> None:
+        self._load, self._seconds = load, settings.db_timeout_seconds
+        self._database, self._thread = Database(settings), anyio.CapacityLimiter(1)
+        self._waiting: list[tuple[Key, asyncio.Future[Value]]] = []
+        self._serving: asyncio.Task[None] | None = None
 
-    async def get(self, key: Key) -> Value:
+    def get(self, key: Key) -> asyncio.Future[Value]:
         future: asyncio.Future[Value] = asyncio.get_running_loop().create_future()
-        self._waiting.put((key, future))
-        try:
-            async with asyncio.timeout(self._seconds):
-                return await future
-        except TimeoutError:
-            raise Unavailable(f"no answer in {self._seconds:g} s") from None
+        self._waiting.append((key, future))
+        if self._serving is None or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())  # starts after the other requests that are ready
+        return future
 
-    def _serve(self) -> None:
-        while first := self._waiting.get():
-            batch = [first]
-            while len(batch) < _BATCH and not self._waiting.empty():
-                if (following := self._waiting.get()) is None:
-                    return
-                batch.append(following)
-            outcome: Value | Exception
+    async def _serve(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[:_BATCH], self._waiting[_BATCH:]
             try:
-                outcome = self._load([key for key, _ in batch])
+                value = await self._answer([key for key, _ in batch])
             except Exception as error:
-                outcome = error
-            for loop in {future.get_loop() for _, future in batch}:
-                with contextlib.suppress(RuntimeError):  # the loop has closed
-                    loop.call_soon_threadsafe(_settle, [f for _, f in batch if f.get_loop() is loop], outcome)
+                failed, self._waiting = batch + self._waiting, []  # the rest would only wait as long again
+                for _, future in failed:
+                    if not future.done():
+                        future.set_exception(error)
+            else:
+                for _, future in batch:
+                    if not future.done():
+                        future.set_result(value)
+
+    async def _answer(self, keys: Sequence[Key]) -> Value:
+        def query() -> Value:
+            with self._database.read() as connection:
+                return self._load(connection, keys)
+
+        if self._database.is_sqlite:  # its readers wait for no writer, and take less time than waking a thread
+            return query()
+        return await blocking(self._seconds, query, limiter=self._thread)
 
     def close(self) -> None:
-        self._waiting.put(None)
-
-
-def _settle(futures: Sequence[asyncio.Future[Any]], outcome: object) -> None:
-    for future in futures:
-        if future.done():
-            continue
-        if isinstance(outcome, Exception):
-            future.set_exception(outcome)
-        else:
-            future.set_result(outcome)
+        self._database.close()

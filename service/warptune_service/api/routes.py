@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from warptune import wire
 
+from ..errors import checked
 from ..service import Service
 from ..specs import Submitted
 from ..store.paging import CURSOR_PATTERN
@@ -26,12 +27,17 @@ Limit = Annotated[int, Query(ge=1, le=wire.MAX_PAGE)]
 Cursor = Annotated[str | None, Query(pattern=CURSOR_PATTERN, description="The `next` of the page before.")]
 TargetName = Annotated[str | None, Query(pattern=wire.TARGET_PATTERN)]
 
+BEST_PATH = "/v1/ops/{op}/best"
 _SLOW_SECONDS = 30  # for calls that may have to generate code, to see whether results are stale
 _MISSING = documented(404)
 _BAD_BODY = documented(408, 415)
 _UNCHANGED: dict[int | str, dict[str, Any]] = {304: {"description": "If-None-Match holds the current ETag."}}
 
 router = APIRouter(responses=documented(401, 403, 413, 422, 429, 503))
+
+
+class _Target(BaseModel):
+    target: wire.TargetName | None
 
 
 def _service(request: Request) -> Service:
@@ -60,10 +66,22 @@ async def _read(request: Request, model: type[Body]) -> tuple[Body, Submitted]:
     return await anyio.to_thread.run_sync(read, limiter=request.app.state.spec_threads)
 
 
-@router.get("/v1/ops/{op}/best", response_model=wire.Lookup, responses=_MISSING | _UNCHANGED, tags=["results"])
-async def best(request: Request, op: str, target: TargetName = None) -> Any:
+@router.get(
+    BEST_PATH,
+    response_model=wire.Lookup,
+    responses=_MISSING | _UNCHANGED,
+    openapi_extra={
+        "parameters": [
+            {"name": "op", "in": "path", "required": True, "schema": {"type": "string"}},
+            {"name": "target", "in": "query", "schema": {"type": "string", "pattern": wire.TARGET_PATTERN}},
+        ]
+    },
+    tags=["results"],
+)
+async def best(request: Request) -> Any:
     """The lookup by key, with an ETag."""
-    return await request.app.state.lookups.reply(request, op, target, None)
+    target = checked(_Target, target=request.query_params.get("target")).target
+    return await request.app.state.lookups.reply(request, request.path_params["op"], target, None)
 
 
 @router.post(

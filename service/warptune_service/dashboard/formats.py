@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -88,8 +87,8 @@ def strategy(schedule: Mapping[str, Any]) -> str:
 def knobs(schedule: Mapping[str, Any], usual: Mapping[str, Any] | None = None) -> str:
     """Leaves out those that a kernel shares with the one in its place in `usual`."""
     parts = [" ".join(f"{name}=False" for name, value in schedule["plan"].items() if not value)]
-    others = usual["kernels"] if usual and usual["plan"] == schedule["plan"] else []
-    for kernel, other in itertools.zip_longest(schedule["kernels"], others, fillvalue={}):
+    others: list[Mapping[str, Any]] = usual["kernels"] if usual and usual["plan"] == schedule["plan"] else []
+    for kernel, other in zip(schedule["kernels"], [*others, *[{}] * len(schedule["kernels"])], strict=False):
         parts.append(" ".join(f"{k}={v}" for k, v in kernel.items() if k != "strategy" and other.get(k) != v))
     return "; ".join(filter(None, parts))
 

@@ -99,7 +99,7 @@ class Ledger:
 
     def finished_sizes(self) -> set[Sizes]:
         rows = self._db.read(lambda connection: results.of_jobs(connection, [self._job.id]))
-        return {tuple(row.record["sizes"]) for row in rows}
+        return {jobs.sizes_of(row.sizes) for row in rows}
 
     def end(self, error: str | None) -> None:
         self._write(lambda connection: jobs.end(connection, self._job.id, "failed" if error else "done", error))

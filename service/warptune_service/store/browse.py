@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from .paging import Row
 from .tables import IS_ACTIVE, IS_BEST, jobs, ops, results, trials
 
 _COST = sa.func.nullif(sa.func.coalesce(results.c.time_us, results.c.estimate_us), 0, type_=sa.Double)
@@ -30,7 +31,7 @@ class Filters:
     standing: str = ""
 
 
-def count_bests(connection: sa.Connection) -> Sequence[sa.Row[Any]]:
+def count_bests(connection: sa.Connection) -> Sequence[Row]:
     """How many best results there are for each target, evidence and staleness."""
     groups = results.c.target, results.c.evidence, results.c.stale
     return connection.execute(sa.select(*groups, sa.func.count().label("total")).where(IS_BEST).group_by(*groups)).all()
@@ -46,13 +47,13 @@ def count_matches(connection: sa.Connection, filters: Filters) -> int:
 
 def page_of_bests(
     connection: sa.Connection, filters: Filters, sort: str, descending: bool, offset: int, limit: int
-) -> list[sa.Row[Any]]:
+) -> list[Row]:
     order: list[Any] = [sa.nulls_last(SORTS[sort].desc() if descending else SORTS[sort].asc()), results.c.seq]
     if sort in FIGURES:  # an estimate is never ranked among measurements
         order = [results.c.stale, results.c.evidence.desc(), *order]
     # Sorting ids alone keeps the sort small.
     ids = connection.scalars(_matching(filters, results.c.seq).order_by(*order).offset(offset).limit(limit)).all()
-    columns = [column for column in results.c if column.name != "record"]
+    columns = [column for column in results.c if column.name not in ("record", "reply")]
     query = sa.select(ops.c.name, ops.c.shape, ops.c.size_names, *columns).join_from(results, ops)
     return sorted(connection.execute(query.where(results.c.seq.in_(ids))), key=lambda row: ids.index(row.seq))
 
@@ -86,5 +87,5 @@ def _matching(filters: Filters, column: Any) -> sa.Select[Any]:
     if filters.target:
         query = query.where(results.c.target == filters.target)
     if filters.standing:
-        query = query.where(filters.standing == _STANDING)
+        query = query.where(_STANDING.in_([filters.standing]))
     return query

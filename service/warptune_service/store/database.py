@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import select
 import sqlite3
 import time
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pydantic_core
 import sqlalchemy as sa
 
 import warptune_migrations
@@ -49,6 +51,7 @@ class Database:
             pool_timeout=timeout,
             pool_use_lifo=True,
             hide_parameters=True,
+            json_deserializer=_from_json,
         )
         sa.event.listen(self.engine, "connect", self._prepare)
         if not self.is_sqlite:
@@ -143,6 +146,13 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def _from_json(text: str | bytes) -> Any:
+    try:
+        return pydantic_core.from_json(text)
+    except ValueError:  # twice as fast as the standard library, but it refuses half a surrogate pair
+        return json.loads(text)
 
 
 def _drop_if_closed(connection: Any, _record: object, _proxy: object) -> None:

@@ -47,6 +47,10 @@ def sizes_key(sizes: Sequence[int]) -> str:
     return ",".join(map(str, sizes))
 
 
+def sizes_of(key: str) -> Sizes:
+    return tuple(map(int, key.split(","))) if key else ()
+
+
 def find_or_add(connection: sa.Connection, spec: Submitted, terms: Terms, priority: int) -> tuple[Row, bool]:
     """The active job for this submission, locked, and whether it is new. A new one has no workflow yet."""
     fingerprint = hashlib.sha256(json.dumps([spec.key, spec.combinations, asdict(terms)]).encode()).hexdigest()

@@ -14,7 +14,7 @@ from ..errors import Refusal
 
 CURSOR_PATTERN = r"^[0-9]{1,18}$"
 
-Row = sa.Row[Any]
+Row = sa.Row
 Rows = tuple[Sequence[Row], str | None]
 """A page, and the cursor of the next."""
 

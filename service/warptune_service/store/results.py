@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from warptune import wire
 from warptune_compiler.errors import ScheduleError
 from warptune_compiler.op import Sizes
 from warptune_tuner.records import Result
@@ -19,8 +21,8 @@ from .paging import Row, Rows, page
 from .tables import IS_BEST, ops, results
 
 _RELATED = 300
-_COLUMNS = [results.c[name] for name in ("seq", "job", "op", "target", "stale", "stale_for", "created_at", "record")]
-_RESULTS = sa.select(*_COLUMNS)
+_COLUMNS = [results.c[name] for name in ("seq", "op", "target", "sizes", "stale", "stale_for", "reply")]
+_RESULTS = sa.select(*_COLUMNS, results.c.job, results.c.evidence)
 
 
 def get_op(connection: sa.Connection, key: str) -> Row | None:
@@ -76,10 +78,10 @@ def related(connection: sa.Connection, key: str, structure: str) -> list[Result]
     return readable([*own, *alike])
 
 
-def readable(records: Iterable[Mapping[str, Any]]) -> list[Result]:
+def readable(stored: Iterable[Mapping[str, Any]]) -> list[Result]:
     """Leaves out records in a format that this release does not know."""
     found = []
-    for record in records:
+    for record in stored:
         try:
             found.append(Result.from_json(record))
         except ScheduleError:
@@ -100,11 +102,13 @@ def save(connection: sa.Connection, job_id: str, result: Result) -> None:
     wins = not outranked and supersedes(result, best(connection, result.op, result.target, result.sizes))
     if wins:
         connection.execute(results.update().where(slot).values(standing="former"))
-    values = row_values(job_id, result, "best" if wins else "unused")
-    connection.execute(results.insert().values(**values, created_at=now(connection)))
+    created_at = connection.execute(sa.select(now(connection))).scalar_one()
+    connection.execute(results.insert().values(row_values(job_id, result, "best" if wins else "unused", created_at)))
 
 
-def row_values(job_id: str, result: Result, standing: str) -> dict[str, Any]:
+def row_values(job_id: str, result: Result, standing: str, created_at: float) -> dict[str, Any]:
+    record, moment = result.to_json(), datetime.fromtimestamp(created_at, UTC)
+    own = {"sizes": {}, "size_values": result.sizes, "stale": False, "job": job_id, "created_at": moment}
     copied = ("op", "target", "structure", "evidence", "strategy", "time_us", "estimate_us", "default_us", "copy_us")
     return {
         **{name: getattr(result, name) for name in copied},
@@ -114,8 +118,15 @@ def row_values(job_id: str, result: Result, standing: str) -> dict[str, Any]:
         "stale": False,
         "stale_for": result.generator,
         "least_bytes": result.least_bytes,
-        "record": result.to_json(),
+        "created_at": created_at,
+        "reply": wire.Result.model_validate(record | own).model_dump_json(exclude={"sizes", "stale"}),
+        "record": record,
     }
+
+
+def records(connection: sa.Connection, seqs: Collection[int]) -> dict[int, dict[str, Any]]:
+    query = sa.select(results.c.seq, results.c.record).where(results.c.seq.in_(seqs))
+    return {row.seq: row.record for row in connection.execute(query)}
 
 
 def unjudged(connection: sa.Connection, generator: str, limit: int, cursor: str | None) -> Rows:

@@ -143,6 +143,8 @@ results = sa.Table(
     sa.Column("copy_us", sa.Double),
     sa.Column("least_bytes", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+    # The JSON of its /v1 form, less `sizes` and `stale`. Building that for each lookup took a quarter of the time.
+    sa.Column("reply", sa.Text, nullable=False),
     sa.Column("record", sa.JSON, nullable=False),  # warptune_tuner.records.Result
     sa.UniqueConstraint("job", "sizes"),
     sa.Index("ix_results_best", "op", "target", "sizes", unique=True, sqlite_where=IS_BEST, postgresql_where=IS_BEST),

@@ -15,6 +15,8 @@ from .paging import Row
 from .tables import jobs, targets, workers
 
 _KEEP_SECONDS = 86_400
+_TARGETS = sa.select(targets)
+_PROFILE_FIELDS = {field.name for field in fields(Target)}
 
 
 def register_target(connection: sa.Connection, target: Target) -> None:
@@ -23,10 +25,9 @@ def register_target(connection: sa.Connection, target: Target) -> None:
 
 
 def registered_targets(connection: sa.Connection) -> dict[str, Target]:
-    known = {field.name for field in fields(Target)}
     return {
-        row.name: Target(**{name: value for name, value in row.profile.items() if name in known})
-        for row in connection.execute(sa.select(targets))
+        row.name: Target(**{name: value for name, value in row.profile.items() if name in _PROFILE_FIELDS})
+        for row in connection.execute(_TARGETS)
     }
 
 
