@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from .dtypes import DType
 from .index import Index, Symbol, Var, product
@@ -16,7 +16,7 @@ from .index import Index, Symbol, Var, product
 Shape = tuple[Index, ...]
 
 
-@cache
+@lru_cache(maxsize=4096)
 def axis_var(axis: int, extent: Index) -> Var:
     """The variable that stands for a node's own coordinate in `View.coords` and `Iota.value`."""
     return Var(f"i{axis}", extent)

@@ -36,6 +36,7 @@ SAME = {
     "JSON with a mark": json.dumps(DOCUMENT).encode("utf-8-sig"),
     "an exponent with no point": CLEAN.replace("1.0e-6", "1e-6"),
     "a bare output": CLEAN.replace("[y]", "y"),
+    "outputs as a tuple": CLEAN.replace("[y]", "(y,)"),
     "quoted sizes": CLEAN.replace("4096", "'4096'").replace("64", "6.4e1"),
     "sizes with a separator or as a power": CLEAN.replace("4096", "4_096").replace("64", "2**6"),
     "sizes that nothing uses": CLEAN.replace("{H:", "{U: [1, 2], V: 3, H:"),
@@ -81,6 +82,7 @@ def test_an_override_gives_the_key_of_the_edited_file_and_leaves_the_document_al
     assert op_of(DOCUMENT, {"H": 8192}).key == op_of(CLEAN.replace("4096", "8192")).key != op_of(DOCUMENT).key
     assert op_of(DOCUMENT, {"T": 5}).key == op_of(CLEAN.replace("[1, 64]", "5")).key
     assert op_of(CLEAN.replace("H: 4096, ", ""), {"H": 4096}).key == op_of(CLEAN).key
+    assert "no thousands separator" in str(refusal(DOCUMENT, {"H": "4,096"}))
     assert "did you mean 'H'?" in str(refusal(DOCUMENT, {"h": 8192}))
 
 
@@ -106,6 +108,10 @@ def test_an_override_gives_the_key_of_the_edited_file_and_leaves_the_document_al
         (CLEAN.replace("program: |", "program: >"), "program: |"),
         (CLEAN.replace("H: 4096", "H:4096"), "space after the colon"),
         (CLEAN.replace("4096", "'4,096'"), "whole number"),
+        (CLEAN.replace("4096", "4,096"), "no thousands separator"),
+        (CLEAN.replace("[1, 64]", "[1, 1,024]"), "no thousands separator"),
+        ("inputs:\n  x: f32[4, 4]\nprogram: [y = sum(x, -1)]\noutputs: y", "which leaves 'y = sum(x'"),
+        (CLEAN.replace("[y]", "[null]"), "quote the name"),
         (CLEAN.replace("4096", "-1"), "0 or more"),
         (CLEAN.replace("[1, 64]", "[]"), "at least one value"),
         (CLEAN.replace("1.0e-6", "'0,5'"), "must be a number"),

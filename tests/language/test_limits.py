@@ -51,6 +51,22 @@ OVER = {
     "a long literal": (spec("y = x * 0x" + "f" * 100_000), "bits; the limit is 1,023"),
     "a squared size": (repeated("y = T + 1", "y = y * y"), "factors; the limit is 256"),
     "nested quotients": (repeated("y = T", "y = y // 2 + y // 3"), "factors; the limit is 256"),
+    "many quotients": (
+        spec("y = " + ", ".join(f"(T * T + {k}) % (T + 1)" for k in range(4000))),
+        "expressions of dynamic sizes; the limit is 1,000",
+    ),
+    "many lengths": (
+        spec("y = " + ", ".join(f"x[{k}::3]" for k in range(7000)), sizes={"T": [*range(8)], "H": [*range(8)]}),
+        "expressions of dynamic sizes; the limit is 1,000",
+    ),
+    "long fractions": (
+        spec("y = " + ", ".join(f"1.{k}1 ** 1000" for k in range(9000))),
+        "10,001 nodes; the limit is 10,000",
+    ),
+    "library functions": (
+        repeated("y = h", "y = " + "softmax(" * 19 + "y" + ", 1)" * 19),
+        "nodes; the limit is 40,000",
+    ),
     "a doubled tuple": (repeated("y = x.shape", "y = y + y"), "tuple items; the limit is"),
     "a spread tuple": (repeated("y = x.shape", "y = (*y, *y)"), "tuple items; the limit is"),
     "an alias bomb": (
@@ -59,9 +75,12 @@ OVER = {
     ),
     "the same from another YAML reader": (spec(_SHARED), "the limit is 262,144"),
 }
+SLOW_TO_TRACE = ("library functions", "many quotients", "many lengths")
 
 
-@pytest.mark.parametrize("name", OVER)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * (name in SLOW_TO_TRACE)) for name in OVER]
+)
 def test_a_limit_is_refused_with_its_value_in_little_memory(name):
     source, words = OVER[name]
     tracemalloc.start()

@@ -59,7 +59,7 @@ class Call:
         """For `x.f(1, 2)`, `x.f((1, 2))` and `x.f(parameter=(1, 2))`."""
         if len(self.args) > 2 and not self.keywords:
             return self.trace.tensor(self.args[0]), tuple(self.args[1:])
-        x, items = self.bind("x", **{parameter: None})  # type: ignore[arg-type]
+        x, items = self.bind("x", **{parameter: None})
         return self.trace.tensor(x), items if items is None or isinstance(items, tuple) else (items,)
 
 
@@ -68,7 +68,7 @@ def call(site: Call) -> Any:
         return FUNCTIONS[site.function](site)
     dtype = names.find_dtype(site.name, "torch" if site.method else site.module)
     if dtype is not None:
-        return cast(site.trace, *site.bind("x"), dtype)
+        return cast(site.trace, site.bind("x")[0], dtype)
     return _builtin_number(site)
 
 

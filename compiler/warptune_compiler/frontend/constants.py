@@ -13,6 +13,8 @@ from .limits import MAX_INTEGER_BITS, check_limit
 
 Number = bool | int | float
 
+_EXACT_POWER_BITS = 4400  # covers every power of 2 and 10 in f64; longer fractions are slow to divide
+
 
 def checked(value: Number) -> Number:
     if isinstance(value, int):
@@ -138,7 +140,9 @@ def fold(op: str, args: list[Number]) -> Number | None:
 def _exact_power(a: float, b: float) -> float | None:
     if b == 0.5 and a > 0:
         return math.sqrt(a)
-    if not (b.is_integer() and abs(b) <= 1100 and a and math.isfinite(a)):
+    if not (b.is_integer() and a and math.isfinite(a)):
+        return None
+    if max(part.bit_length() for part in a.as_integer_ratio()) * abs(b) > _EXACT_POWER_BITS:
         return None
     top, bottom = (part ** int(abs(b)) for part in a.as_integer_ratio())
     try:

@@ -151,6 +151,9 @@ class _Builder:
             start, before, items = self.open.pop()
             self._add(self._mapping(items) if kind == "MappingEndEvent" else [item for item, _ in items], start, before)
         elif kind == "ScalarEvent":
+            if not event.style and self._in_brackets() and event.value.count("(") > event.value.count(")"):
+                message = f"inside [ ], YAML ends an item at each comma, which leaves {quote(event.value)}"
+                raise Fault(message, "put the item in quotes, or use `program: |`")
             before, self.size = self.size, self.size + max(len(event.value), 1)
             self._add(event.value if event.style or self._at_key() else _plain(event.value), event, before)
         elif kind == "AliasEvent":
@@ -160,6 +163,9 @@ class _Builder:
             before, self.size = self.size, self.size + size
             check_limit(self.size, MAX_SPEC_BYTES, "with its aliases expanded, the spec has at least {} bytes")
             self._add(value, event, before)
+
+    def _in_brackets(self) -> bool:
+        return bool(self.open) and type(self.open[-1][0]).__name__[0] == "S" and self.open[-1][0].flow_style
 
     def _at_key(self) -> bool:
         return bool(self.open) and type(self.open[-1][0]).__name__[0] == "M" and len(self.open[-1][2]) % 2 == 0

@@ -72,7 +72,7 @@ def apply(trace: Trace, op: str, *args: Any) -> Any:
         if not weak:
             raise Fault("an integer tensor has no negative powers", "cast it first, as in f32(x)")
         dtype = F64
-    if weak and (known := _known(op, args, dtype)) is not None:
+    if weak and (known := _known(trace, op, args, dtype)) is not None:
         return known
     result = BOOL if op not in COMPOUNDS and OPS[op].predicate else dtype
     if dtype in INTEGER_RANGE and op not in _SAME_IF_WRAPPED_FIRST and not all(_fits(v, dtype) for v in values):
@@ -109,12 +109,19 @@ def _operand(trace: Trace, value: object, dtype: DType) -> Term:
     return trace.constant(constants.convert(value, dtype.compute), dtype.compute, weak=True)
 
 
-def _known(op: str, args: Sequence[Any], dtype: DType) -> Any:
+def _known(trace: Trace, op: str, args: Sequence[Any], dtype: DType) -> Any:
     if any(isinstance(arg, Term) for arg in args):
         return None
     if any(isinstance(arg, Index) for arg in args):
-        size = _size_arithmetic(op, [as_index(arg + 0) for arg in args]) if dtype is I64 else None
-        return None if size is None else plain(extents.checked(size))
+        if dtype is not I64:
+            return None
+        sizes = [as_index(arg + 0) for arg in args]
+        key = (op, *sizes)
+        if key not in trace.size_results:
+            trace.count_size_expression(max(sizes, key=extents.weight))
+            size = _size_arithmetic(op, sizes)
+            trace.size_results[key] = None if size is None else plain(extents.checked(size))
+        return trace.size_results[key]
     kind = bool if dtype is BOOL else float if dtype.is_float else int
     return constants.fold(op, [kind(arg) for arg in args])
 

@@ -105,6 +105,7 @@ def wrap(position: Index, extent: Index) -> Index:
     return position + extent * (1 - step(position))
 
 
+@lru_cache(maxsize=1024)
 def slice_of(extent: Index, start: Index | None, stop: Index | None, stride: int) -> tuple[Index, Index]:
     """The first position and the length of `[start:stop:stride]`, clamped as Python does at every size."""
     first, last = (None if bound is None else bound.value for bound in (start, stop))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -25,6 +25,7 @@ _EXAMPLES = {
     "outputs": "outputs: [y]",
 }
 _CALL_KEYWORDS = ("out", "stream", "options")
+_NO_SEPARATOR = "write a number with no thousands separator"
 
 
 def clean_document(document: object, overrides: object) -> dict[str, Any]:
@@ -96,12 +97,20 @@ def _name(value: object) -> str:
     if isinstance(value, bool):
         raise Fault(f"{value} is not a name", "a YAML 1.1 reader turns on, off, yes and no into bools: quote the name")
     if not isinstance(value, str) or not value.strip().isidentifier():
-        joined = isinstance(value, str) and ":" in value
-        hint = "put a space after the colon" if joined else "use letters, digits and _, and start with a letter"
-        raise Fault(f"{quote(value)} is not a name", hint)
+        raise Fault(f"{quote(value)} is not a name", _name_hint(value))
     if keyword.iskeyword(identifier(value.strip())):
         raise Fault(f"{quote(value)} is a Python keyword, so a program cannot use it", f"write {value.strip()}_")
     return value.strip()
+
+
+def _name_hint(value: object) -> str:
+    if value is None:
+        return "YAML reads null and ~ as nothing: quote the name"
+    if isinstance(value, str) and re.fullmatch(r"\d{3}", value):
+        return _NO_SEPARATOR
+    if isinstance(value, str) and re.search("[:=]", value):
+        return "write name: value, with a space after the colon"
+    return "use letters, digits and _, and start with a letter"
 
 
 def _entries(key: str, value: object, clean: Callable[[Any], Any]) -> dict[str, Any]:
@@ -152,7 +161,7 @@ def _whole(value: object) -> int:
     number = value if isinstance(value, Integral) and not isinstance(value, bool) else _number(value)
     if isinstance(value, str) and (power := re.fullmatch(r"\s*(\d{1,3}) ?\*\* ?(\d{1,3})\s*", value)):
         number = int(power[1]) ** int(power[2])
-    if number is None or number % 1 or number < 0:  # type: ignore[operator]
+    if number is None or number % 1 or number < 0:
         hint = "write digits alone for a fixed size, or a list such as [1, 64] for a dynamic one"
         raise Fault(f"a size must be a whole number, 0 or more, not {quote(value)}", hint)
     check_limit(int(number), MAX_ELEMENTS, "the size is {}")
@@ -164,6 +173,9 @@ def _size(value: object) -> int | list[int]:
         return _whole(value)
     if not value:
         raise Fault("a dynamic size needs at least one value to be tuned at")
+    for item in value[1:]:
+        if isinstance(item, str) and re.fullmatch(r"0\d\d", item.strip()):
+            raise Fault(f"{quote(item)} looks like the end of a number that a comma has split", _NO_SEPARATOR)
     return list(dict.fromkeys(map(_whole, value)))
 
 
@@ -205,7 +217,7 @@ def _math(value: object) -> str:
 
 
 def _program(value: object) -> str:
-    lines = value if isinstance(value, list | tuple) else [value]
+    lines: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
     for number, line in enumerate(lines, 1):
         if line is not None and not isinstance(line, str):
             hint = "YAML splits a line at ': ', so quote it, or use `program: |`" if isinstance(line, Mapping) else ""
@@ -215,7 +227,9 @@ def _program(value: object) -> str:
 
 
 def _outputs(value: object) -> list[str]:
-    items = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    if isinstance(value, str):  # also as a Python tuple
+        value = value.strip().removeprefix("(").removesuffix(")").rstrip().removesuffix(",").split(",")
+    items = value if isinstance(value, list | tuple) else [value]
     if isinstance(value, Mapping):
         raise Fault("outputs is a list of names; their types follow from the program", "write outputs: [y]")
     check_limit(len(items), MAX_TENSORS, "the op has at least {} tensors")

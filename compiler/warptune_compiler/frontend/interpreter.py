@@ -202,7 +202,7 @@ class Interpreter:
         check_limit(self._work[what], 2 * MAX_NODES, f"the program has at least {{}} {what}")
 
     def _spread(self, nodes: list[ast.expr]) -> list[Any]:
-        values = []
+        values: list[Any] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 items = self._evaluate(node.value)
@@ -216,7 +216,7 @@ class Interpreter:
 
     def _module(self, node: ast.expr) -> str | None:
         """The dotted name, if it starts with a module that no tensor hides."""
-        parts = []
+        parts: list[str] = []
         while isinstance(node, ast.Attribute) and len(parts) < 3:
             parts.append(node.attr)
             node = node.value

@@ -17,7 +17,8 @@ MAX_TRIALS = 5_000
 # These stop values that double with each statement; no real op comes near them.
 MAX_INTEGER_BITS = 1_023
 MAX_SIZE_FACTORS = 256
-MAX_EXPANDED_NODES = 5 * MAX_NODES
+MAX_SIZE_EXPRESSIONS = 1_000  # distinct dynamic ones; each is far slower than a node
+MAX_EXPANDED_NODES = 4 * MAX_NODES
 
 _NOTES = {MAX_SPEC_BYTES: " (256 KiB)", MAX_ELEMENTS: " (2^40)"}
 

@@ -59,7 +59,7 @@ def _read(document: dict[str, Any], dynamic: list[str]) -> Signature:
     variables = {names.identifier(name): value for name, value in document.get("sizes", {}).items()}
     variables |= {names.identifier(name): size_symbol(position).index for position, name in enumerate(dynamic)}
     reader = _Reader(Trace(dynamic, itertools.product(*(size.values for size in sizes))), variables)
-    inputs = tuple(reader.tensor(*item, document.get("layouts", {})) for item in document["inputs"].items())
+    inputs = tuple(reader.tensor(name, text, document.get("layouts", {})) for name, text in document["inputs"].items())
     return Signature(inputs, sizes, reader.trace, variables, reader.read)
 
 

@@ -16,7 +16,7 @@ from . import extents
 from .constants import Number
 from .extents import resolve
 from .faults import Fault, quote, shorten
-from .limits import MAX_ELEMENTS, MAX_NODES, MAX_RANK, check_limit
+from .limits import MAX_ELEMENTS, MAX_NODES, MAX_RANK, MAX_SIZE_EXPRESSIONS, check_limit
 
 Needs = list[Requirement]
 
@@ -59,6 +59,8 @@ class Trace:
         self._terms: dict[tuple[Any, ...], Term] = {}
         self._shapes: set[Shape] = set()
         self._values: dict[Index, list[int]] = {}
+        self.size_results: dict[tuple[Any, ...], Index | int | None] = {}  # by operation and operands
+        self._size_expressions = 0
 
     def term(
         self,
@@ -109,8 +111,16 @@ class Trace:
     def values(self, extent: Index) -> list[int]:
         """The extent at each listed combination."""
         if extent not in self._values:
-            self._values[extent] = [resolve(extent).evaluate(point) for point in self._points]
+            if not extent.is_constant:
+                self.count_size_expression(extent)
+            resolved = resolve(extent)
+            self._values[extent] = [resolved.evaluate(point) for point in self._points]
         return self._values[extent]
+
+    def count_size_expression(self, extent: Index) -> None:
+        """A long one counts as several."""
+        self._size_expressions += 1 + extents.weight(extent) // 16
+        check_limit(self._size_expressions, MAX_SIZE_EXPRESSIONS, "there are at least {} expressions of dynamic sizes")
 
     def check_shape(self, shape: Shape) -> None:
         if shape not in self._shapes:
