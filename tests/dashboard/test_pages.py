@@ -17,6 +17,7 @@ from warptune_compiler.backend import STAGES
 from warptune_service.api.app import create_app
 from warptune_service.dashboard.importance import knob_importances
 from warptune_service.dashboard.pages import assets, results, submit
+from warptune_service.dashboard.pages import job as job_page
 from warptune_service.errors import Unavailable
 from warptune_service.service import Service
 from warptune_service.settings import load_settings
@@ -155,10 +156,27 @@ def test_a_job_page_plots_every_trial_and_gives_the_reason_for_failures(full):
     assert "%" in Page(full.get(f"{path}/knobs?sizes=8192")).words
 
 
+def test_a_long_job_loses_only_the_labels_of_its_points(full, monkeypatch):
+    def views():
+        page = Page(full.get(f"/jobs/{full.job.id}?show=fastest"))
+        points = [point[:4] for point in page.data("trials-data")["points"]]
+        return points, page.words.partition("Proposed by")[2], full.get(f"/jobs/{full.job.id}/trials.csv").text
+
+    monkeypatch.setattr(job_page, "PAGE_SIZE", 5)
+    whole = views()
+    monkeypatch.setattr(job_page, "MOST_LABELS", 3)
+    monkeypatch.setattr(job_page, "CSV_BATCH", 7)
+    assert views() == whole
+
+
 def test_the_knob_that_decides_the_time_comes_first():
     kernels = [{"strategy": "s", "idle": n % 3, "decisive": n % 4, "same": 1} for n in range(48)]
     shares = knob_importances([({"plan": {}, "kernels": [kernel]}, 1.0 + kernel["decisive"]) for kernel in kernels])
     assert list(shares) == ["decisive", "idle"] and shares["decisive"] > 0.9
+    for kernel in kernels[::2]:  # as if stored before the knob existed
+        del kernel["idle"]
+    shares = knob_importances([({"plan": {}, "kernels": [kernel]}, 1.0 + kernel["decisive"]) for kernel in kernels])
+    assert next(iter(shares)) == "decisive"
 
 
 def test_a_job_can_be_cancelled_and_tuned_again(site):

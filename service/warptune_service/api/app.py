@@ -12,6 +12,8 @@ import anyio
 from fastapi import FastAPI, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.staticfiles import StaticFiles
+from starlette.routing import Match, Route
+from starlette.types import Scope
 
 from warptune import wire
 
@@ -35,6 +37,14 @@ class _App(FastAPI):
             document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
             document["security"] = [{"token": []}, {}]
         return super().openapi()
+
+
+class _Shortcut(Route):
+    """FastAPI's layers take longer than a lookup, so a plain route answers first, and theirs only documents it."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        match, found = super().matches(scope)
+        return match, {**found, "route": self}  # for the metrics
 
 
 @contextlib.asynccontextmanager
@@ -79,8 +89,7 @@ def create_app(service: Service) -> FastAPI:
     state.spec_threads = anyio.CapacityLimiter(32)  # their own, so that waiting specs leave threads for other routes
     app.add_middleware(Guard, settings=service.settings, access=state.access, metrics=state.metrics)
     install_handlers(app)
-    # FastAPI's layers take longer than a lookup, so a plain route answers first and `router` only documents it.
-    app.add_route(BEST_PATH, best, include_in_schema=False)
+    app.router.routes.append(_Shortcut(BEST_PATH, best, include_in_schema=False))
     app.include_router(router)
     app.add_api_route("/docs", _docs, include_in_schema=False)
     app.mount("/docs/assets", StaticFiles(directory=str(importlib.resources.files("fastapi_offline") / "static")))

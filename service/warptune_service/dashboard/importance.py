@@ -7,12 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 LEAST_TRIALS = 8
-MOST_TRIALS = 400  # evenly spaced; more would change little and cost seconds
 
 
 def knob_importances(scored: Sequence[tuple[Mapping[str, Any], float]]) -> dict[str, float]:
     """Shares that sum to 1, largest first, from schedules (as JSON) and their times. Empty if too little varied."""
-    scored = scored[:: -(-len(scored) // MOST_TRIALS) or 1]
     if len(scored) < LEAST_TRIALS or len({cost for _, cost in scored}) < 2:
         return {}
     import optuna  # slow to import, and only this panel needs it in the API's process

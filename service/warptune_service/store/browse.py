@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,14 +62,17 @@ def job_spec(connection: sa.Connection, job: str) -> dict[str, Any]:
     return connection.execute(sa.select(jobs.c.spec).where(jobs.c.id == job)).scalar_one()
 
 
-def job_trials(
-    connection: sa.Connection, job: str, sizes: str | None = None, after: int = -1, limit: int = 0
-) -> list[Any]:
-    """Rows of (number, record) in order. The records stay JSON: 5,000 models would take most of a page's time."""
-    query = sa.select(trials.c.number, trials.c.record).where(trials.c.job == job, trials.c.number > after)
-    if sizes is not None:
-        query = query.where(trials.c.sizes == sizes)
-    return list(connection.execute(query.order_by(trials.c.number).limit(limit or None)))
+def trial_points(connection: sa.Connection, job: str, sizes: str | None) -> Sequence[Row]:
+    """Trials in order, without their records: reading 5,000 of those would take most of a page's time."""
+    cost = sa.func.coalesce(trials.c.time_us, trials.c.estimate_us).label("cost")
+    query = sa.select(trials.c.number, trials.c.sizes, trials.c.outcome, trials.c.strategy, cost).filter_by(job=job)
+    query = query if sizes is None else query.where(trials.c.sizes == sizes)
+    return connection.execute(query.order_by(trials.c.number)).all()
+
+
+def trial_records(connection: sa.Connection, job: str, numbers: Iterable[int]) -> dict[int, dict[str, Any]]:
+    query = sa.select(trials.c.number, trials.c.record).where(trials.c.job == job, trials.c.number.in_(list(numbers)))
+    return {row.number: row.record for row in connection.execute(query.order_by(trials.c.number))}
 
 
 def latest_sizes(connection: sa.Connection, job: str) -> str | None:

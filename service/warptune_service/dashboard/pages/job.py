@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Request, Response
@@ -14,6 +15,7 @@ from warptune import wire
 
 from ...errors import checked
 from ...store import browse
+from ...store.paging import Row
 from .. import formats
 from ..importance import knob_importances
 from ..rendering import Paging, attachment, one_of, page_router, render, service_of
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 PAGE_SIZE = 25
 MOST_AT_ONCE = 6000  # trials; a larger job is shown one size at a time
 MOST_LABELS = 1000  # beyond this, points go without their knobs
+MOST_SCORED = 300  # trials for the knobs' panel, evenly spaced; more would change little and cost seconds
 CSV_BATCH = 1000
 CSV_FIELDS = ("outcome", "time_us", "estimate_us", "origin", "reused", "error", "source_hash")
 
@@ -38,13 +41,17 @@ def job_page(request: Request, job_id: str, sizes: str = "", show: str = "", pag
     with service.db.read() as connection:
         latest = browse.latest_sizes(connection, job.id)
         only = sizes if sizes in combinations else latest if job.trials_done > MOST_AT_ONCE else None
-        trials = browse.job_trials(connection, job.id, only)
-    show = one_of(show, ("fastest", "failed"))
-    failed = [trial for trial in trials if trial.record["outcome"] != "ok"]
-    listed = failed if show == "failed" else trials[::-1]
-    if show == "fastest":
-        listed = sorted(trials, key=lambda trial: _cost(trial.record) or float("inf"))
-    paging = Paging.of(page, PAGE_SIZE, len(listed))
+        trials = browse.trial_points(connection, job.id, only)
+        show = one_of(show, ("fastest", "failed"))
+        failed = [trial for trial in trials if trial.outcome != "ok"]
+        listed = failed if show == "failed" else trials[::-1]
+        if show == "fastest":
+            listed = sorted(trials, key=lambda trial: trial.cost or math.inf)
+        paging = Paging.of(page, PAGE_SIZE, len(listed))
+        shown = listed[paging.start : paging.end]
+        firsts = {trial.sizes: trial for trial in reversed(trials)}.values()  # the default is tried first
+        detailed = trials if len(trials) <= MOST_LABELS else [*shown, *firsts]
+        records = browse.trial_records(connection, job.id, (trial.number for trial in detailed))
     return render(
         request,
         "job.html",
@@ -53,9 +60,9 @@ def job_page(request: Request, job_id: str, sizes: str = "", show: str = "", pag
         combinations=combinations,
         only=only,
         focus=latest if only is None else only,
-        chart=_chart(job, trials, combinations),
-        trials=listed[paging.start : paging.end],
-        defaults={formats.sizes_key(r["sizes"]): r["schedule"] for _, r in trials if r["origin"] == "default"},
+        chart=_chart(job, trials, records, combinations),
+        trials=[(trial.number, records[trial.number]) for trial in shown],
+        defaults={formats.sizes_key(r["sizes"]): r["schedule"] for r in records.values() if r["origin"] == "default"},
         failures=len(failed),
         show=show,
         paging=paging,
@@ -68,8 +75,10 @@ def knobs(request: Request, job_id: str, sizes: str = "") -> Response:
     service = service_of(request)
     job = service.job(job_id)
     with service.db.read() as connection:
-        records = [trial.record for trial in browse.job_trials(connection, job.id, sizes)]
-    scored = [(record["schedule"], cost) for record in records if (cost := _cost(record))]
+        timed = [trial for trial in browse.trial_points(connection, job.id, sizes) if trial.cost]
+        timed = timed[:: math.ceil(len(timed) / MOST_SCORED) or 1]
+        records = browse.trial_records(connection, job.id, (trial.number for trial in timed))
+    scored = [(records[trial.number]["schedule"], trial.cost) for trial in timed]
     return render(request, "knobs.html", job=job, importances=knob_importances(scored))
 
 
@@ -98,21 +107,18 @@ def tune_again(request: Request, job_id: str) -> Response:
     return RedirectResponse(f"/jobs/{again.id}", 303)
 
 
-def _cost(record: Mapping[str, Any]) -> float | None:
-    return record["time_us"] or record["estimate_us"]
-
-
-def _chart(job: wire.Job, trials: list[Any], combinations: Mapping[str, str]) -> dict[str, Any]:
-    labelled = len(trials) <= MOST_LABELS
+def _chart(
+    job: wire.Job, trials: Sequence[Row], records: Mapping[int, Any], combinations: Mapping[str, str]
+) -> dict[str, Any]:
     points = [
         (
             number,
-            _cost(record),
-            formats.strategy(record["schedule"]) if record["outcome"] == "ok" else record["outcome"],
-            combinations[formats.sizes_key(record["sizes"])],
-            formats.knobs(record["schedule"]) if labelled else "",
+            cost,
+            strategy if outcome == "ok" else outcome,
+            combinations[sizes],
+            formats.knobs(records[number]["schedule"]) if number in records else "",
         )
-        for number, record in trials
+        for number, sizes, outcome, strategy, cost in trials
     ]
     return {"measured": job.mode == "measure", "points": points}
 
@@ -120,18 +126,18 @@ def _chart(job: wire.Job, trials: list[Any], combinations: Mapping[str, str]) ->
 def _csv(service: Service, job: wire.Job) -> Iterator[bytes]:
     names = list(job.sizes[0])
     rows: list[list[Any]] = [["number", "op", "target", "sizes", "strategy", "knobs", *CSV_FIELDS]]
-    after = -1
+    start = 0
     while rows:
         text = io.StringIO()
         csv.writer(text).writerows([map(_inert, row) for row in rows])
         yield text.getvalue().encode(errors="replace")
         with service.db.read() as connection:
-            trials = browse.job_trials(connection, job.id, after=after, limit=CSV_BATCH)
-        rows = []
-        for after, record in trials:
+            records = browse.trial_records(connection, job.id, range(start, start + CSV_BATCH))
+        rows, start = [], start + len(records)
+        for number, record in records.items():
             sizes = formats.sizes(dict(zip(names, record["sizes"], strict=True)))
             schedule = formats.strategy(record["schedule"]), formats.knobs(record["schedule"])
-            rows.append([after, job.name, job.target, sizes, *schedule, *(record[field] for field in CSV_FIELDS)])
+            rows.append([number, job.name, job.target, sizes, *schedule, *(record[field] for field in CSV_FIELDS)])
 
 
 def _inert(cell: Any) -> Any:
