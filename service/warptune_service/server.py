@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import gc
 import logging
+import os
 import signal
 import socket
 import sys
+import threading
 from collections.abc import Callable
 from types import FrameType
 
@@ -42,6 +44,7 @@ class _Server(uvicorn.Server):
 
 
 def serve(settings: Settings, workers: bool = True, build: Callable[[Service], FastAPI] = create_app) -> None:
+    """Serve until SIGTERM or SIGINT. The process must then exit."""
     configure_logs(settings)
     gpus = devices() if workers else ()
     wanted: list[int | None] = ([gpu.ordinal for gpu in gpus] or [None]) if workers else []
@@ -69,6 +72,9 @@ def serve(settings: Settings, workers: bool = True, build: Callable[[Service], F
             print(f"warptune is serving at {url}", flush=True)
             server.run([listener])
     log.info("stopped")
+    leave = threading.Timer(2, os._exit, [0])  # the interpreter would wait for threads stuck on a hung database
+    leave.daemon = True
+    leave.start()
 
 
 def listen(settings: Settings) -> socket.socket:

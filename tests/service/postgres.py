@@ -20,7 +20,7 @@ PASSWORD = "s3cret/of+the-database"
 def programs():
     """The folder of the server's programs, which Debian keeps off the PATH."""
     found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
-    return found and Path(found).parent
+    return found and Path(found).resolve().parent
 
 
 def free_port():

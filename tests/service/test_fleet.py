@@ -80,8 +80,10 @@ def test_another_worker_finishes_a_killed_workers_job(fleet, timing):
     job = fleet.midway(fleet.submit("held"))
     before = fleet.trials(job["id"])
     fleet.owner(job).kill_all()
+    killed = time.monotonic()
     fleet.release()
     fleet.wait(job["id"], seconds=60)
+    print(f"done {time.monotonic() - killed:.0f} s after the kill")
     done, trials = assert_whole(fleet, job["id"])
     assert done["worker"] != job["worker"] and trials[:3] == before
 
@@ -176,7 +178,8 @@ def test_an_outage_gives_503_and_every_accepted_job_still_finishes(tmp_path, pos
             with database.frozen():
                 time.sleep(0.3)
                 assert_prompt_503(fleet, 15)
-            until(lambda: fleet.http.get("/healthz").status_code == 200)
+                hasty.terminate()
+                assert hasty.wait(60) == 0
             fleet.connect(patient)
             assert_whole(fleet, fleet.submit(seed=3))
             assert all(worker.poll() is None for worker in workers)
@@ -227,8 +230,10 @@ def test_a_single_server_on_sqlite_resumes_a_real_search_after_kill_9(laptop, ti
     job = laptop.wait(job_id, lambda job: job["trials_done"] > 0)
     before = laptop.trials(job["id"])
     server.kill_all()
+    killed = time.monotonic()
     server = laptop.serve(workers=True)
     done = laptop.wait(job["id"], seconds=120 if timing == QUICK else 60)
+    print(f"done {time.monotonic() - killed:.0f} s after the kill")
     _, trials = assert_whole(laptop, job["id"], done["trials_done"])
     assert done["attempts"] == 2 and done["results"][0]["evidence"] == "estimated"
     assert [(t["schedule"], t["worker"]) for t in trials[: len(before)]] == [

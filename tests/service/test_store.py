@@ -5,6 +5,7 @@ import pytest
 
 from tests.service import samples
 from tests.service.samples import claim, finish, result, spec, start, trial
+from tests.tuner.scripted import NORM, Scripted, task_of
 from warptune.wire import JobRequest, LookupRequest
 from warptune_compiler.backend import GENERATOR, Space, tuned_program
 from warptune_compiler.frontend import parse_spec
@@ -12,6 +13,8 @@ from warptune_compiler.targets import TARGETS
 from warptune_service import staleness
 from warptune_service.engine.heartbeat import Heartbeat
 from warptune_service.store.jobs import Fenced
+from warptune_tuner.records import Settings
+from warptune_tuner.tuning import tune
 
 
 def figures(results):
@@ -104,6 +107,32 @@ def test_trials_are_reused_only_for_the_same_op_target_sizes_and_evidence(servic
     assert ledger.earlier_trials((8,), "measured") == [trial(0, measured=True)]
     assert ledger.earlier_trials((8,), "estimated") == [trial(3)]
     assert ledger.job_trials((8,)) == [trial(6, measured=True)]
+
+
+def test_a_real_search_resumes_from_the_database_and_a_second_job_times_nothing_again(service):
+    def search(ledger, trials):
+        evaluator = Scripted()
+        tune(task_of(NORM), evaluator, ledger, Settings(trials, early_stop=False))
+        return evaluator.screened
+
+    class Killed(Exception):
+        pass
+
+    def die(_):
+        raise Killed
+
+    job, ledger = start(service, NORM, mode="measure")
+    ledger.save = die
+    with pytest.raises(Killed):
+        search(ledger, 4)
+    heir = claim(service, job.id, "heir")
+    assert len(search(heir, 7)) == 3
+    heir.end(None)
+    again, ledger = start(service, NORM, mode="measure")
+    assert search(ledger, 7) == []
+    first, second = (service.trials(each.id).items for each in (job, again))
+    assert [(t.schedule, t.time_us, True) for t in first] == [(t.schedule, t.time_us, t.reused) for t in second]
+    assert [found.job for found in service.history(job.op).items] == [job.id]  # a tie leaves the best in place
 
 
 def test_warm_starts_come_from_the_same_op_and_the_same_structure(service):

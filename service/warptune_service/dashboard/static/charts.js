@@ -139,7 +139,7 @@ function draw(always) {
       font: { family: style("--sans"), size: 11.5, color: style("--muted") },
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
-      margin: { l: 56, r: 16, t: 8, b: 52 },
+      margin: { l: 68, r: 16, t: 8, b: 52 },
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
       hoverlabel: { bgcolor: style("--card"), bordercolor: style("--edge"), font: { color: style("--text") }, namelength: -1 },
