@@ -99,18 +99,22 @@ def is_answer(data: Any) -> bool:
 
 
 def dump_bundle(entries: Iterable[Mapping[str, Any]]) -> str:
-    """The same results always give the same text. Keys stay in their order, since that of a spec's inputs matters."""
+    """The same results always give the same text. Only a spec keeps its keys' order, which matters for its inputs."""
     ops = [
         {
             "op": entry["op"],
             "target": entry["target"],
             "spec": entry["spec"],
-            "profile": entry.get("profile"),
+            "profile": _sorted(entry.get("profile")),
             "results": [
-                {name: value for name, value in result.items() if name not in _INCIDENTAL}
+                _sorted({name: value for name, value in result.items() if name not in _INCIDENTAL})
                 for result in sorted(entry["results"], key=lambda result: result["size_values"])
             ],
         }
         for entry in sorted(entries, key=lambda entry: (entry["op"], entry["target"]))
     ]
     return json.dumps({"kind": KIND, "format": FORMAT, "ops": ops}, indent=2) + "\n"
+
+
+def _sorted(data: Any) -> Any:
+    return json.loads(json.dumps(data, sort_keys=True))

@@ -189,7 +189,10 @@ def test_a_bundle_defaults_to_its_only_target_and_names_it_on_a_miss_for_another
 
 def test_a_bundles_text_depends_on_its_results_alone():
     entries = [entry(AXPY), entry(CENTRE)]
-    again = [e | {"results": [found | {"job": "later"} for found in reversed(e["results"])]} for e in reversed(entries)]
+    again = [
+        e | {"results": [dict(reversed(found.items()), job="later") for found in reversed(e["results"])]}
+        for e in reversed(entries)
+    ]
     assert dump_bundle(entries) == dump_bundle(again)
     assert json.loads(dump_bundle(entries))["format"] == 1
 
