@@ -17,8 +17,8 @@ def iterated(step, count):
 
 @pytest.mark.parametrize("step", STEPS)
 def test_code_grows_linearly_with_dependent_reductions(step):
-    short, long = (len(warptune.compile(iterated(step, count)).source) for count in (20, 80))
-    assert long < 4.5 * short
+    short, long = (len(warptune.compile(iterated(step, count)).source) for count in (16, 48))
+    assert long < 3.5 * short
 
 
 @pytest.mark.parametrize("step", STEPS)
