@@ -50,3 +50,8 @@ def test_an_op_that_cannot_shrink_is_refused_rather_than_passed_unchecked():
 def test_values_that_nested_gathers_never_form_do_not_count():
     task = task_of("y = x[i, j]", x="f32[200, 200]", i="i64[5000]", j="i64[5000]")
     assert reduced_tasks(task) == [task]
+
+
+def test_a_size_that_must_stay_a_multiple_shrinks_by_its_factors():
+    task = task_of("y = sum(x.reshape(-1, 1000), 1)", "y", x="f32[100000000]")
+    assert all(work(small) <= 2**20 for small in reduced_tasks(task))

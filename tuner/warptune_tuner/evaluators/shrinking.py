@@ -58,6 +58,11 @@ def _halved(value: int) -> int:
     return half + value % half
 
 
+def _divided(value: int) -> list[int]:
+    """Exact quotients, for a size that must stay a multiple of something other than a power of two."""
+    return [value // factor for factor in (2, 3, 5, 7) if value % factor == 0 and value // factor >= LEAST_EXTENT]
+
+
 class Shrinker:
     def __init__(self, task: Task) -> None:
         self._task, self._original = task, _facts(task)
@@ -79,11 +84,14 @@ class Shrinker:
             names = [name for name in values if _halved(values[name]) >= LEAST_EXTENT]
             names.sort(key=lambda name: -values[name])
             fallback = None
-            # Sizes that a reshape ties together can only shrink in pairs.
-            for group in itertools.chain(zip(names), itertools.combinations(names, 2)):
-                if len(group) == 2 and fallback:
+            # Sizes that a reshape ties together can only shrink in pairs, or by one of their factors.
+            groups = itertools.chain(zip(names), itertools.combinations(names, 2))
+            changes = [{name: _halved(values[name]) for name in group} for group in groups]
+            changes += [{name: part} for name in names for part in _divided(values[name])]
+            for position, change in enumerate(changes):
+                if position >= len(names) and fallback:
                     break
-                smaller = {**values, **{name: _halved(values[name]) for name in group}}
+                smaller = {**values, **change}
                 found = self._attempt(smaller)
                 if found is None or found[1].work > facts.work:
                     continue
