@@ -219,6 +219,19 @@ def test_the_api_page_loads_nothing_from_other_hosts(http):
     assert http.get("/docs/assets/swagger-ui-bundle.js").status_code == 200
 
 
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+def test_postgresqls_full_disk_is_named_and_keeps_nothing_of_the_submission(http, service):
+    with service.db.write() as connection:  # the last write of a submission fails as it would on a full disk
+        connection.exec_driver_sql(
+            "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;"
+            "CREATE TRIGGER no_room BEFORE UPDATE ON jobs EXECUTE FUNCTION no_room()"
+        )
+    problem(http.post("/v1/jobs", json={"spec": spec()}), 503, "disk_full")
+    assert http.get("/v1/jobs").json()["items"] == http.get("/v1/ops").json()["items"] == []
+    with service.db.read() as connection:
+        assert connection.exec_driver_sql("SELECT count(*) FROM dbos.workflow_status").scalar() == 0
+
+
 @sqlite_only
 def test_a_bug_is_a_problem_document_that_gives_nothing_away(http, service, monkeypatch):
     monkeypatch.setattr(service, "submit", lambda *_: {}["private"])
