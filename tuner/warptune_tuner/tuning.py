@@ -97,7 +97,7 @@ class _Search:
             result,
             rival_hash=stored.source_hash if stored else None,
             trials=len(self._trials),
-            seconds=self._seconds(),
+            seconds=round(self._seconds(), 3),
             stop=stop,
         )
 
