@@ -35,7 +35,7 @@ PULL = 0.1  # towards the starting values, which keeps constants that the data s
 
 # From data sheets and microbenchmarks. Every fit starts here, so that a case left out has had no say in it.
 START = Constants(
-    *(1.1, 0.4, 0.87, 0.96, 16, 0.1, 0.5, 48, 900, 0.6, 200, 1000, 0.1, 25, 1.1, 6, 2, 100, 1, 3, 4),
+    *(1.1, 0.4, 0.87, 0.96, 16, 0.1, 0.5, 48, 900, 0.99, 200, 1000, 0.1, 25, 1.1, 6, 2, 100, 1, 3, 4),
     *(0.3, 0.05, 0.02, 0.02, 0.05, 0.03),
 )
 SHARES = ("overlap_gain", "write_efficiency", "read_efficiency", "prefetched_trip")  # none can pass 1

@@ -36,7 +36,7 @@ PHASES_DIFFER = {"misaligned_add", "middle_axis_sum"}
 READS_TWICE = {"batchnorm"}
 ONE_LAUNCH = {"small_row_sum", "add_rmsnorm"}
 
-HEADER = f"{'':30}{'MB':>9}{'regs':>6}{'local':>6}{'wide':>6}{'coal.':>6}{'sector':>7}{'banks':>6}{'traffic':>8}{'blocks':>9}  "
+HEADER = " " * 30 + "       MB  regs local  wide coal. sector banks traffic   blocks  "
 LEGEND = """\
 MB       the least traffic: what is read of each input, once, and each output
 local    bytes of stack and spills, plus instructions that touch local memory

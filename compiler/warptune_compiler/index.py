@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -291,27 +291,6 @@ def step(a: Index) -> Index:
     if never_negative(a):
         return ONE
     return ZERO if never_negative(-a - 1) else Apply("step", (a,), 0, 1).index
-
-
-def flatten(coords: Sequence[Index], shape: Sequence[Index]) -> Index:
-    """The row-major position of `coords`."""
-    flat = ZERO
-    for coord, extent in zip(coords, shape, strict=True):
-        flat = flat * extent + coord
-    return flat
-
-
-def unflatten(flat: Index, shape: Sequence[Index]) -> tuple[Index, ...]:
-    """The coordinates of a row-major position that lies inside `shape`."""
-    coords, above, outermost = [], ZERO, True
-    for axis, extent in enumerate(shape):
-        if outermost and extent == ONE:
-            coords.append(ZERO)
-            continue
-        quotient = flat // product(shape[axis + 1 :])
-        coords.append(quotient - above * extent)
-        above, outermost = quotient, False
-    return tuple(coords)
 
 
 def exact_quotient(a: Index, b: Index) -> Index | None:

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from warptune_compiler.coordinates import flatten, unflatten
 from warptune_compiler.index import (
     FUNCTIONS,
     ZERO,
@@ -11,12 +12,10 @@ from warptune_compiler.index import (
     Var,
     const,
     exact_quotient,
-    flatten,
     maximum,
     minimum,
     never_negative,
     step,
-    unflatten,
 )
 
 N, M = Symbol("n", 0, 1000).index, Symbol("m", 0, 1000).index

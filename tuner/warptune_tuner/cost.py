@@ -37,7 +37,7 @@ class Constants:
     cache_share: float = 0.7  # of L2, that rereads can count on
     port_bytes: float = 37.0  # that an SM moves in a cycle
     trip_cycles: float = 600.0
-    prefetched_trip: float = 0.6  # of a trip, if the data were asked for earlier
+    prefetched_trip: float = 1.0  # of a trip, if the data were asked for earlier; no trial has measured it
     barrier_cycles: float = 470.0
     cluster_cycles: float = 650.0  # more for a barrier across blocks
     exchange_cycles: float = 0.4  # and for each byte that they send a block

@@ -9,9 +9,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from ..coordinates import flatten, unflatten
 from ..dtypes import DType
 from ..graph import Constant, Input, Node, Scalar, Shape, own_coords
-from ..index import ONE, ZERO, Index, flatten, product, unflatten
+from ..index import ONE, ZERO, Index, product
 from . import reductions
 from .builder import Builder, replaced
 from .extents import resolve

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from .. import ir
+from ..coordinates import unflatten
 from ..dtypes import DType
 from ..errors import CompilerBug
-from ..index import ZERO, Index, Symbol, Var, const, product, unflatten
+from ..index import ZERO, Index, Symbol, Var, const, product
 from ..ir_builder import Builder
 from ..planning.stage import Stage, Write
 from ..planning.values import Binding, Compute, HostValue, Literal, Position, Read, Value, frontier, ordered

@@ -3,8 +3,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .. import ir
+from ..coordinates import flatten
 from ..dtypes import DType
-from ..index import ZERO, Index, const, flatten, product
+from ..index import ZERO, Index, const, product
 from ..ir_builder import Builder, read
 
 SERIAL_PARTIALS = 4  # up to this many, reading them all is quicker than a second butterfly

@@ -6,9 +6,10 @@ import math
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from ..coordinates import unflatten
 from ..dtypes import DType
 from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
-from ..index import ZERO, Index, Symbol, Var, const, never_negative, step, unflatten
+from ..index import ZERO, Index, Symbol, Var, const, never_negative, step
 from ..reducers import Number, reducer_for
 from .values import Binding, Compute, HostValue, Literal, Position, Read, Total, Value
 

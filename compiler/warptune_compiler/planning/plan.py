@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from ..coordinates import flatten, unflatten
 from ..graph import Map, Node, Reduce, Shape, axis_var, own_coords, topological
-from ..index import ONE, ZERO, Index, Var, flatten, product, unflatten
+from ..index import ONE, ZERO, Index, Var, product
 from ..op import Op
 from ..reducers import reducer_for
 from ..schedule import PlanChoice

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..coordinates import unflatten
 from ..dtypes import DType
 from ..graph import Concat, Node, topological
-from ..index import ONE, Index, Var, exact_quotient, product, unflatten
+from ..index import ONE, Index, Var, exact_quotient, product
 from ..op import Op
 from .cuts import nominal
 from .evaluate import Evaluator

@@ -114,10 +114,6 @@ def short_rows(facts: Facts) -> Knobs:
     return {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector, "prefetch": tiles <= 2}
 
 
-def _ahead(facts: Facts) -> int:
-    return 2 if facts.target.prefetches and facts.bytes >= 32 * MIB else 0
-
-
 def _held(facts: Facts, cluster: int, most_lanes: int) -> Knobs:
     vector = facts.vector()
     vectors, each = max(ceil_div(facts.cols, vector * cluster), 1), _vectors_a_thread(facts, vector, 32)
@@ -130,7 +126,6 @@ def _held(facts: Facts, cluster: int, most_lanes: int) -> Knobs:
         "vector": vector,
         "hold": "shared" if crowded else "input",
         "unroll": 128 if crowded and cluster == 1 else 0,
-        "ahead": _ahead(facts) if crowded or cluster > 1 else 0,
         "prefetch": 0 < tiles * vector * facts.broadcasts <= 32 and not facts.peels(vector),
     }
 
@@ -198,7 +193,8 @@ def row_and_column(facts: Facts) -> Knobs:
     vectors = max(ceil_div(facts.cols, vector), 1)
     lanes = min(_lanes_for(vectors, 2 if vectors > 256 else 1), 512)
     tiles, down = ceil_div(vectors, lanes), power_below(256 // lanes)
-    rows = clamp(power_below(IN_FLIGHT / vector_bytes(facts, vector * tiles)), 1, 4)
+    # So few blocks have registers to spare, and need them to keep enough in flight.
+    rows = clamp(power_below(MOST_HELD / vector_bytes(facts, vector * tiles)), 1, 4 if tiles == 1 else 2)
     threads = 512 if facts.access_bytes(vector, peel=False) >= 8 else 1024  # on an SM
     blocks = facts.target.sm_count * max(threads // (lanes * down), 1)
     return {
@@ -207,9 +203,10 @@ def row_and_column(facts: Facts) -> Knobs:
         "tiles": tiles,
         "rows": rows,
         "blocks": blocks,
+        "min_blocks": min(blocks // facts.target.sm_count, 16) * (rows > 1),
         "vector": vector,
         "hold": "input",
-        "ahead": _ahead(facts),
+        "ahead": 2 if facts.target.prefetches and facts.bytes >= 32 * MIB else 0,
     }
 
 
