@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,13 +15,13 @@ from .op import Op
 from .passes import PIPELINE
 from .planning.plan import make_plan
 from .program import COMPILE_OPTIONS, Parameter, Program
+from .source_hash import source_hash
 from .targets import Target
 from .variants import Variant, tilings
 
 Passes = Sequence[Callable[[ir.Kernel], ir.Kernel]]
 
 _PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])")
-_COMMENT = re.compile(r"//.*\n")
 
 
 def compile_ir(op: Op, variant: Variant, target: Target, passes: Passes) -> Lowered:
@@ -44,7 +43,6 @@ def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE
     printed = [print_kernel(kernel, pointers, memory.frame.on_host, op.fast) for kernel in lowered.kernels]
     code, launches = "\n".join(text for text, _ in printed), tuple(launch for _, launch in printed)
     helpers = prelude_for(code)
-    identity = f"{_COMMENT.sub('', helpers)}{code}{launches}{memory.workspace_bytes}"
     prelude = (
         f"// warptune, for {target.name}: {variant.schedule}\n// Compile with {' '.join(COMPILE_OPTIONS)}\n\n{helpers}"
     )
@@ -53,7 +51,7 @@ def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE
         source=prelude + kernels,
         prelude=prelude,
         kernels=kernels,
-        source_hash=hashlib.sha256(identity.encode()).hexdigest(),
+        source_hash=source_hash(helpers, code, launches, memory.workspace_bytes),
         arch=target.arch,
         launches=launches,
         workspaces=memory.workspace_bytes,
