@@ -17,8 +17,8 @@ from functools import partial
 from typing import Any
 
 import warptune
-from tests.runtime import standin
-from tests.sdk.arrays import BASE, MIB, Interfaced, Packed, cupy_array, pretend_cuda
+from harness import standin
+from harness.arrays import BASE, MIB, Interfaced, Packed, cupy_array, pretend_cuda
 from warptune_compiler.program import Call
 from warptune_runtime import driver, launch
 

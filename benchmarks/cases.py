@@ -8,8 +8,10 @@ from pathlib import Path
 
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_tuner.evaluation import Task
+from warptune_tuner.evaluators.shrinking import Shrinker
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+TOY_ELEMENTS = 2**12
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Case:
         sizes = {name: [value] if isinstance(listed[name], list) else value for name, value in self.sizes.items()}
         parsed = parse_spec(document, sizes, path.name)
         return Task(parsed.document, parsed.op, parsed.op.combinations[-1])
+
+    def toy(self, math: str = "fast") -> Task:
+        """Small enough for a rehearsal on the CPU."""
+        return Shrinker(self.load(math)).shrink(TOY_ELEMENTS, kept_first=False)
 
 
 _ROWS = ((32768, 256), (32768, 4096), (32768, 32768), (8192, 262144))

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from benchmarks.cases import CASES, EXAMPLES, Case
-from benchmarks.machine_code import find_nvdisasm, local_accesses, opcodes, widest_load
+from harness.machine_code import find_nvdisasm, local_accesses, opcodes, widest_load
 from warptune_compiler.backend import Space, tuned_program
 from warptune_compiler.errors import WarptuneError
 from warptune_compiler.op import Op, Sizes

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.service.fleet import Fleet, until
+from harness.fleet import Fleet, until
 
 SPEC = Path(__file__).parent.parent / "examples" / "rmsnorm.yaml"
 TARGETS = {"first": 15.0, "again": 2.0}

@@ -20,8 +20,8 @@ from pathlib import Path
 from fastapi import FastAPI, Response
 
 from benchmarks.service_data import fill
-from tests.service.fleet import Fleet
-from tests.service.postgres import Postgres
+from harness.fleet import Fleet
+from harness.postgres import Postgres
 from warptune_service.api.app import create_app
 from warptune_service.server import serve
 from warptune_service.service import Service

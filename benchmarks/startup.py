@@ -33,7 +33,7 @@ def first_launch(source: str) -> None:
     imported = clocks()
     kernel = (warptune.Client if "://" in source else warptune.load_bundle)(source).lookup(SPEC, strict=True)
     found = clocks()
-    from tests.sdk.arrays import BASE, Interfaced
+    from harness.arrays import BASE, Interfaced
 
     facts = [((64, 4096), "<V2"), ((4096,), "<V2"), ((64, 4096), "<V2"), ((64, 1), "<f4")]
     x, g, y, r = (Interfaced(BASE + (i << 30), *fact) for i, fact in enumerate(facts))
@@ -43,8 +43,8 @@ def first_launch(source: str) -> None:
 
 
 def main() -> None:
-    from tests.runtime import standin
-    from tests.service.fleet import Fleet
+    from harness import standin
+    from harness.fleet import Fleet
 
     with tempfile.TemporaryDirectory() as home, Fleet(home) as fleet:
         os.environ["WARPTUNE_HOME"], bundle = home, f"{home}/bundle.json"

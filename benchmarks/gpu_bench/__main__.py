@@ -10,13 +10,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from harness.host_device import HostDevice
 from warptune_compiler.errors import WarptuneError
 from warptune_tuner.evaluators.building import usable_cores
 from warptune_tuner.evaluators.cuda_device import CudaDevice
 from warptune_tuner.records import Settings
 
 from ..cases import Case, choose
-from . import rehearsal
 from .peers import CUPY, PEERS
 from .results import FOLDER
 from .run import Options, Platform, Run, write_report
@@ -72,7 +72,7 @@ def _run(args: argparse.Namespace) -> int:
         return int(bool(run.failed))
     with tempfile.TemporaryDirectory() as folder:
         options = replace(options, folder=Path(folder), resume_from=[], peers=[p for p in options.peers if p != CUPY])
-        run = Run(options, Platform(rehearsal.HostDevice, rehearsal.toy, args.rehearse))
+        run = Run(options, Platform(HostDevice, Case.toy, args.rehearse))
         results = run.run()
     print("That was a rehearsal: its times mean nothing, and it kept no results.")
     return int(bool(run.failed) or any(case["failures"] for case in results.cases.values()))

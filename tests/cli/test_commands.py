@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import warptune
+from harness import standin
+from harness.arrays import BASE, MIB, Interfaced
 from tests.cli.running import pretend_an_upgrade
 from tests.cli.running import warptune_command as run
-from tests.runtime import standin
-from tests.sdk.arrays import BASE, MIB, Interfaced
 from tests.sdk.specs import AXPY, EXAMPLES, REVERSE, normal
 from warptune_compiler import backend
 from warptune_compiler.passes import PIPELINE

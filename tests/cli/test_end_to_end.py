@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 import warptune
+from harness.needs import require
 from tests.cli.running import pretend_an_upgrade
 from tests.cli.running import warptune_command as run
-from tests.needs import require
 from tests.sdk.specs import BF16, EXAMPLES, normal, rmsnorm
 from tests.service.fleet import Fleet
 

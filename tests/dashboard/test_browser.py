@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from tests.needs import require
+from harness.fleet import PATIENCE, STEADY
+from harness.needs import require
 from tests.service import samples
-from tests.service.fleet import PATIENCE, STEADY, Fleet
+from tests.service.fleet import Fleet
 
 NAME = "<img src=x onerror=alert(1)>"
 SPEC = f"""\

@@ -4,7 +4,7 @@ import os
 import time
 from dataclasses import replace
 
-from benchmarks.gpu_bench.rehearsal import HostDevice, HostLauncher, HostTimer, bytes_at, tensors_at
+from harness.host_device import HostDevice, HostLauncher, HostTimer, bytes_at, tensors_at
 from tests.gate.support import run_plainly
 from warptune_compiler.schedule import KernelSchedule, PlanChoice, Schedule
 from warptune_runtime.errors import DriverError

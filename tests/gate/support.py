@@ -1,9 +1,7 @@
-import shutil
 from pathlib import Path
 
 import numpy as np
 
-from tests.needs import require
 from warptune_compiler.dtypes import DType
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Reduce, Scalar, View, topological
@@ -16,10 +14,6 @@ from warptune_tuner.gate.numpy_machine import NumpyMachine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WORKLOADS = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
-
-
-def needs_compiler():
-    require(shutil.which("c++") or shutil.which("g++"), "needs a C++ compiler")
 
 
 def task_of(program, outputs="y", more=None, **inputs):

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from benchmarks.gpu_bench.rehearsal import HostDevice
-from tests.gate.support import WORKLOADS, Trial, needs_compiler, task_of, workload
+from harness.host_device import HostDevice
+from harness.needs import needs_compiler
+from tests.gate.support import WORKLOADS, Trial, task_of, workload
 from warptune_compiler.dtypes import DType
 from warptune_runtime.nvrtc import compile_program
 from warptune_tuner.gate import cuda_machine

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from harness.needs import needs_compiler
 from tests.gate.fakes import TroubledBuilder, scripted
-from tests.gate.support import WORKLOADS, needs_compiler, task_of, workload
+from tests.gate.support import WORKLOADS, task_of, workload
 from warptune_compiler.backend import Space, sample_schedules, tuned_program
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.targets import get_target

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from harness.needs import needs_compiler
 from tests.gate.fakes import host_bench, scripted, scripted_bench
-from tests.gate.support import needs_compiler, task_of, workload
+from tests.gate.support import task_of, workload
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.program import Program
 from warptune_runtime import driver

@@ -3,8 +3,9 @@
 import pytest
 
 import warptune
+from harness.fleet import until
 from tests.sdk.specs import EXAMPLES
-from tests.service.fleet import Fleet, until
+from tests.service.fleet import Fleet
 
 pytestmark = pytest.mark.gpu
 

@@ -8,10 +8,10 @@ import pytest
 from numpy import inf, nan
 
 import warptune
+from harness.needs import require
 from tests.language.intervals import NUMPY, dtype_name
 from tests.language.running import emulated
 from tests.language.specs import op_of
-from tests.needs import require
 from warptune_compiler.dtypes import DType
 from warptune_runtime.nvrtc import compile_source
 

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.runtime import standin
+from harness import standin
+from harness.standin import RecordedLaunch, Recorder
 from tests.runtime.kernels import call_with, two_kernel_plan
-from tests.runtime.standin import RecordedLaunch, Recorder
 from warptune_compiler.errors import ArgumentError, DeviceError
 from warptune_compiler.targets import TARGETS
 from warptune_runtime import driver

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.runtime import standin
+from harness import standin
 from warptune_runtime import driver
 from warptune_runtime.timing import Timer, Timing
 

@@ -4,7 +4,7 @@ import ctypes
 import shutil
 import subprocess
 
-from tests.needs import require
+from harness.needs import require
 from warptune._export import export
 
 

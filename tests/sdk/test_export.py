@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import warptune
+from harness.arrays import BASE
 from tests.sdk import exported
-from tests.sdk.arrays import BASE
 from tests.sdk.specs import CENTRE, EXAMPLES, REVERSE
 from warptune._export import c_prefix, export
 from warptune_compiler.program import Call

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import warptune
-from tests.needs import require
-from tests.runtime import standin
-from tests.sdk.arrays import BASE, MIB, Interfaced, Packed, cupy_array, pretend_cuda
+from harness import standin
+from harness.arrays import BASE, MIB, Interfaced, Packed, cupy_array, pretend_cuda
+from harness.needs import require
 from tests.sdk.specs import AXPY, BF16, CENTRE, EXAMPLES, REVERSE
 from warptune import ArgumentError, DeviceError, Spec, WarptuneWarning
 from warptune._arrays import dlpack

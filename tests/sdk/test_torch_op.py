@@ -5,7 +5,7 @@ import importlib.util
 import pytest
 
 import warptune
-from tests.needs import require
+from harness.needs import require
 from tests.sdk.specs import AXPY, CENTRE, EXAMPLES
 from warptune import ArgumentError, Spec
 

@@ -1,9 +1,10 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.needs import require
-from tests.service.fleet import STEADY, Fleet
-from tests.service.postgres import Postgres, programs
+from harness.fleet import STEADY
+from harness.needs import require
+from harness.postgres import Postgres, programs
+from tests.service.fleet import Fleet
 from warptune_service.api.app import create_app
 from warptune_service.service import Service
 from warptune_service.settings import load_settings

@@ -8,7 +8,7 @@ import pytest
 from fastapi import Request, Response
 from fastapi.testclient import TestClient
 
-from tests.service.fleet import until
+from harness.fleet import until
 from tests.service.samples import gpu, spec
 from tests.service.test_routes import problem
 from warptune.wire import JobRequest

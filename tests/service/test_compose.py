@@ -9,9 +9,10 @@ import tomllib
 
 import pytest
 
-from tests.needs import require
-from tests.service.fleet import ROOT, STEADY, Fleet, until
-from tests.service.postgres import PASSWORD, free_port
+from harness.fleet import ROOT, STEADY, until
+from harness.needs import require
+from harness.postgres import PASSWORD, free_port
+from tests.service.fleet import Fleet
 from tests.service.samples import spec
 
 

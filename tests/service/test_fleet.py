@@ -10,8 +10,9 @@ import time
 import pytest
 import sqlalchemy as sa
 
-from tests.service.fleet import QUICK, Fleet, until
-from tests.service.postgres import Postgres, children, send
+from harness.fleet import QUICK, until
+from harness.postgres import Postgres, children, send
+from tests.service.fleet import Fleet
 from tests.service.samples import spec
 from warptune_service.engine.janitor import MAX_RECOVERIES
 from warptune_service.settings import load_settings

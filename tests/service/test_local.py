@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.service.fleet import STEADY, until
+from harness.fleet import STEADY, until
 from tests.service.samples import spec
 from warptune.wire import JobRequest
 from warptune_service.service import Service

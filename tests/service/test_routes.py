@@ -6,8 +6,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.fleet import until
 from tests.service import samples
-from tests.service.fleet import until
 from tests.service.samples import finish, result, spec, start, trial
 from warptune.wire import JobRequest
 from warptune_service import specs

@@ -20,18 +20,9 @@ from warptune_compiler.targets import get_target
 from warptune_runtime.cache import Cache, key_of
 from warptune_runtime.emulator import emulate, host_compiler
 from warptune_runtime.timing import Recording, Timing
-from warptune_tuner.evaluation import Environment, Task
-from warptune_tuner.evaluators.shrinking import Shrinker
+from warptune_tuner.evaluation import Environment
 from warptune_tuner.gate.machine import Memory, numpy_dtype
 from warptune_tuner.gate.numpy_machine import NumpyMachine
-
-from ..cases import Case
-
-TOY_ELEMENTS = 2**12
-
-
-def toy(case: Case, math: str = "fast") -> Task:
-    return Shrinker(case.load(math)).shrink(TOY_ELEMENTS, kept_first=False)
 
 
 def bytes_at(address: int, count: int) -> np.ndarray:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from warptune_runtime.paths import cache_dir
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 SOURCE = Path(__file__).with_suffix(".cpp")
 
 

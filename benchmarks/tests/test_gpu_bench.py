@@ -9,10 +9,10 @@ from benchmarks.gpu_bench import report
 from benchmarks.gpu_bench.__main__ import main
 from benchmarks.gpu_bench.accuracy import ErrorMeter, tolerance
 from benchmarks.gpu_bench.peers import COMPILED, EAGER, PEERS, Torch
-from benchmarks.gpu_bench.rehearsal import toy
 from benchmarks.gpu_bench.results import FOLDER, Results
-from tests.gate.support import Trial, needs_compiler
-from tests.needs import require
+from harness.needs import needs_compiler, require
+from warptune_tuner.gate.gate import Gate
+from warptune_tuner.gate.numpy_machine import NumpyMachine
 
 WORKLOADS = {case.workload: case for case in CASES}
 HEADER = {"device": "A card", "driver": "1.0", "commit": "abc"}
@@ -42,8 +42,8 @@ def test_the_pytorch_peers_compute_the_workload(workload):
     needs("torch")
     from benchmarks.gpu_bench.torch_peers import FORMULAS
 
-    task, torch = toy(WORKLOADS[workload]), Torch(None, None, "eager")
-    gate, eager = Trial(task).gate, torch.function(EAGER, workload, task)
+    task, torch = WORKLOADS[workload].toy(), Torch(None, None, "eager")
+    gate, eager = Gate(NumpyMachine(), task.op, task.sizes), torch.function(EAGER, workload, task)
     gate.load_most_telling()
     inputs = [torch.wrap(placed.buffer.memory, placed.buffer.dtype, placed.shape) for placed in gate.inputs]
     for results in (eager(*inputs), FORMULAS[workload](*inputs, **eager.keywords)):
