@@ -13,13 +13,16 @@ from typing import Any
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.index import ceil_div
 from warptune_compiler.program import Call, Launch, Placement, Program
+from warptune_compiler.targets import GIB
 
+from .cupy_streams import made_current
 from .driver import Device
 from .handwritten import KERNELS, handwritten, integer, symbol, tensor
 from .launch import Prepared, load
 
 MAX_COPIES = 64
 MAX_CALLS = 256
+SPARE_BYTES = 2 * GIB  # for the copies that timing rotates over
 REPLAY_US = 500  # long enough to hide the start of a replay, and for the host to stay ahead
 COPY_KERNELS = (1, 2, 4)  # vectors a thread
 
@@ -77,8 +80,12 @@ class Timer:
             self._flush()
 
     def copies(self, nbytes: int) -> int:
-        """How many sets of tensors to rotate over, if a call touches `nbytes`."""
-        return min(MAX_COPIES, math.ceil(self._cold_bytes / max(nbytes, 1)))
+        """How many sets of tensors to rotate over, if a call touches `nbytes`.
+
+        A call may end where the next one begins, and leave that part in L2. So even a large one gets a second set.
+        """
+        wanted = max(2, math.ceil(self._cold_bytes / max(nbytes, 1)))
+        return 1 if nbytes > SPARE_BYTES else min(MAX_COPIES, wanted)
 
     def record(
         self, work: Callable[[int], object], nbytes: int, copies: int | None = None, capture: Capture | None = None
@@ -88,7 +95,7 @@ class Timer:
         `capture(body)` may replace CuPy's capture: it returns a function that replays `body` on `stream`.
         """
         copies = copies or self.copies(nbytes)
-        flush = copies * nbytes < self._cold_bytes
+        flush = copies == 1 or copies * nbytes < self._cold_bytes
         wanted = min(MAX_CALLS, REPLAY_US * self.device.target.bandwidth_gbps * 1000 / max(nbytes, 1))
         # Between two flushes each copy is used once.
         calls = copies if flush else copies * math.ceil(wanted / copies)
@@ -100,7 +107,7 @@ class Timer:
                 results[call % copies] = None  # first, so that an allocator can hand the same memory out again
                 results[call % copies] = work(call % copies)
 
-        with self._on_device() as device, self.stream:
+        with self._on_device() as device, made_current(self._cuda, self.stream):
             device.synchronize()  # the tensors may have been filled on another stream
             work(0)
             self.stream.synchronize()
@@ -152,7 +159,7 @@ class Timer:
         """Everything is enqueued before anything is awaited, so the GPU never idles between two events."""
         if not recordings:
             return []
-        with self._on_device(), self.stream:
+        with self._on_device(), made_current(self._cuda, self.stream):
             while len(self._events) < len(recordings):
                 self._events.append((self._cuda.Event(), self._cuda.Event()))
             events = self._events[: len(recordings)]

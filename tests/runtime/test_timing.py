@@ -32,6 +32,12 @@ class SimulatedGpu:
     def __exit__(self, *error):
         pass
 
+    def use(self):
+        self.current = self
+
+    def get_current_stream(self):
+        return self.current
+
     def spend(self, microseconds):
         launches = self.recorder.launches()
         self.recorder.clear()
@@ -60,11 +66,18 @@ def time_work():
     gpu = SimulatedGpu()
     sys.modules["cupy"] = SimpleNamespace(cuda=gpu)
     timer = Timer(driver.get_device())
-    assert [timer.copies(nbytes) for nbytes in (0, 4096, 10 * MIB, 100 * MIB, 150 * MIB)] == [64, 64, 15, 2, 1]
+    assert [timer.copies(nbytes) for nbytes in (0, 4096, 10 * MIB, 150 * MIB, 3000 * MIB)] == [64, 64, 15, 2, 1]
+    gpu.current = mine = SimpleNamespace(use=lambda: setattr(gpu, "current", mine))
 
     def record(microseconds, nbytes):
         used = []
-        return timer.record(lambda copy: (used.append(copy), gpu.spend(microseconds)), nbytes), used
+
+        def work(copy):
+            assert gpu.current is gpu
+            used.append(copy)
+            gpu.spend(microseconds)
+
+        return timer.record(work, nbytes), used
 
     (tiny, tiny_copies), (large, large_copies) = record(2, 4096), record(30, 50 * MIB)
     assert tiny.flush and tiny_copies[1:] == list(range(64))
@@ -75,9 +88,13 @@ def time_work():
     assert [timing.samples_us for timing in timings] == [pytest.approx((2,) * 9), pytest.approx((30,) * 9)]
     assert timer.screen(tiny) == pytest.approx(2)
     assert timer.copy_limit(100 * MIB).median_us == pytest.approx(7)
+    alone, _ = record(900, 3000 * MIB)
+    assert (alone.flush, alone.calls) == (True, 1)
+    assert gpu.current is mine
 
 
 def test_copies_rotate_the_flush_stays_out_and_the_best_copy_sets_the_limit():
+    """The caller's current stream also stays current."""
     standin.run(time_work)
 
 

@@ -14,8 +14,8 @@ from warptune_compiler.errors import DeviceError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.op import Sizes
 from warptune_compiler.program import Call
-from warptune_compiler.targets import GIB, Target
-from warptune_runtime.timing import Recording
+from warptune_compiler.targets import Target
+from warptune_runtime.timing import SPARE_BYTES, Recording
 
 from ..evaluation import Build, Environment, Task, Verdict
 from ..gate.cuda_machine import CudaMachine
@@ -31,7 +31,6 @@ HOST_CLOCK_US = 500  # a run this much longer than that is not an accident of th
 FIRST_RUN_US = 50_000  # nor, this much longer, of what a first launch sets up
 ROUNDS, FEWEST_ROUNDS = 15, 5
 RACE_US = 400_000  # what the final round should take
-SPARE_BYTES = 2 * GIB  # for the copies that timing rotates over
 
 
 class Stage:
