@@ -41,7 +41,7 @@ class JobRequest(LookupRequest):
     sampler: Sampler = "gp"
 
 
-class KernelUse(BaseModel):
+class KernelUseReply(BaseModel):
     """What one launch takes from the GPU."""
 
     blocks: int
@@ -52,7 +52,7 @@ class KernelUse(BaseModel):
     occupancy: float
 
 
-class Result(BaseModel):
+class ResultReply(BaseModel):
     """The winner at one size combination. `default_us` and `copy_us` are estimates unless `evidence` is measured."""
 
     target: str
@@ -73,7 +73,7 @@ class Result(BaseModel):
     driver: str | None = None
     compiler: str | None = None
     checked: list[str] = Field([], description="How, and at which sizes, it was checked against the reference.")
-    kernels: list[KernelUse] = []
+    kernels: list[KernelUseReply] = []
     trials: int = 0
     seconds: float = 0.0
     stop: str = Field("", description="Why the search ended.")
@@ -81,7 +81,7 @@ class Result(BaseModel):
     created_at: datetime
 
 
-class Job(BaseModel):
+class JobReply(BaseModel):
     id: str
     op: str = Field(description="The op's key.")
     name: str
@@ -99,14 +99,14 @@ class Job(BaseModel):
     attempts: int = Field(description="How many times a worker has taken it.")
     trials_done: int
     trials_total: int = Field(description="An upper bound: a search may stop early.")
-    results: list[Result]
+    results: list[ResultReply]
     error: str | None
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
 
 
-class Trial(BaseModel):
+class TrialReply(BaseModel):
     number: int
     sizes: dict[str, int]
     size_values: list[int]
@@ -127,21 +127,21 @@ class Lookup(BaseModel):
     op: str
     target: str
     profile: dict[str, Any] | None = Field(None, description="The target's limits; null if the service has none.")
-    results: list[Result]
+    results: list[ResultReply]
 
 
-class Op(BaseModel):
+class OpReply(BaseModel):
     op: str = Field(description="The key.")
     name: str
     created_at: datetime
 
 
-class OpDetail(Op):
+class OpDetail(OpReply):
     spec: dict[str, Any] = Field(description="As first submitted.")
-    results: list[Result] = Field(description="The best for every target and size combination.")
+    results: list[ResultReply] = Field(description="The best for every target and size combination.")
 
 
-class Worker(BaseModel):
+class WorkerReply(BaseModel):
     id: str
     pid: int
     host: str
@@ -169,7 +169,7 @@ class FieldError(BaseModel):
     message: str
 
 
-class Problem(BaseModel):
+class ProblemReply(BaseModel):
     """An RFC 9457 problem document."""
 
     type: str = "about:blank"

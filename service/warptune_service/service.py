@@ -86,7 +86,7 @@ class Service:
         seconds = request.seconds and float(request.seconds)
         return Terms(target, mode, trials, seconds, request.seed, request.sampler)
 
-    def submit(self, request: wire.JobRequest, spec: specs.Submitted | None = None) -> tuple[wire.Job, bool]:
+    def submit(self, request: wire.JobRequest, spec: specs.Submitted | None = None) -> tuple[wire.JobReply, bool]:
         """The job, and whether it is new. An equal submission can make a queued job more urgent, never less."""
         spec, terms, queue = spec or self.read_spec(request), self.terms(request), self.queue()
         with self.db.write() as connection:
@@ -98,7 +98,7 @@ class Service:
             reply = self._job_views(connection, [self._job_row(connection, job.id)])[0]
         return reply, created
 
-    def job(self, job_id: str) -> wire.Job:
+    def job(self, job_id: str) -> wire.JobReply:
         with self.db.read() as connection:
             job = self._job_row(connection, job_id)
             rows = results.of_jobs(connection, [job_id])
@@ -107,18 +107,18 @@ class Service:
 
     def jobs(
         self, limit: int = 100, cursor: str | None = None, state: str | None = None, op: str | None = None
-    ) -> wire.Page[wire.Job]:
+    ) -> wire.Page[wire.JobReply]:
         with self.db.read() as connection:
             rows, following = jobs.listing(connection, limit, cursor, state, op)
-            return wire.Page[wire.Job](items=self._job_views(connection, rows), next=following)
+            return wire.Page[wire.JobReply](items=self._job_views(connection, rows), next=following)
 
-    def trials(self, job_id: str, limit: int = 100, cursor: str | None = None) -> wire.Page[wire.Trial]:
+    def trials(self, job_id: str, limit: int = 100, cursor: str | None = None) -> wire.Page[wire.TrialReply]:
         with self.db.read() as connection:
             names = self._job_row(connection, job_id).size_names
             rows, following = jobs.trial_page(connection, job_id, limit, cursor)
-        return wire.Page[wire.Trial](items=[views.trial(row, names) for row in rows], next=following)
+        return wire.Page[wire.TrialReply](items=[views.trial(row, names) for row in rows], next=following)
 
-    def cancel(self, job_id: str) -> wire.Job:
+    def cancel(self, job_id: str) -> wire.JobReply:
         with self.db.write() as connection:
             before = self._job_row(connection, job_id)
             jobs.end(connection, job_id, "cancelled")
@@ -133,7 +133,7 @@ class Service:
         return job
 
     @staticmethod
-    def _job_views(connection: sa.Connection, rows: Sequence[Row]) -> list[wire.Job]:
+    def _job_views(connection: sa.Connection, rows: Sequence[Row]) -> list[wire.JobReply]:
         found = defaultdict(list)
         for result in results.of_jobs(connection, [row.id for row in rows]):
             found[result.job].append(result)
@@ -168,11 +168,11 @@ class Service:
         profile = registered.get(target) or TARGETS.get(target)
         return views.lookup_json(key, target, profile, found, names, staleness.judge(self.db, found))
 
-    def ops(self, limit: int = 100, cursor: str | None = None) -> wire.Page[wire.Op]:
+    def ops(self, limit: int = 100, cursor: str | None = None) -> wire.Page[wire.OpReply]:
         with self.db.read() as connection:
             rows, following = results.op_page(connection, limit, cursor)
-        items = [wire.Op(op=row.key, name=row.name, created_at=views.moment(row.created_at)) for row in rows]
-        return wire.Page[wire.Op](items=items, next=following)
+        items = [wire.OpReply(op=row.key, name=row.name, created_at=views.moment(row.created_at)) for row in rows]
+        return wire.Page[wire.OpReply](items=items, next=following)
 
     def op(self, key: str) -> wire.OpDetail:
         with self.db.read() as connection:
@@ -183,12 +183,12 @@ class Service:
 
     def history(
         self, key: str, target: str | None = None, limit: int = 100, cursor: str | None = None
-    ) -> wire.Page[wire.Result]:
+    ) -> wire.Page[wire.ResultReply]:
         with self.db.read() as connection:
             names = self._op_row(connection, key).size_names
             rows, following = results.history(connection, key, target, limit, cursor)
         stale = staleness.judge(self.db, rows)
-        return wire.Page[wire.Result](items=[views.result(row, names, stale) for row in rows], next=following)
+        return wire.Page[wire.ResultReply](items=[views.result(row, names, stale) for row in rows], next=following)
 
     @staticmethod
     def _op_row(connection: sa.Connection, key: str) -> Row:
@@ -241,12 +241,12 @@ class Service:
 
     # The fleet
 
-    def workers(self, limit: int = 100, cursor: str | None = None) -> wire.Page[wire.Worker]:
+    def workers(self, limit: int = 100, cursor: str | None = None) -> wire.Page[wire.WorkerReply]:
         start = paging.position(limit, cursor) or 0
         with self.db.read() as connection:
             rows = workers.live(connection)
         items = [views.worker(row) for row in rows[start : start + limit]]
-        return wire.Page[wire.Worker](items=items, next=str(start + limit) if start + limit < len(rows) else None)
+        return wire.Page[wire.WorkerReply](items=items, next=str(start + limit) if start + limit < len(rows) else None)
 
     def targets(self) -> dict[str, Target]:
         with self.db.read() as connection:

@@ -31,12 +31,12 @@ def _in_order(rows: Iterable[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: (row.target, sizes_of(row.sizes)))
 
 
-def result(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> wire.Result:
+def result(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> wire.ResultReply:
     """`stale` holds verdicts that are newer than the row's, by its `seq`."""
-    return wire.Result.model_validate_json(_result_json(row, names, stale))
+    return wire.ResultReply.model_validate_json(_result_json(row, names, stale))
 
 
-def sorted_results(rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]) -> list[wire.Result]:
+def sorted_results(rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]) -> list[wire.ResultReply]:
     return [result(row, names, stale) for row in _in_order(rows)]
 
 
@@ -48,21 +48,21 @@ def lookup_json(
     return b'%s,"results":[%s]}' % (head[:-1], b",".join([_result_json(row, names, stale) for row in _in_order(rows)]))
 
 
-def trial(row: Row, names: Sequence[str]) -> wire.Trial:
+def trial(row: Row, names: Sequence[str]) -> wire.TrialReply:
     sizes = {"sizes": _named(names, row.sizes), "size_values": sizes_of(row.sizes)}
     own = {"number": row.number, "strategy": row.strategy, "worker": row.worker, "created_at": moment(row.created_at)}
-    return wire.Trial.model_validate({**row.record, **sizes, **own})
+    return wire.TrialReply.model_validate({**row.record, **sizes, **own})
 
 
-def worker(row: Row) -> wire.Worker:
+def worker(row: Row) -> wire.WorkerReply:
     times = {"started_at": moment(row.started_at), "heartbeat_at": moment(row.heartbeat_at)}
-    return wire.Worker.model_validate({**row._asdict(), **times})
+    return wire.WorkerReply.model_validate({**row._asdict(), **times})
 
 
-def job(row: Row, results: list[wire.Result], live_workers: Sequence[Row]) -> wire.Job:
+def job(row: Row, results: list[wire.ResultReply], live_workers: Sequence[Row]) -> wire.JobReply:
     fields = row._asdict()
     times = {name: fields[name] and moment(fields[name]) for name in ("created_at", "started_at", "ended_at")}
-    return wire.Job.model_validate(
+    return wire.JobReply.model_validate(
         {
             **fields,
             **times,

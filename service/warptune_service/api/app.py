@@ -32,7 +32,7 @@ class _App(FastAPI):
         """Adds what the guard does, which FastAPI cannot see."""
         if self.openapi_schema is None:
             document = super().openapi()
-            problem = wire.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+            problem = wire.ProblemReply.model_json_schema(ref_template="#/components/schemas/{model}")
             document["components"]["schemas"].update(problem.pop("$defs"), Problem=problem)
             document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
             document["security"] = [{"token": []}, {}]

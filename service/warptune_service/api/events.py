@@ -50,7 +50,7 @@ async def job_events(request: Request, job_id: str, last: str | None) -> AsyncIt
             await asyncio.sleep(_POLL_SECONDS)
 
 
-def _news(service: Service, job_id: str, last: str | None) -> tuple[wire.Job, list[wire.Trial]]:
+def _news(service: Service, job_id: str, last: str | None) -> tuple[wire.JobReply, list[wire.TrialReply]]:
     job = service.job(job_id)  # first, so that an ended job's trials are all there
     if job.trials_done <= (0 if last is None else int(last) + 1):
         return job, []

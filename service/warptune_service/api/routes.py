@@ -100,8 +100,8 @@ async def lookup(request: Request) -> Any:
 @router.post(
     "/v1/jobs",
     status_code=202,
-    response_model=wire.Job,
-    responses=_BAD_BODY | {200: {"model": wire.Job, "description": "An equal job is already queued or running."}},
+    response_model=wire.JobReply,
+    responses=_BAD_BODY | {200: {"model": wire.JobReply, "description": "An equal job is already queued or running."}},
     openapi_extra=body_schema(wire.JobRequest),
     tags=["jobs"],
 )
@@ -113,7 +113,7 @@ async def submit(request: Request) -> Response:
     return _json(job, 202 if created else 200, {"Location": f"/v1/jobs/{job.id}"})
 
 
-@router.get("/v1/jobs", response_model=wire.Page[wire.Job], tags=["jobs"])
+@router.get("/v1/jobs", response_model=wire.Page[wire.JobReply], tags=["jobs"])
 async def list_jobs(
     request: Request, limit: Limit = 100, cursor: Cursor = None, state: wire.State | None = None, op: str | None = None
 ) -> Response:
@@ -121,12 +121,12 @@ async def list_jobs(
     return await _call(request, Service.jobs, limit, cursor, state, op)
 
 
-@router.get("/v1/jobs/{id}", response_model=wire.Job, responses=_MISSING, tags=["jobs"])
+@router.get("/v1/jobs/{id}", response_model=wire.JobReply, responses=_MISSING, tags=["jobs"])
 async def get_job(request: Request, id: str) -> Response:
     return await _call(request, Service.job, id)
 
 
-@router.get("/v1/jobs/{id}/trials", response_model=wire.Page[wire.Trial], responses=_MISSING, tags=["jobs"])
+@router.get("/v1/jobs/{id}/trials", response_model=wire.Page[wire.TrialReply], responses=_MISSING, tags=["jobs"])
 async def list_trials(request: Request, id: str, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """A job's trials, in order."""
     return await _call(request, Service.trials, id, limit, cursor)
@@ -147,13 +147,13 @@ async def follow_job(
     return StreamingResponse(job_events(request, id, last_event_id), headers=headers, media_type="text/event-stream")
 
 
-@router.post("/v1/jobs/{id}/cancel", response_model=wire.Job, responses=_MISSING, tags=["jobs"])
+@router.post("/v1/jobs/{id}/cancel", response_model=wire.JobReply, responses=_MISSING, tags=["jobs"])
 async def cancel_job(request: Request, id: str) -> Response:
     """Stop a job. One that has ended is returned unchanged."""
     return await _call(request, Service.cancel, id)
 
 
-@router.get("/v1/ops", response_model=wire.Page[wire.Op], tags=["results"])
+@router.get("/v1/ops", response_model=wire.Page[wire.OpReply], tags=["results"])
 async def list_ops(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """Every op ever submitted, newest first."""
     return await _call(request, Service.ops, limit, cursor)
@@ -164,7 +164,7 @@ async def get_op(request: Request, op: str) -> Response:
     return await _call(request, Service.op, op, slow=True)
 
 
-@router.get("/v1/ops/{op}/history", response_model=wire.Page[wire.Result], responses=_MISSING, tags=["results"])
+@router.get("/v1/ops/{op}/history", response_model=wire.Page[wire.ResultReply], responses=_MISSING, tags=["results"])
 async def list_history(
     request: Request, op: str, target: TargetName = None, limit: Limit = 100, cursor: Cursor = None
 ) -> Response:
@@ -180,7 +180,7 @@ async def list_stale(
     return await _call(request, Service.stale, target, limit, cursor, slow=True)
 
 
-@router.get("/v1/workers", response_model=wire.Page[wire.Worker], tags=["fleet"])
+@router.get("/v1/workers", response_model=wire.Page[wire.WorkerReply], tags=["fleet"])
 async def list_workers(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
     """The live workers."""
     return await _call(request, Service.workers, limit, cursor)

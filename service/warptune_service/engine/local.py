@@ -22,7 +22,7 @@ from ..store import jobs, workers
 from ..store.paging import Row
 from .runner import Runner
 
-Progress = Callable[[wire.Job], None]
+Progress = Callable[[wire.JobReply], None]
 
 _POLL_SECONDS = 0.2
 _PATIENCE_SECONDS = 20
@@ -42,7 +42,7 @@ class LocalTuner:
             runner.close(wait_seconds=2)
         self._thread.shutdown()
 
-    def run(self, request: wire.JobRequest, progress: Progress = lambda job: None) -> wire.Job:
+    def run(self, request: wire.JobRequest, progress: Progress = lambda job: None) -> wire.JobReply:
         """The job once it has ended. On Ctrl-C it is cancelled, unless it is someone else's."""
         spec, gpu = self._service.read_spec(request), _local_gpu(request)
         if gpu:
@@ -67,7 +67,7 @@ class LocalTuner:
 
     def _follow(
         self, job_id: str, ours: bool, runner: Runner | None, claimed: Row | None, progress: Progress
-    ) -> wire.Job:
+    ) -> wire.JobReply:
         running: futures.Future[None] | None = None
         answered = time.monotonic()
         try:

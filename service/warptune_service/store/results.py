@@ -119,7 +119,7 @@ def row_values(job_id: str, result: Result, standing: str, created_at: float) ->
         "stale_for": result.generator,
         "least_bytes": result.least_bytes,
         "created_at": created_at,
-        "reply": wire.Result.model_validate(record | own).model_dump_json(exclude={"sizes", "stale"}),
+        "reply": wire.ResultReply.model_validate(record | own).model_dump_json(exclude={"sizes", "stale"}),
         "record": record,
     }
 

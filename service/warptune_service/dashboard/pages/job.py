@@ -108,7 +108,7 @@ def tune_again(request: Request, job_id: str) -> Response:
 
 
 def _chart(
-    job: wire.Job, trials: Sequence[Row], records: Mapping[int, Any], combinations: Mapping[str, str]
+    job: wire.JobReply, trials: Sequence[Row], records: Mapping[int, Any], combinations: Mapping[str, str]
 ) -> dict[str, Any]:
     points = [
         (
@@ -123,7 +123,7 @@ def _chart(
     return {"measured": job.mode == "measure", "points": points}
 
 
-def _csv(service: Service, job: wire.Job) -> Iterator[bytes]:
+def _csv(service: Service, job: wire.JobReply) -> Iterator[bytes]:
     names = list(job.sizes[0])
     rows: list[list[Any]] = [["number", "op", "target", "sizes", "strategy", "knobs", *CSV_FIELDS]]
     start = 0

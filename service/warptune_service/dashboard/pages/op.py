@@ -100,10 +100,10 @@ def bundle(request: Request, key: str) -> Response:
     return Response(dump_bundle(service.bundle_entries([key])), headers=headers, media_type="application/json")
 
 
-def _choose(results: list[wire.Result], target: str, sizes: str) -> wire.Result | None:
+def _choose(results: list[wire.ResultReply], target: str, sizes: str) -> wire.ResultReply | None:
     """The one asked for; failing that, the best attested at the largest size."""
 
-    def fit(r: wire.Result) -> tuple[bool, bool, bool, int]:
+    def fit(r: wire.ResultReply) -> tuple[bool, bool, bool, int]:
         return r.target == target, formats.sizes_key(r.size_values) == sizes, r.evidence == "measured", r.least_bytes
 
     return max(results, key=fit, default=None)
@@ -114,7 +114,7 @@ def _parsed(document: str) -> Op:
     return parse_spec(json.loads(document)).op
 
 
-def _winner(request: Request, op: Op, result: wire.Result) -> _Winner:
+def _winner(request: Request, op: Op, result: wire.ResultReply) -> _Winner:
     target = service_of(request).targets().get(result.target) or get_target(result.target)
     schedule = Schedule.from_json(result.schedule)
     backend.check_schedule(op, schedule, target)
@@ -139,7 +139,7 @@ def _describe(op: Op, position: int, tensor: Tensor, symbols: dict[str, int]) ->
     }
 
 
-def _chart(op: Op, results: list[wire.Result]) -> dict[str, Any]:
+def _chart(op: Op, results: list[wire.ResultReply]) -> dict[str, Any]:
     """A series for each target and standing, so that no line joins an estimate to a measurement."""
     series: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for result in sorted(results, key=lambda result: result.least_bytes):
