@@ -166,6 +166,12 @@ def test_the_same_job_again_times_only_its_final_round(first):
     assert not evaluator.screened and len(evaluator.rounds) == 1 and result.schedule == first[0].schedule
 
 
+def test_another_seed_tries_new_candidates_and_keeps_a_best_that_was_never_stored(first):
+    result, store = job(store=replace(first[1].next_job(), bests={}), seed=1)
+    assert len(store.trials) == 14 and result.time_us <= first[0].time_us
+    assert set(schedules(store)) & set(schedules(first[1])) == {SPACE.default, first[0].schedule}
+
+
 def test_the_same_estimate_again_compiles_nothing():
     result, store = job(Scripted(evidence="estimated"), trials=60)
     again, _ = job(evaluator := Scripted(evidence="estimated"), store.next_job(), trials=60)

@@ -55,6 +55,7 @@ class _Search:
         self._replay = [Proposal(t.schedule, t.origin, t.kernel) for t in current if t.stream == settings.stream]
         self._by_schedule = {trial.schedule: trial for trial in current}
         self._by_hash = {trial.source_hash: trial for trial in earlier}
+        self._skip_tried([trial for trial in current if trial.outcome == "ok"])
 
         self._copy_us = session.copy_us(self._space.least_bytes)
         self._stopper = Stopper(settings, self._limit_us())
@@ -100,6 +101,18 @@ class _Search:
             seconds=round(self._seconds(), 3),
             stop=stop,
         )
+
+    def _skip_tried(self, tried: list[Trial]) -> None:
+        """Learn from what other seeds tried, without spending the budget on it: the first few dozen proposals hardly
+        depend on the seed. Their best is proposed again, since a cancelled job never stored it."""
+        if not tried:
+            return
+        best = min(tried, key=lambda trial: trial.cost_us)
+        self._replay.append(Proposal(best.schedule, "warm", best.kernel))
+        kept = {self._space.default, *(proposal.schedule for proposal in self._replay)}
+        for trial in tried:
+            if trial.schedule not in kept:
+                self._proposer.tell(trial.schedule, trial.cost_us, counts=False)
 
     def _evaluate(self, proposal: Proposal, work: Build | Trial) -> None:
         schedule = proposal.schedule
