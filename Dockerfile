@@ -1,9 +1,8 @@
 FROM python:3.12-slim AS build
 WORKDIR /src
 COPY . .
-# CuPy compiles the reference and the test data against the CUDA runtime's headers.
 RUN python -m venv /opt/warptune \
-    && /opt/warptune/bin/pip install --no-cache-dir --constraint constraints.txt . "nvidia-cuda-runtime>=13,<14"
+    && /opt/warptune/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.12-slim
 # The emulator, which checks estimated results, needs a C++ compiler.

@@ -8,8 +8,6 @@ Exits with 1 if the target is missed.
 """
 
 import argparse
-import gzip
-import json
 import sys
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
@@ -18,6 +16,7 @@ import numpy as np
 from scipy import optimize
 
 from benchmarks import cases as benchmark_set
+from benchmarks.trials import read_cases
 from warptune_compiler.backend import Space, check_schedule
 from warptune_compiler.errors import ScheduleError
 from warptune_compiler.outline import Outline
@@ -67,9 +66,7 @@ class Case:
 
 def load(path: Path) -> list[Case]:
     target, cases = get_target(path.name.split(".")[0]), []
-    with gzip.open(path, "rt") as file:
-        entries = {entry["case"]: entry for entry in map(json.loads, file)}
-    for name, entry in entries.items():
+    for name, entry in read_cases(path).items():
         task = benchmark_set.Case(entry["workload"], entry["sizes"]).load(entry["math"])
         op, space = task.op, Space(task.op, task.sizes, target)
         launches, times = [], []
@@ -78,10 +75,9 @@ def load(path: Path) -> list[Case]:
                 check_schedule(op, schedule := Schedule.from_json(trial["schedule"]), target)
             except ScheduleError:
                 continue
-            if trial["time_us"]:
-                outlines = space.outline(schedule)
-                launches.append((outlines, kernel_uses(outlines, [Resources(*r) for r in trial["resources"]], target)))
-                times.append(trial["time_us"])
+            outlines = space.outline(schedule)
+            launches.append((outlines, kernel_uses(outlines, [Resources(*r) for r in trial["resources"]], target)))
+            times.append(trial["time_us"])
         if len(times) > 1:
             cases.append(Case(name, target, launches, np.array(times)))
     return cases

@@ -12,6 +12,7 @@ from warptune_tuner.evaluators.shrinking import Shrinker
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 TOY_ELEMENTS = 2**12
+LARGE_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ CASES = (
     *(Case(name, {"T": 8192}) for name in ("cross_entropy", "silu_and_mul", "rope", "per_token_fp8", "per_group_fp8")),
     *map(Case, ("layernorm_backward", "batchnorm", "add_permute_relu")),
 )
+
+
+def copies_needed(workload: str) -> float:
+    """The copy limit, in copies. `batchnorm` must read its input twice, which makes three passes of the least two."""
+    return 1.5 if workload == "batchnorm" else 1
 
 
 def choose(names: Sequence[str]) -> list[Case]:

@@ -17,7 +17,7 @@ from warptune_tuner.evaluators.cuda_device import CudaDevice
 from warptune_tuner.records import Settings
 
 from ..cases import Case, choose
-from .peers import CUPY, PEERS
+from .peers import CUPY, PEERS, UNTUNED_PEERS
 from .results import FOLDER
 from .run import Options, Platform, Run, write_report
 
@@ -33,6 +33,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--warm-seconds", type=float, help="time limit for compiling the peers; 40%% of --seconds by default")
     add("--processes", type=int, default=min(usable_cores(), 15), help="that compile the peers at once")
     add("--skip-peers", nargs="*", choices=PEERS, metavar="PEER", help=f"leave out all of, or some of: {PEERS}")
+    add("--defaults", action="store_true", help="time only the default schedules, beside the peers that are not tuned")
+    add("--lock", type=Path, help="a file that another user of the GPU locks; nothing is timed until it is free")
     add("--again", action="store_true", help="also run the cases that are complete at this commit")
     add("--commit", help="what to record as the commit; by default git is asked")
     add("--report", type=Path, metavar="JSON", help="only write the report and the chart of this results file")
@@ -54,17 +56,20 @@ def _run(args: argparse.Namespace) -> int:
     if args.report:
         print(write_report(json.loads(args.report.read_text()), args.report))
         return 0
+    peers = UNTUNED_PEERS if args.defaults else PEERS
+    settings = Settings(trials=args.trials or (3 if args.rehearse else None), seconds=args.tune_seconds)
     options = Options(
         cases=choose(args.cases),
         folder=args.out,
-        resume_from=[args.out, FOLDER],
+        resume_from=[FOLDER],
         commit=args.commit or ("a rehearsal" if args.rehearse else _commit()),
-        peers=[peer for peer in PEERS if args.skip_peers is None or (args.skip_peers and peer not in args.skip_peers)],
-        settings=Settings(trials=args.trials or (3 if args.rehearse else None), seconds=args.tune_seconds),
+        peers=[peer for peer in peers if args.skip_peers is None or (args.skip_peers and peer not in args.skip_peers)],
+        settings=None if args.defaults else settings,
         seconds=args.seconds,
         warm_seconds=args.warm_seconds or 0.4 * args.seconds,
         processes=max(args.processes, 1),
         again=args.again,
+        lock=args.lock,
     )
     if not args.rehearse:
         run = Run(options, Platform(CudaDevice, Case.load, "inductor"))

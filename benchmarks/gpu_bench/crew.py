@@ -17,6 +17,7 @@ from warptune_tuner.gate.gate import memory_needed
 from ..cases import Case
 from . import akg
 from .peers import EAGER
+from .results import NOT_WARMED
 
 CALL_SECONDS = 60.0
 Entry = tuple[str, tuple[object, ...]]  # a method of `Contest`, and its arguments
@@ -37,7 +38,7 @@ class Crew:
         waiting = sorted(
             ((1.6 * memory_needed(task.op, task.sizes)[0], case, task) for case, task in jobs), key=lambda job: -job[0]
         )
-        self._failures.update({case.name: dict.fromkeys(slow, "not warmed in time") for case, _ in jobs})
+        self._failures.update({case.name: dict.fromkeys(slow, NOT_WARMED) for case, _ in jobs})
         changed, taken = threading.Condition(), dict.fromkeys(self._children, 0.0)
 
         def next_job() -> Any:
@@ -70,7 +71,7 @@ class Crew:
             try:
                 answer = child.call("warm", peer, case.workload, task.document, task.sizes, timeout=deadline - start)
             except (ChildFailure, WarptuneError) as failure:
-                answer = {"failure": f"while warming: {failure}"}
+                answer = {"failure": NOT_WARMED if time.monotonic() >= deadline else f"while warming: {failure}"}
             if "failure" in answer:
                 failures[peer] = answer["failure"]
             else:
@@ -81,12 +82,15 @@ class Crew:
     def contest(
         self, case: Case, task: Task, builds: Mapping[str, Build], copy_bytes: int
     ) -> tuple[dict[str, tuple[float, float]], dict[str, float], dict[str, str]]:
-        """Times, errors and failures by contender. One that takes the process down is left out of a second try."""
+        """Times, errors and failures by contender.
+
+        One that takes the process down is left out of a second try, unless it is the first of `builds`.
+        """
         child, failures = self._homes.get(case.name, self._children[0]), dict(self._failures[case.name])
         failures.update({name: build.detail for name, build in builds.items() if build.outcome != "ok"})
         entries: dict[str, Entry] = {name: ("enter_build", (name, build)) for name, build in builds.items()}
         if case.workload == akg.WORKLOAD:
-            entries |= {name: ("enter_akg", (name, name, builds["tuned"])) for name in akg.mappings(task, 0)}
+            entries |= {name: ("enter_akg", (name, name, builds["default"])) for name in akg.mappings(task, 0)}
         entries |= {peer: ("enter_peer", (peer, case.workload)) for peer in self._peers}
         while True:
             errors, culprit = {}, None
@@ -105,7 +109,7 @@ class Crew:
                 return times, errors, failures
             except (ChildFailure, WarptuneError) as failure:
                 child.stop()
-                if culprit in (None, "tuned"):
+                if culprit in (None, next(iter(builds))):
                     raise
                 failures[str(culprit)] = str(failure)
 

@@ -13,7 +13,15 @@ from warptune_runtime.timing import Capture
 from warptune_tuner.evaluation import Task
 from warptune_tuner.gate.machine import Memory
 
-COMPILED, EAGER, CUPY = PEERS = ("torch.compile", "torch eager", "cupy")
+PLAIN, COMPILED, OVERLAPPED = "torch.compile default", "torch.compile", "torch.compile pdl"
+EAGER, CUPY = "torch eager", "cupy"
+PEERS = (PLAIN, COMPILED, OVERLAPPED, EAGER, CUPY)
+UNTUNED_PEERS = (PLAIN, EAGER)  # for our default schedules, which are not tuned either
+
+# Our search tries overlapped launches on and off, so Inductor gets both too.
+_AUTOTUNE = {"max_autotune": True, "coordinate_descent_tuning": True}
+INDUCTOR_OPTIONS = {PLAIN: {}, COMPILED: _AUTOTUNE, OVERLAPPED: {**_AUTOTUNE, "triton.enable_pdl": True}}
+
 Lock = Callable[[], AbstractContextManager[None]]
 
 
@@ -41,7 +49,7 @@ class Torch:
 
         self._torch, self._peers, self._backend = torch, torch_peers, backend
         self._stream = None if stream is None else torch.cuda.ExternalStream(stream)
-        self._compiled: dict[str, Callable[..., Any]] = {}
+        self._compiled: dict[tuple[str, str], Callable[..., Any]] = {}
         if self._stream is not None:
             from torch._inductor.runtime.benchmarking import benchmarker
 
@@ -49,9 +57,9 @@ class Torch:
             benchmarker.benchmark_gpu = _locked(lock, benchmarker.benchmark_gpu)
 
     def function(self, peer: str, workload: str, task: Task) -> Callable[..., Any]:
-        if peer == COMPILED and workload not in self._compiled:
-            self._compiled[workload] = self._peers.compiled(workload, self._backend)
-        formula = self._compiled[workload] if peer == COMPILED else self._peers.eager(workload)
+        if peer != EAGER and (peer, workload) not in self._compiled:
+            self._compiled[peer, workload] = self._peers.compiled(workload, self._backend, INDUCTOR_OPTIONS[peer])
+        formula = self._peers.eager(workload) if peer == EAGER else self._compiled[peer, workload]
         return partial(formula, **_keywords(workload, task))
 
     def wrap(self, memory: Memory, dtype: DType, shape: Sequence[int]) -> Any:
@@ -103,7 +111,8 @@ class Cupy:
 
     @contextlib.contextmanager
     def _optimized(self) -> Iterator[None]:
-        budget = {"max_trials": 10, "timeout": 6.0, "max_total_time_per_trial": 0.005}
+        # CuPy counts compiling, and waiting for the GPU, against `timeout`. The run has its own deadline.
+        budget = {"max_trials": 10, "timeout": 3600.0, "max_total_time_per_trial": 0.005}
         with self._cupy.cuda.using_allocator(self._pool.malloc), self._optimizing.optimize(key="peers", **budget):
             yield
 

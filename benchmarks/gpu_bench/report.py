@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import geometric_mean, median
+from statistics import fmean, geometric_mean, median
 
-from ..cases import CASES
+from ..cases import CASES, LARGE_BYTES, copies_needed
+from ..tables import microseconds, table
+from ..trials import Record
 from .peers import PEERS
-from .results import Record
-
-LARGE_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,12 @@ class Goal:
 
 
 def limit_us(case: Record) -> float:
-    """The copy limit. `batchnorm` must read its input twice, which makes three passes of the least two."""
-    return case["copy_us"] * (1.5 if case["workload"] == "batchnorm" else 1)
+    return case["copy_us"] * copies_needed(case["workload"])
+
+
+def ours_us(case: Record) -> float:
+    """The default schedule stands in until the case is tuned."""
+    return case["tuned_us"] or case["default_us"]
 
 
 def fastest_peer_us(case: Record) -> float | None:
@@ -33,7 +36,9 @@ def _named(cases: Iterable[Record], figure: Callable[[Record], float]) -> str:
     return ", ".join(f"{case['case']} ({figure(case):.2f})" for case in cases)
 
 
-def goals(cases: Sequence[Record]) -> list[Goal]:
+def goals(measured: Sequence[Record]) -> list[Goal]:
+    cases = [case for case in measured if case["tuned_us"]]
+
     def speedup(case: Record) -> float:
         return min(case["peers_us"].values()) / case["tuned_us"]
 
@@ -71,45 +76,41 @@ def goals(cases: Sequence[Record]) -> list[Goal]:
     mean = geometric_mean
     return [
         every("Within 3% or 0.3 µs of the fastest peer, in every case", peered, keeps_up, speedup),
+        figure("1.3 times the fastest peer where that is under 0.8 of the copy limit", weak, mean, lambda x: x >= 1.3),
         figure(
-            "1.25 times the fastest peer where that is under 0.8 of the copy limit", weak, mean, lambda x: x >= 1.25
+            "0.92 of the copy limit from 64 MB up, in 0.9 of the cases",
+            [float(share(case) >= 0.92) for case in large],
+            fmean,
+            lambda x: x >= 0.9,
         ),
-        every("0.92 of the copy limit from 64 MB up, in every case", large, lambda case: share(case) >= 0.92, share),
+        every("0.85 of the copy limit from 64 MB up, in every case", large, lambda case: share(case) >= 0.85, share),
         figure("`small_row_sum` 20 times AKG's one-block mapping", over_akg("one_block"), mean, lambda x: x >= 20),
         figure("`small_row_sum` 3 times AKG's improved mapping", over_akg("outer_blocks"), mean, lambda x: x >= 3),
         figure(
-            "A median of at most 20 s to tune one size", [c["tune_seconds"] for c in cases], median, lambda x: x <= 20
+            "A median of at most 10 s to tune one size", [c["tune_seconds"] for c in cases], median, lambda x: x <= 10
         ),
-        figure("The default schedule at 0.9 of the tuned speed", defaults, mean, lambda x: x >= 0.9),
+        figure("The default schedule at 0.92 of the tuned speed", defaults, mean, lambda x: x >= 0.92),
         figure(
             "The cost model, as it was before this run, picks a trial within 10% of the best in 0.8 of the cases",
             picks,
-            lambda values: sum(values) / len(values),
+            fmean,
             lambda x: x >= 0.8,
         ),
     ]
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]], figures: bool = True) -> str:
-    rule = ["---", *["---:" if figures else "---"] * (len(heads) - 1)]
-    return "\n".join("| " + " | ".join(row) + " |" for row in (heads, rule, *rows))
-
-
-def _time(us: float | None) -> str:
-    return "-" if us is None else f"{us:,.{2 if us < 10 else 1 if us < 1000 else 0}f}"
-
-
 def _time_row(case: Record) -> list[str]:
-    peer, tuned = fastest_peer_us(case), case["tuned_us"]
-    times = [tuned, case["default_us"], case["precise_us"], case["copy_us"], *map(case["peers_us"].get, PEERS)]
-    ratios = [f"{limit_us(case) / tuned:.2f}", f"{peer / tuned:.2f}" if peer else "-", f"{case['tune_seconds']:.1f}"]
-    return [case["case"], *map(_time, times), *ratios]
+    peer, ours = fastest_peer_us(case), ours_us(case)
+    times = [case[f"{name}_us"] for name in ("tuned", "default", "precise", "copy")]
+    ratios = [f"{limit_us(case) / ours:.2f}", f"{peer / ours:.2f}" if peer else "-"]
+    tuning = f"{case['tune_seconds']:.1f}" if case["tuned_us"] else "-"
+    return [case["case"], *map(microseconds, [*times, *map(case["peers_us"].get, PEERS)]), *ratios, tuning]
 
 
 def markdown(document: Record) -> str:
     cases = document["cases"]
     commits = ", ".join(sorted({case["commit"] for case in cases}))
-    contenders = ["tuned", "precise", *PEERS]
+    contenders = ["tuned", "default", "precise", *PEERS]
     errors = [
         [case["case"], *(f"{case['errors'][name]:.1e}" if name in case["errors"] else "-" for name in contenders)]
         for case in cases
@@ -126,11 +127,11 @@ def markdown(document: Record) -> str:
     parts = [
         f"{len(cases)} of {len(CASES)} cases, measured on {document['device']}, driver {document['driver']}, "
         f"at commit {commits}.",
-        _table(["target", "found", ""], [[g.wanted, g.found, verdicts[g.met]] for g in goals(cases)], figures=False),
-        "Median times in µs. Averages of ratios are geometric means.",
-        _table(heads, map(_time_row, cases)),
+        table(["target", "found", ""], [[g.wanted, g.found, verdicts[g.met]] for g in goals(cases)], figures=False),
+        "Median times in µs. Averages of ratios are geometric means. An untuned case has its default's ratios.",
+        table(heads, map(_time_row, cases)),
         "Each contender's largest error against the reference, as a share of the output's largest value.",
-        _table(["case", *contenders], errors),
+        table(["case", *contenders], errors),
         "\n".join(notes),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -2,46 +2,49 @@
 
 from __future__ import annotations
 
-import gzip
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from warptune_runtime.paths import write_atomically
 
 from ..cases import CASES
+from ..trials import SUFFIX, Record, encode_runs, read_runs
 
 FORMAT = 1
 FOLDER = Path(__file__).resolve().parent.parent / "results"
-Record = dict[str, Any]
+NOT_WARMED = "not warmed in time"
 
 
 class Results:
-    """Starts from the first of `sources` that has this target. Each case keeps the commit that it was measured at."""
+    """Starts from what `sources` have for this target. Each case keeps the commit that it was measured at.
+
+    A case's latest figures replace its earlier ones, and the first source wins. Trials are only ever added to.
+    """
 
     def __init__(self, folder: Path, target: str, header: Record, sources: Sequence[Path]) -> None:
         self.path, self.header = folder / f"{target}.json", {"format": FORMAT, "target": target, **header}
         self.cases: dict[str, Record] = {}
-        self.trials: dict[str, Record] = {}
-        for source in sources:
+        self.runs: list[Record] = []
+        for source in reversed([folder, *sources]):
             if (path := source / self.path.name).exists():
-                self.cases = {case["case"]: case for case in json.loads(path.read_text())["cases"]}
-                if (trials := path.with_suffix(".trials.jsonl.gz")).exists():
-                    lines = map(json.loads, gzip.decompress(trials.read_bytes()).splitlines())
-                    self.trials = {line["case"]: line for line in lines}
-                break
+                self.cases |= {case["case"]: case for case in json.loads(path.read_text())["cases"]}
+            if (path := source / (target + SUFFIX)).exists():
+                self.runs += [run for run in read_runs(path) if run not in self.runs]
 
-    def is_done(self, name: str, peers: Sequence[str]) -> bool:
+    def is_done(self, name: str, peers: Sequence[str], tuned: bool = True) -> bool:
+        """A peer that failed would fail again, unless it only ran out of time."""
         case = self.cases.get(name)
-        return bool(case and case["commit"] == self.header["commit"] and set(peers) <= set(case["peers_us"]))
+        if not case or case["commit"] != self.header["commit"] or (tuned and not case["tuned_us"]):
+            return False
+        return all(peer in case["peers_us"] or case["failures"].get(peer, NOT_WARMED) != NOT_WARMED for peer in peers)
 
     def add(self, record: Record) -> None:
         self.cases[record["case"]] = {**record, "commit": self.header["commit"]}
         self.save()
 
-    def add_trials(self, trials: Record) -> None:
-        self.trials[trials["case"]] = trials
+    def add_trials(self, run: Record) -> None:
+        self.runs.append({**run, "commit": self.header["commit"]})
         self.save()
 
     def document(self) -> Record:
@@ -52,10 +55,9 @@ class Results:
         }
 
     def save(self) -> None:
-        lines = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in self.trials.values())
         files = {
             self.path: (json.dumps(self.document(), indent=1) + "\n").encode(),
-            self.path.with_suffix(".trials.jsonl.gz"): gzip.compress(lines.encode(), mtime=0),
+            self.path.with_suffix(SUFFIX): encode_runs(self.runs),
         }
         for path, data in files.items():
             if not write_atomically(path, data):

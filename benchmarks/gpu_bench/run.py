@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import tempfile
 import time
 import traceback
@@ -25,11 +26,14 @@ from warptune_tuner.store import MemoryStore
 from warptune_tuner.tuning import tune
 
 from ..cases import Case
+from ..trials import Record
 from . import akg, chart, report
 from .crew import Crew
-from .results import Record, Results
+from .results import Results
 
-CASE_OVERHEAD_SECONDS = 6  # the final round and the contest
+# Guesses at what a case takes besides its search.
+CONTEST_SECONDS = 3
+CASE_OVERHEAD_SECONDS = CONTEST_SECONDS + 3  # with the final round
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,12 @@ class Options:
     resume_from: Sequence[Path]
     commit: str
     peers: Sequence[str]
-    settings: Settings
+    settings: Settings | None  # of the search; without them only the default schedules are timed
     seconds: float  # for the whole run
     warm_seconds: float
     processes: int
     again: bool = False
+    lock: Path | None = None  # a file that someone else locks while they use the GPU
 
 
 def _bench(device: Callable[[], Device]) -> object:
@@ -95,17 +100,17 @@ class Run:
 
     def run(self) -> Results:
         options = self._options
-        with self._evaluator as evaluator, tempfile.NamedTemporaryFile() as lock:
+        with self._evaluator as evaluator, tempfile.NamedTemporaryFile() as private:
+            lock = str(options.lock or private.name)
             with self._phase("starting"):
                 header = {"device": evaluator.environment.gpu, "driver": evaluator.environment.driver}
                 header |= {"compiler": evaluator.environment.compiler, "commit": options.commit}
                 results = Results(options.folder, evaluator.target.name, header, options.resume_from)
-                cases = [
-                    case for case in options.cases if options.again or not results.is_done(case.name, options.peers)
-                ]
+                done = partial(results.is_done, peers=options.peers, tuned=options.settings is not None)
+                cases = [case for case in options.cases if options.again or not done(case.name)]
                 jobs = [(case, self._platform.load(case, "fast")) for case in cases]
             print(f"{len(cases)} cases to run on {header['device']}; {len(options.cases) - len(cases)} done before")
-            contest = partial(_contest, self._platform.device, lock.name, self._platform.backend)
+            contest = partial(_contest, self._platform.device, lock, self._platform.backend)
             size = min(options.processes if options.peers else 1, len(jobs))
             with contextlib.closing(Crew(contest, size, options.peers)) as crew:
                 if options.peers and jobs:
@@ -113,6 +118,8 @@ class Run:
                         crew.warm(
                             jobs, int(0.7 * evaluator.target.memory_bytes), time.monotonic() + options.warm_seconds
                         )
+                with self._phase("waiting for the GPU"), open(lock, "a") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX)
                 self._run_cases(jobs, crew, results)
         if results.cases:
             with self._phase("reporting"):
@@ -122,9 +129,11 @@ class Run:
         return results
 
     def _run_cases(self, jobs: Sequence[tuple[Case, Task]], crew: Crew, results: Results) -> None:
+        settings = self._options.settings
+        needed = (settings.seconds or 0) + CASE_OVERHEAD_SECONDS if settings else CONTEST_SECONDS
         for position, (case, task) in enumerate(jobs):
             left = self._options.seconds - (time.monotonic() - self._began)
-            if left < (self._options.settings.seconds or 0) + CASE_OVERHEAD_SECONDS:
+            if left < needed:
                 print(f"out of time; still to run: {' '.join(case.name for case, _ in jobs[position:])}")
                 return
             try:
@@ -135,51 +144,60 @@ class Run:
                 continue
             times = {"tuned": record["tuned_us"], "default": record["default_us"], "copy": record["copy_us"]}
             figures = ", ".join(f"{name} {us:.2f}" for name, us in (times | record["peers_us"]).items() if us)
-            print(f"{case.name}: {figures} us; {record['trials']} trials in {record['tune_seconds']} s", flush=True)
+            tuning = f"; {record['trials']} trials in {record['tune_seconds']} s" if settings else ""
+            print(f"{case.name}: {figures} us{tuning}", flush=True)
             for name, why in record["failures"].items():
                 print(f"  {name} failed: {why[:300]}")
 
     def _run_case(self, case: Case, task: Task, crew: Crew, results: Results) -> Record:
-        """Every case starts from an empty store, so its tuning time is that of a cold job."""
-        target = self._evaluator.target
-        space, store = Space(task.op, task.sizes, target), MemoryStore(task.op.key, target.name)
-        start = time.monotonic()
-        with self._phase("tuning"):
-            result = tune(task, self._evaluator, store, self._options.settings)
-        tune_seconds = time.monotonic() - start
-        results.add_trials(_calibration(case, result, store.trials))
+        space = Space(task.op, task.sizes, self._evaluator.target)
+        schedules, tuning = {"default": space.default}, {}
+        if self._options.settings:
+            with self._phase("tuning"):
+                best, tuning = self._tune(case, task, space, self._options.settings, results)
+            schedules = {"tuned": best, **schedules}
+        leader, schedule = next(iter(schedules.items()))
         with self._phase("timing beside the peers"):
-            builds = self._build(task, {"tuned": result.schedule, "default": space.default})
-            builds |= self._build_precise(case, result.schedule)
+            builds = self._build(task, schedules) | self._build_precise(case, schedule)
             times, errors, failures = crew.contest(case, task, builds, space.least_bytes)
-        if "tuned" in failures:
-            raise JobError(f"the tuned schedule failed in the contest: {failures['tuned']}")
+        if leader in failures:
+            raise JobError(f"the {leader} schedule failed in the contest: {failures[leader]}")
         medians = {name: round(median, 3) for name, (median, _) in times.items()}
-        timed = [trial for trial in store.trials if trial.time_us]
-        pick = min(timed, key=lambda trial: estimate_us(space.outline(trial.schedule), target, trial.kernels))
         record = {
             "case": case.name,
             "workload": case.workload,
             "sizes": {**task.document.get("sizes", {}), **task.op.named(task.sizes)},
             "bytes": space.least_bytes,
-            "tuned_us": medians["tuned"],
-            "default_us": medians.get("default"),
-            "precise_us": medians.get("precise"),
-            "estimate_us": round(estimate_us(space.outline(result.schedule), target, result.kernels), 3),
-            "copy_us": medians["copy"],
+            **{f"{name}_us": medians.get(name) for name in ("tuned", "default", "precise", "copy")},
             "peers_us": {peer: medians[peer] for peer in self._options.peers if peer in medians},
-            "tune_seconds": round(tune_seconds, 1),
-            "spread_us": round(times["tuned"][1], 3),
+            "spread_us": round(times[leader][1], 3),
             "errors": {name: float(f"{error:.3g}") for name, error in errors.items()},
             "failures": failures,
-            "trials": len(store.trials),
-            "failed_trials": [f"{t.schedule}: {t.outcome}: {t.error}"[:400] for t in store.trials if t.error][:5],
-            "model_pick_ratio": round(pick.cost_us / min(trial.cost_us for trial in timed), 3),
-            "schedule": result.schedule.to_json(),
+            **tuning,
+            "schedule": schedule.to_json(),
         }
         if case.workload == akg.WORKLOAD:
             record["akg_us"] = {name: medians[name] for name in akg.mappings(task, 0) if name in medians}
         return record
+
+    def _tune(
+        self, case: Case, task: Task, space: Space, settings: Settings, results: Results
+    ) -> tuple[Schedule, Record]:
+        """Every case starts from an empty store, so its tuning time is that of a cold job."""
+        target = self._evaluator.target
+        store, start = MemoryStore(task.op.key, target.name), time.monotonic()
+        result = tune(task, self._evaluator, store, settings)
+        seconds = time.monotonic() - start
+        results.add_trials(_calibration(case, result, store.trials))
+        timed = [trial for trial in store.trials if trial.time_us]
+        pick = min(timed, key=lambda trial: estimate_us(space.outline(trial.schedule), target, trial.kernels))
+        return result.schedule, {
+            "estimate_us": round(estimate_us(space.outline(result.schedule), target, result.kernels), 3),
+            "tune_seconds": round(seconds, 1),
+            "trials": len(store.trials),
+            "failed_trials": [f"{t.schedule}: {t.outcome}: {t.error}"[:400] for t in store.trials if t.error][:5],
+            "model_pick_ratio": round(pick.cost_us / min(trial.cost_us for trial in timed), 3),
+        }
 
     def _build(self, task: Task, schedules: dict[str, Schedule]) -> dict[str, Build]:
         with contextlib.closing(self._evaluator.open(task)) as session:

@@ -140,6 +140,7 @@ def eager(workload: str) -> Peer:
     return FUSED.get(workload, FORMULAS[workload])
 
 
-def compiled(workload: str, backend: str = "inductor") -> Peer:
-    options = {"max_autotune": True, "coordinate_descent_tuning": True} if backend == "inductor" else None
-    return torch.compile(FORMULAS[workload], backend=backend, dynamic=False, fullgraph=True, options=options)
+def compiled(workload: str, backend: str, options: dict[str, bool]) -> Peer:
+    torch._dynamo.config.recompile_limit = 64  # a formula compiles once for each shape and set of options
+    chosen = options if backend == "inductor" else None
+    return torch.compile(FORMULAS[workload], backend=backend, dynamic=False, fullgraph=True, options=chosen)

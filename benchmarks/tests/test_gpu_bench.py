@@ -1,4 +1,3 @@
-import gzip
 import importlib.util
 import json
 
@@ -8,8 +7,9 @@ from benchmarks.cases import CASES, choose
 from benchmarks.gpu_bench import report
 from benchmarks.gpu_bench.__main__ import main
 from benchmarks.gpu_bench.accuracy import ErrorMeter, tolerance
-from benchmarks.gpu_bench.peers import COMPILED, EAGER, PEERS, Torch
-from benchmarks.gpu_bench.results import FOLDER, Results
+from benchmarks.gpu_bench.peers import COMPILED, CUPY, EAGER, OVERLAPPED, PEERS, PLAIN, Torch
+from benchmarks.gpu_bench.results import FOLDER, NOT_WARMED, Results
+from benchmarks.trials import read_cases, read_runs
 from harness.needs import needs_compiler, require
 from warptune_tuner.gate.gate import Gate
 from warptune_tuner.gate.numpy_machine import NumpyMachine
@@ -70,7 +70,7 @@ def rehearse(capsys, *arguments):
 def test_a_rehearsal_goes_through_every_phase_and_keeps_no_results(capsys):
     printed = rehearse(capsys, "small_row_sum", "--rehearse", "eager", "--trials", "1")
     [line] = [line for line in printed.splitlines() if line.startswith("small_row_sum: ")]
-    assert all(name in line for name in ("tuned", "default", "copy", COMPILED, EAGER))
+    assert all(name in line for name in ("tuned", "default", "copy", PLAIN, COMPILED, OVERLAPPED, EAGER))
     [line] = [line for line in printed.splitlines() if "one-block mapping" in line]
     assert "no figure" not in line and "time spent" in printed
 
@@ -96,15 +96,38 @@ def test_results_are_saved_after_each_case_and_a_later_run_resumes_from_them(tmp
     assert not later.is_done("rope-8192", PEERS)
     later.add(record("full_sum"))
     assert [case["commit"] for case in later.document()["cases"]] == ["def", "abc"]
-    assert b"rope-8192" in gzip.decompress((tmp_path / "a/h200.trials.jsonl.gz").read_bytes())
+    assert [run["case"] for run in read_runs(tmp_path / "a/h200.trials.jsonl.gz")] == ["rope-8192"]
+
+
+def test_a_new_run_adds_to_the_stored_trials_of_its_case(tmp_path):
+    stored = read_cases(FOLDER / "h200.trials.jsonl.gz")
+    for time_us in (1.0, 2.0):
+        run = {**stored["full_sum"], "trials": [{"time_us": time_us}]}
+        Results(tmp_path, "h200", HEADER, [FOLDER]).add_trials(run)
+    stored["full_sum"]["trials"] += [{"time_us": 1.0}, {"time_us": 2.0}]
+    assert read_cases(tmp_path / "h200.trials.jsonl.gz") == stored
+
+
+def test_a_resumed_run_repeats_a_case_only_for_what_it_could_still_get(tmp_path):
+    results = Results(tmp_path, "h200", HEADER, [])
+    results.add(record("full_sum", peers_us={}, failures={CUPY: "wrong", COMPILED: NOT_WARMED}))
+    results.add(record("batchnorm", tuned_us=None))
+    assert results.is_done("full_sum", [CUPY]) and not results.is_done("full_sum", [COMPILED])
+    assert results.is_done("batchnorm", PEERS, tuned=False) and not results.is_done("batchnorm", PEERS)
+
+
+def test_default_schedules_are_timed_beside_the_peers_that_are_not_tuned(capsys):
+    printed = rehearse(capsys, "odd_width_add", "--rehearse", "eager", "--defaults")
+    [line] = [line for line in printed.splitlines() if line.startswith("odd_width_add: ")]
+    assert PLAIN in line and EAGER in line and "tuned" not in line and OVERLAPPED not in line
 
 
 def test_the_report_holds_each_target_against_the_figures():
     good = [record("rope-8192"), record("batchnorm", 140.0, 200.0, default_us=140.0, model_pick_ratio=1.05)]
-    assert [goal.met for goal in report.goals(good)] == [True, True, True, None, None, True, True, True]
+    assert [goal.met for goal in report.goals(good)] == [True, True, True, True, None, None, True, True, True]
     akg = {"akg_us": {"one_block": 3000.0, "outer_blocks": 200.0}, "default_us": 200.0, "tune_seconds": 21.0}
     bad = report.goals([record("small_row_sum", 125.0, 120.0, model_pick_ratio=1.2, **akg)])
-    assert [goal.met for goal in bad] == [False, False, False, True, False, False, False, False]
+    assert [goal.met for goal in bad] == [False, False, False, False, True, False, False, False, False]
     assert bad[0].found == "0 of 1; not small_row_sum (0.96)"
     assert report.goals([record("rope-8192", 2.25, 2.0)])[0].met
 
@@ -115,7 +138,7 @@ def test_the_report_and_the_chart_can_be_made_again_from_a_results_file(tmp_path
     path.write_text(json.dumps({**HEADER, "cases": [record("rope-8192", failures={"cupy": "out of\nmemory"})]}))
     assert main(["--report", str(path)]) == 0
     text = path.with_suffix(".md").read_text()
-    assert "| rope-8192 | 100.0 | 105.0 | - | 95.0 | 150.0 | 150.0 | 150.0 | 0.95 | 1.50 | 6.0 |" in text
+    assert f"| rope-8192 | 100.0 | 105.0 | - | 95.0 |{' 150.0 |' * len(PEERS)} 0.95 | 1.50 | 6.0 |" in text
     assert "rope-8192, cupy: out of" in text and "Not measured: small_row_sum" in text
     assert "rope-8192" in path.with_suffix(".svg").read_text()
 
