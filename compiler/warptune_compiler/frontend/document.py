@@ -96,7 +96,9 @@ def _read_yaml(text: str) -> Any:
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
-        place = builder.place(error.problem_mark)
+        # An unindented statement or an open quote is only noticed further on, so point at where it starts.
+        late = "expected ':'" in str(error.problem) or "end of stream" in str(error.problem)
+        place = builder.place(error.context_mark if late and error.context_mark else error.problem_mark)
         problem = " ".join(filter(None, [error.problem, error.context]))
         if "nesting depth" in problem:  # libyaml looks ahead, and so meets its own limit before we meet ours
             raise Fault(f"the nesting is at least 1,000 deep; the limit is {MAX_NESTING}", "", place) from None
