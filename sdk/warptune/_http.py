@@ -16,7 +16,7 @@ import httpx
 
 from warptune_compiler.errors import ArgumentError, Problem, ServiceError
 
-from ._refusals import Refused, SpecRefused, Unavailable
+from ._refusals import Refused, SpecRefused, Unreachable
 
 ATTEMPTS = 4
 FIRST_PAUSE = 0.05
@@ -86,9 +86,9 @@ class Connection:
             try:
                 reply = self._exchange(request, left)
             except (queue.Empty, httpx.TimeoutException):
-                raise Unavailable(f"the service at {self.url} did not answer within {timeout:g} s") from None
+                raise Unreachable(f"the service at {self.url} did not answer within {timeout:g} s") from None
             except httpx.HTTPError as error:
-                failure = Unavailable(f"cannot reach the service at {self.url}: {error}")
+                failure = Unreachable(f"cannot reach the service at {self.url}: {error}")
                 attempts = 2 if isinstance(error, httpx.ConnectError) else attempts
             else:
                 if 200 <= reply.status < 300 or reply.status == 304:
@@ -96,7 +96,7 @@ class Connection:
                 if reply.status not in _NOT_TAKEN + _MAYBE_TAKEN:
                     raise self._refusal(reply)
                 asked = _retry_after(reply.headers.get("Retry-After", ""))
-                failure = Unavailable(str(self._refusal(reply)), asked)
+                failure = Unreachable(str(self._refusal(reply)), asked)
                 pause, attempts = max(pause, asked), ATTEMPTS if reply.status in _NOT_TAKEN else attempts
             if attempt >= attempts or time.monotonic() + pause >= deadline:
                 break

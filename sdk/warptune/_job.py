@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from warptune_compiler.errors import ArgumentError, JobError, ServiceError
 
-from ._refusals import Unavailable
+from ._refusals import Unreachable
 from ._results import Result
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class Job:
             try:
                 self._update(self._client._request("GET", job_path(self.id), patience))
                 why, heard = self._data.get("waiting"), time.monotonic()
-            except Unavailable as error:
+            except Unreachable as error:
                 if time.monotonic() - heard > LONGEST_OUTAGE:
                     raise
                 why, asked = str(error), min(error.retry_after, LONGEST_OUTAGE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from warptune_compiler.errors import ServiceError, SpecError
 
 
-class Unavailable(ServiceError):
+class Unreachable(ServiceError):
     """The service is down, slow or busy, and may be back soon."""
 
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
