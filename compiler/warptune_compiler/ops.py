@@ -160,6 +160,8 @@ OPS: dict[str, ScalarOp] = {
     ),
     "sin": _library("sin", 25),
     "cos": _library("cos", 25),
+    "sinh": _library("sinh", 25),
+    "cosh": _library("cosh", 16),
     "tanh": _library("tanh", 16, ("tanh_approx({0})", 1)),
     "sigmoid": ScalarOp(
         1,

@@ -17,6 +17,7 @@ from warptune_tuner.gate.machine import Buffer, Fold, new_buffer, numpy_dtype
 
 EVERY_RULE = """
 a = sum(tanh(x) * sigmoid(x) / (erf(x) + 2) + sin(x) * cos(x) + expm1(x) % 3 + x // 2 + abs(x) ** x, 1) + prod(x, 1)
+a = sinh(a) / cosh(a)
 b = log1p(exp2(a)) + rsqrt(abs(log2(a))) + floor(a) + ceil(a) + rint(a) + sign(a) + sqrt(log(a)) + max(exp(x), 1)
 k = (i32(a) << 2) + (n // 3) * (n % 5) - (n >> 1) + (~n ^ abs(n) | 1) + argmin(x, 1) + isnan(a) + isinf(b)
 y = concatenate([f16(b), f16(k), f16(x[:, 0][n])])

@@ -15,7 +15,7 @@ SIGNS |= {"shr": ">>", "and": "&", "or": "|", "xor": "^", "eq": "==", "ne": "!="
 SIGNS |= {"ge": ">="}
 WRITTEN = {op: f"a {sign} b" for op, sign in SIGNS.items()} | {"neg": "-a", "not": "~a", "where": "where(a < b, a, b)"}
 ULPS = dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "rsqrt"], 2)
-ULPS |= {"pow": 4, "sigmoid": 4}
+ULPS |= {"sinh": 3, "cosh": 2, "pow": 4, "sigmoid": 4}
 
 
 def edge_values(dtype):

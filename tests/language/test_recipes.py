@@ -9,7 +9,7 @@ from warptune_compiler.frontend.recipes import FORMULAS, INSTEAD
 RNG = np.random.default_rng(0)
 X, Y, INDEX = 3 * RNG.standard_normal((4, 6)), RNG.standard_normal((4, 6)), RNG.integers(0, 5, 4)
 RIGHT = {
-    **{name: getattr(np, name)(X) for name in ("tan", "sinh", "cosh", "trunc", "diff", "tril", "triu")},
+    **{name: getattr(np, name)(X) for name in ("tan", "trunc", "diff", "tril", "triu")},
     **{name: getattr(np, name)(X, Y) for name in ("fmod", "hypot", "logaddexp")},
     **{name: getattr(np, name)(X, axis=1) for name in ("nansum", "count_nonzero", "flip")},
     "log10": np.log10(np.where(X > 0, X, np.nan)),

@@ -239,7 +239,7 @@ def _on_tensor(function: Callable[..., Any], *required: str, **optional: Any) ->
 
 
 _UNARY = (
-    "abs sign neg exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos tanh sigmoid erf floor ceil rint "
+    "abs sign neg exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos sinh cosh tanh sigmoid erf floor ceil rint "
     "isnan isinf isfinite silu"
 )
 _BINARY = "maximum minimum add sub mul div mod pow"

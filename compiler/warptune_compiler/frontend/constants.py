@@ -118,7 +118,8 @@ EXACT: dict[str, Callable[..., Any]] = {
 
 # The last bit depends on the host's C library, so these fold only once the key is taken.
 INEXACT: dict[str, Callable[..., Any]] = {
-    **{name: _total(getattr(math, name)) for name in ("exp", "exp2", "expm1", "sin", "cos", "tanh", "erf")},
+    **{name: _total(getattr(math, name)) for name in ("exp", "exp2", "expm1", "sin", "cos", "cosh", "tanh", "erf")},
+    "sinh": lambda x: math.copysign(_total(math.sinh)(x), x),
     "log": _total(math.log, 0),
     "log2": _total(math.log2, 0),
     "log1p": _total(math.log1p, -1),

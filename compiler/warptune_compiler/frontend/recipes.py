@@ -4,8 +4,6 @@ from __future__ import annotations
 
 FORMULAS = {
     "tan": "sin(x) / cos(x)",
-    "sinh": "(expm1(x) - expm1(-x)) / 2",
-    "cosh": "(exp(x) + exp(-x)) / 2",
     "log10": "log(x) / log(10)",
     "erfc": "1 - erf(x)",
     "trunc": "where(x < 0, ceil(x), floor(x))",

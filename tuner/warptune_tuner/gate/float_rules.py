@@ -44,8 +44,9 @@ PRECISE = {
     "sigmoid": Accuracy(5, flushes=True),
     "div": Accuracy(4),  # x * (1 / d)
     "pow": Accuracy(5),
+    "sinh": Accuracy(4),
     **dict.fromkeys(("sqrt", "log", "log2", "log1p", "expm1"), Accuracy(2)),
-    **dict.fromkeys(("exp2", "rsqrt", "sin", "cos", "tanh", "erf"), Accuracy(3)),
+    **dict.fromkeys(("exp2", "rsqrt", "sin", "cos", "cosh", "tanh", "erf"), Accuracy(3)),
 }
 FAST = {
     "exp": Accuracy(3, slope=2.5, flushes=True),
@@ -67,7 +68,7 @@ class FloatRules:
         self.accuracy = PRECISE | FAST if fast and dtype is DType.F32 else PRECISE
 
     def apply(self, op: str, *args: Bounds) -> Bounds:
-        if op in ("exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "tanh", "erf"):
+        if op in ("exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "sinh", "tanh", "erf"):
             return self._monotonic(op, getattr(self.xp, op), *args)
         if op in ("floor", "ceil", "rint"):
             return spanning(self.xp, [getattr(self.xp, op)(end) for end in args[0].ends], args[0].nan)
@@ -98,6 +99,9 @@ class FloatRules:
 
     def sigmoid(self, x: Bounds) -> Bounds:
         return self._monotonic("sigmoid", lambda end: 1.0 / (1.0 + self.xp.exp(-end)), x)
+
+    def cosh(self, x: Bounds) -> Bounds:
+        return self._monotonic("cosh", self.xp.cosh, self.abs(x))
 
     def rsqrt(self, x: Bounds) -> Bounds:
         result = self._monotonic("rsqrt", lambda end: 1.0 / self.xp.sqrt(end), x)

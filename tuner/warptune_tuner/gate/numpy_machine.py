@@ -28,7 +28,7 @@ class NumpyMath:
     where, fmin, fmax, abs, power = np.where, np.fmin, np.fmax, np.abs, np.power
     floor, ceil, rint, sqrt = np.floor, np.ceil, np.rint, np.sqrt
     exp, exp2, expm1, log, log2, log1p = np.exp, np.exp2, np.expm1, np.log, np.log2, np.log1p
-    sin, cos, tanh, fmod = np.sin, np.cos, np.tanh, np.fmod
+    sin, cos, sinh, cosh, tanh, fmod = np.sin, np.cos, np.sinh, np.cosh, np.tanh, np.fmod
 
     @staticmethod
     def erf(x: Value) -> Value:

@@ -22,7 +22,8 @@ FN f32 from_word(unsigned x) { return __uint_as_float(x); }
 // Declared here, because <math.h> takes longer to read than a pass takes to compile.
 extern "C" {
 f64 fabs(f64), floor(f64), ceil(f64), rint(f64), sqrt(f64), exp(f64), exp2(f64), expm1(f64), log(f64), log2(f64);
-f64 log1p(f64), sin(f64), cos(f64), tanh(f64), erf(f64), pow(f64, f64), fmod(f64, f64), fmin(f64, f64), fmax(f64, f64);
+f64 log1p(f64), sin(f64), cos(f64), sinh(f64), cosh(f64), tanh(f64), erf(f64);
+f64 pow(f64, f64), fmod(f64, f64), fmin(f64, f64), fmax(f64, f64);
 }
 #define FN static inline
 #define KERNEL extern "C" void

@@ -103,7 +103,8 @@ class TracedMath:
     floor, ceil, rint = (_function(name + "({})") for name in ("floor", "ceil", "rint"))
     exp, exp2, expm1, sqrt = (_function(name + "({})") for name in ("exp", "exp2", "expm1", "sqrt"))
     log, log2, log1p = (_function(name + "({})") for name in ("log", "log2", "log1p"))
-    sin, cos, tanh, erf = (_function(name + "({})") for name in ("sin", "cos", "tanh", "erf"))
+    sin, cos, erf = (_function(name + "({})") for name in ("sin", "cos", "erf"))
+    sinh, cosh, tanh = (_function(name + "({})") for name in ("sinh", "cosh", "tanh"))
     to_float, to_int, round_f32 = _function("(f64){}"), _function("(i64){}", "i64"), _function("(f64)(f32){}")
     bits, from_bits = _function("bits({})", "i64"), _function("from_bits({})")
 
