@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BYTECODE := $(BIN)/python -m compileall -q cli compiler migrations runtime sdk service tuner
 
-.PHONY: run test test-long fuzz lint gpu-check gpu-bench
+.PHONY: run test test-long fuzz lint gpu-visit gpu-check gpu-bench
 
 run: .venv/.run
 	$(BIN)/warptune tune examples/small_row_sum.yaml examples/rmsnorm.yaml examples/bias_gelu.yaml
@@ -20,6 +20,9 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+gpu-visit:
+	@tools/gpu-python -m benchmarks.gpu_visit $(ARGS)
 
 gpu-check:
 	@tools/gpu-python -m tests.gpu.check $(ARGS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,16 @@ from ..trials import SUFFIX, Record, encode_runs, read_runs
 FORMAT = 1
 FOLDER = Path(__file__).resolve().parent.parent / "results"
 NOT_WARMED = "not warmed in time"
+
+
+def current_commit() -> str:
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    try:
+        return subprocess.run(
+            command, cwd=Path(__file__).parent, capture_output=True, text=True, check=True
+        ).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        raise ValueError("git does not know this folder's commit; give it with --commit") from None
 
 
 class Results:

@@ -31,6 +31,7 @@ from . import akg, chart, report
 from .crew import Crew
 from .results import Results
 
+WARM_SHARE = 0.4  # of the time left, at most, for compiling the peers
 # Guesses at what a case takes besides its search.
 CONTEST_SECONDS = 3
 CASE_OVERHEAD_SECONDS = CONTEST_SECONDS + 3  # with the final round
@@ -54,7 +55,7 @@ class Options:
     peers: Sequence[str]
     settings: Settings | None  # of the search; without them only the default schedules are timed
     seconds: float  # for the whole run
-    warm_seconds: float
+    warm_seconds: float | None
     processes: int
     again: bool = False
     lock: Path | None = None  # a file that someone else locks while they use the GPU
@@ -89,6 +90,7 @@ class Run:
         self._evaluator = MeasuringEvaluator(bench=partial(_bench, platform.device))
         self._spent: Counter[str] = Counter()
         self.failed: list[str] = []
+        self.waiting: list[tuple[Case, Task]] = []
 
     @contextlib.contextmanager
     def _phase(self, name: str) -> Iterator[None]:
@@ -108,19 +110,18 @@ class Run:
                 results = Results(options.folder, evaluator.target.name, header, options.resume_from)
                 done = partial(results.is_done, peers=options.peers, tuned=options.settings is not None)
                 cases = [case for case in options.cases if options.again or not done(case.name)]
-                jobs = [(case, self._platform.load(case, "fast")) for case in cases]
+                self.waiting = [(case, self._platform.load(case, "fast")) for case in cases]
             print(f"{len(cases)} cases to run on {header['device']}; {len(options.cases) - len(cases)} done before")
             contest = partial(_contest, self._platform.device, lock, self._platform.backend)
-            size = min(options.processes if options.peers else 1, len(jobs))
+            size = min(options.processes if options.peers else 1, len(cases))
             with contextlib.closing(Crew(contest, size, options.peers)) as crew:
-                if options.peers and jobs:
-                    with self._phase("warming the peers"):
-                        crew.warm(
-                            jobs, int(0.7 * evaluator.target.memory_bytes), time.monotonic() + options.warm_seconds
-                        )
-                with self._phase("waiting for the GPU"), open(lock, "a") as file:
-                    fcntl.flock(file, fcntl.LOCK_EX)
-                self._run_cases(jobs, crew, results)
+                while self.waiting and self._left >= self._case_seconds:
+                    batch = self._warm_batch(crew)
+                    with self._phase("waiting for the GPU"), open(lock, "a") as file:
+                        fcntl.flock(file, fcntl.LOCK_EX)
+                    self._run_cases(batch, crew, results)
+        if self.waiting:
+            print(f"out of time; still to run: {' '.join(case.name for case, _ in self.waiting)}")
         if results.cases:
             with self._phase("reporting"):
                 results.save()
@@ -128,14 +129,29 @@ class Run:
         print("time spent: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in self._spent.items()))
         return results
 
-    def _run_cases(self, jobs: Sequence[tuple[Case, Task]], crew: Crew, results: Results) -> None:
+    @property
+    def _left(self) -> float:
+        return self._options.seconds - (time.monotonic() - self._began)
+
+    @property
+    def _case_seconds(self) -> float:
         settings = self._options.settings
-        needed = (settings.seconds or 0) + CASE_OVERHEAD_SECONDS if settings else CONTEST_SECONDS
-        for position, (case, task) in enumerate(jobs):
-            left = self._options.seconds - (time.monotonic() - self._began)
-            if left < needed:
-                print(f"out of time; still to run: {' '.join(case.name for case, _ in jobs[position:])}")
+        return (settings.seconds or 0) + CASE_OVERHEAD_SECONDS if settings else CONTEST_SECONDS
+
+    def _warm_batch(self, crew: Crew) -> list[tuple[Case, Task]]:
+        """The next cases, with their peers compiled: no more of them than there will be time for."""
+        seconds = (self._options.warm_seconds or WARM_SHARE * self._left) if self._options.peers else 0
+        batch = self.waiting[: max(1, int((self._left - seconds) / self._case_seconds))]
+        if self._options.peers:
+            with self._phase("warming the peers"):
+                crew.warm(batch, int(0.7 * self._evaluator.target.memory_bytes), time.monotonic() + seconds)
+        return batch
+
+    def _run_cases(self, batch: Sequence[tuple[Case, Task]], crew: Crew, results: Results) -> None:
+        for case, task in batch:
+            if self._left < self._case_seconds:
                 return
+            self.waiting.pop(0)
             try:
                 results.add(record := self._run_case(case, task, crew, results))
             except Exception:
@@ -144,7 +160,7 @@ class Run:
                 continue
             times = {"tuned": record["tuned_us"], "default": record["default_us"], "copy": record["copy_us"]}
             figures = ", ".join(f"{name} {us:.2f}" for name, us in (times | record["peers_us"]).items() if us)
-            tuning = f"; {record['trials']} trials in {record['tune_seconds']} s" if settings else ""
+            tuning = f"; {record['trials']} trials in {record['tune_seconds']} s" if record["tuned_us"] else ""
             print(f"{case.name}: {figures} us{tuning}", flush=True)
             for name, why in record["failures"].items():
                 print(f"  {name} failed: {why[:300]}")

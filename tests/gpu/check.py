@@ -1,11 +1,14 @@
-"""`make gpu-check`: the GPU tests, in parallel and within five minutes. Arguments go to pytest."""
+"""`make gpu-check`: the GPU tests, in parallel and within `--seconds`. Other arguments go to pytest."""
 
+import argparse
+import contextlib
 import importlib.util
 import os
 import signal
 import subprocess
 import sys
 
+from harness.journal import OUT_OF_TIME
 from warptune_compiler.errors import DeviceError
 from warptune_runtime.driver import get_device
 
@@ -14,6 +17,9 @@ MAX_WORKERS = 12
 
 
 def main(arguments):
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--seconds", type=float, default=LIMIT_SECONDS)
+    options, arguments = parser.parse_known_args(arguments)
     try:
         device = get_device()
     except DeviceError as error:
@@ -28,14 +34,15 @@ def main(arguments):
     threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     tests = subprocess.Popen(command, env=threads | os.environ, start_new_session=True)
     try:
-        return tests.wait(LIMIT_SECONDS)
+        return tests.wait(options.seconds)
     except (subprocess.TimeoutExpired, KeyboardInterrupt):
         tests.send_signal(signal.SIGINT)  # pytest still reports the failures so far
-        try:
-            tests.wait(15)
-        except subprocess.TimeoutExpired:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            tests.wait(5)
+        with contextlib.suppress(ProcessLookupError):  # a worker that stayed would share the GPU with a benchmark
             os.killpg(tests.pid, signal.SIGKILL)
-        return f"gpu-check was stopped before its end; its limit is {LIMIT_SECONDS} s"
+        print(f"gpu-check was stopped before its end; its limit is {options.seconds:.0f} s")
+        return OUT_OF_TIME
 
 
 if __name__ == "__main__":
