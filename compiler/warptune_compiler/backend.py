@@ -12,7 +12,8 @@ from .generate import generate
 from .op import Op, Sizes
 from .program import Call, Program
 from .schedule import Schedule
-from .strategies.space import Space
+from .strategies.legality import measured_only, needs_measuring
+from .strategies.space import Space, inheriting
 from .targets import Target
 from .variants import Variant, check_schedule, conditions, select, warm_variants
 
@@ -27,6 +28,9 @@ __all__ = [
     "describe",
     "generate",
     "index_to_c",
+    "inheriting",
+    "measured_only",
+    "needs_measuring",
     "sample_schedules",
     "select",
     "show",

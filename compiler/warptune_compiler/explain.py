@@ -13,7 +13,7 @@ from .planning.stage import Stage, Write
 from .planning.sweeps import arrange
 from .program import Call
 from .schedule import Schedule
-from .strategies.legality import STRATEGIES, tiling_of
+from .strategies.legality import ALL_KNOBS, STRATEGIES, tiling_of
 from .targets import Target
 from .tiling import Tiling
 from .variants import select
@@ -93,25 +93,13 @@ def _sentences(stage: Stage, t: Tiling) -> list[str]:
         binding = f"{spread[t.bind]} to blocks" if t.bind in spread else "One block takes all the kept axes"
         words.append(f"{binding}, {_count(t.band, 'result')} at a time.")
         words.append(f"The reduced axes are bound to {_count(team, 'thread')}, and a thread loads {vectors} at once.")
-        if t.cluster > 1:
-            words.append(f"A cluster of {t.cluster} blocks shares each reduction through distributed shared memory.")
-        if t.splits > 1:
-            words.append(f"{t.splits:,} blocks share each reduction, and the next launch combines their partials.")
         if t.hold in _HOLDS:
             words.append(f"A row of up to {t.chunk:,} {_HOLDS[t.hold]}.")
         if stage.finish:
             words.append(
                 f"{t.blocks:,} long-lived blocks also keep partials for each column, which a last launch combines."
             )
-        if t.ahead:
-            words.append(f"The rows {t.ahead} MiB further on are prefetched into L2.")
-        if t.online:
-            words.append("An online softmax or Welford's method saves a sweep.")
-    words.append(f"Serial loops are unrolled up to {t.unroll} stores." if t.unroll else "Serial loops stay rolled.")
-    if t.evict != "none":
-        words.append(f"Large {t.evict.replace('both', 'loads and stores')} are marked to leave the caches first.")
-    if t.overlap:
-        words.append("It starts while the work before it on the stream drains.")
-    if t.min_blocks:
-        words.append(f"Registers are capped so that an SM holds {_count(t.min_blocks, 'block')}.")
+    for knob in (ALL_KNOBS[name] for name in STRATEGIES[t.strategy].names):
+        if knob.words and getattr(t, knob.name) != knob.plain:
+            words.append(knob.words(getattr(t, knob.name)))
     return words

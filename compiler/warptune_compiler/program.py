@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .errors import ArgumentError
@@ -77,14 +77,18 @@ class Launch:
 
 @dataclass(frozen=True)
 class BoundLaunch:
-    launch: Launch
+    number: int  # in `Program.launches`
+    launch: Launch  # as it is to be started in this call
     grid: int
     integers: dict[int, int]  # by position in `launch.parameters`
 
 
 @dataclass(frozen=True)
 class Bound:
-    """A program's numbers for one call. Launches with an empty grid are left out."""
+    """A program's numbers for one call. Launches with an empty grid are left out.
+
+    Later launches rely on an ordinary one having waited for the stream, so if it is left out the next one waits.
+    """
 
     launches: tuple[BoundLaunch, ...]
     workspaces: tuple[tuple[int, int], ...]  # offset and length in bytes, within one uninitialised allocation
@@ -109,13 +113,18 @@ class Program:
     def bind(self, call: Call) -> Bound:
         symbols = call.symbols()
         launches = []
-        for launch in self.launches:
+        must_wait = False
+        for number, launch in enumerate(self.launches):
             grid = launch.grid.evaluate(symbols)
             if grid > MAX_GRID:
                 raise ArgumentError(f"these sizes need {grid:,} blocks; a launch has at most {MAX_GRID:,}")
+            must_wait |= not launch.overlaps_previous
             if grid > 0:
+                if must_wait and launch.overlaps_previous:
+                    launch = replace(launch, overlaps_previous=False)
+                must_wait = False
                 values = {i: p.value.evaluate(symbols) for i, p in enumerate(launch.parameters) if p.value is not None}
-                launches.append(BoundLaunch(launch, grid, values))
+                launches.append(BoundLaunch(number, launch, grid, values))
         spans, end = [], 0
         for workspace in self.workspaces:
             length = workspace.evaluate(symbols)

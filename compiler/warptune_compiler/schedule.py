@@ -8,10 +8,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from .errors import ScheduleError
+from .scheduling.knobs import KnobValue
 
 FORMAT = 1
-
-Knob = bool | int | str
 
 
 @dataclass(frozen=True)
@@ -31,14 +30,14 @@ class KernelSchedule:
     """A strategy and its knobs, for one kernel of the plan."""
 
     strategy: str
-    settings: tuple[tuple[str, Knob], ...]
+    settings: tuple[tuple[str, KnobValue], ...]
 
     @staticmethod
-    def of(strategy: str, knobs: Mapping[str, Knob]) -> KernelSchedule:
+    def of(strategy: str, knobs: Mapping[str, KnobValue]) -> KernelSchedule:
         return KernelSchedule(strategy, tuple(sorted(knobs.items())))
 
     @property
-    def knobs(self) -> dict[str, Knob]:
+    def knobs(self) -> dict[str, KnobValue]:
         return dict(self.settings)
 
     def __str__(self) -> str:
@@ -86,7 +85,7 @@ def _kernel_from_json(data: object) -> KernelSchedule:
         raise ScheduleError("each of a schedule's `kernels` is an object with a `strategy`")
     knobs = {name: value for name, value in data.items() if name != "strategy"}
     for name, value in knobs.items():
-        if not isinstance(name, str) or not isinstance(value, Knob):
+        if not isinstance(name, str) or not isinstance(value, KnobValue):
             raise ScheduleError(f"knob {brief(name)} is an integer, a boolean or a word, not {brief(value)}")
     return KernelSchedule.of(data["strategy"], knobs)
 

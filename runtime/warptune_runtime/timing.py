@@ -54,8 +54,7 @@ class Recording:
 
 def timing_program(name: str, arch: int, tensors: int, vectors: int = 1) -> Program:
     parameters = (*map(tensor, range(tensors)), integer("size0"))
-    overlaps = arch >= 90 and name.startswith("copy")
-    launch = Launch(name, ceil_div(symbol("size0"), 256 * vectors), 256, 1, 0, parameters, overlaps)
+    launch = Launch(name, ceil_div(symbol("size0"), 256 * vectors), 256, 1, 0, parameters)
     return handwritten((KERNELS / "timing.cu").read_text(), arch, [launch])
 
 

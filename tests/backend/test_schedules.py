@@ -107,7 +107,8 @@ def test_samples_are_distinct_seeded_and_cover_each_strategy():
         {"evict": "loads"},
         {"min_blocks": 4},
         {"peel": False},
-        {"overlap": False},
+        {"overlap": True},
+        {"release": True},
     ],
     ids=str,
 )

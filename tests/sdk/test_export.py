@@ -10,6 +10,7 @@ from harness.arrays import BASE
 from tests.sdk import exported
 from tests.sdk.specs import CENTRE, EXAMPLES, REVERSE
 from warptune._export import c_prefix, export
+from warptune_compiler.backend import Space
 from warptune_compiler.program import Call
 
 SPEC = {
@@ -29,6 +30,11 @@ INVALID, MISALIGNED = 1, 716
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     kernel, folder = warptune.compile(SPEC), tmp_path_factory.mktemp("export")
+    variants = kernel._variants
+    for sizes, schedule in variants.choices:  # only the later kernels overlap, so that one follows an empty grid
+        early = Space(variants.op, sizes, variants.target).switched(schedule, {"overlap": True, "chain": True})
+        variants.schedules[sizes] = early.with_kernel(0, schedule.kernels[0])
+    del variants.choices
     wraps = ["-Xlinker", "--wrap=cudaLaunchKernelExC,--wrap=cudaFuncSetAttribute"]
     return kernel, exported.build(kernel, "f", folder, Path(__file__).with_name("recorder.cu"), *wraps), folder
 

@@ -90,8 +90,11 @@ def test_a_space_of_one_candidate_ends_at_once(monkeypatch):
     class Single(Space):
         plans = (SPACE.default,)
 
-        def __init__(self, *arguments):
-            self.default, self.least_bytes, self.outline = SPACE.default, SPACE.least_bytes, SPACE.outline
+        def switches(self, schedule):
+            return {}
+
+        def neighbours(self, schedule, kernel):
+            return []
 
         def options(self, schedule, kernel):
             return [schedule.kernels[kernel]]

@@ -91,7 +91,7 @@ def estimate_us(
     """The time of all launches. Without `uses`, the outlines' own guesses of registers stand in."""
     known = uses if len(uses) == len(outlines) else [None] * len(outlines)
     total = sum(_launch_us(o, use, target, constants) for o, use in zip(outlines, known, strict=True) if o.blocks)
-    return max(total, _start_us(target.overlaps_launches, constants))
+    return total or constants.launch_us
 
 
 def copy_estimate_us(least_bytes: int, target: Target, constants: Constants = CONSTANTS) -> float:
@@ -99,7 +99,7 @@ def copy_estimate_us(least_bytes: int, target: Target, constants: Constants = CO
     dram = _dram_us(least_bytes / 2, least_bytes / 2, target, constants)
     port = least_bytes / target.sm_count / constants.port_bytes
     limits = (dram, port / target.clock_mhz, constants.trip_cycles / target.clock_mhz)
-    return _start_us(target.overlaps_launches, constants) + _slowest(limits, constants)
+    return constants.launch_us + _slowest(limits, constants)
 
 
 def _launch_us(o: Outline, use: KernelUse | None, target: Target, c: Constants) -> float:

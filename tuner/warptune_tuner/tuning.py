@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from dataclasses import replace
 
-from warptune_compiler.backend import GENERATOR, Space, check_schedule
+from warptune_compiler.backend import GENERATOR, Space, check_schedule, needs_measuring
 from warptune_compiler.errors import JobError, ScheduleError
 from warptune_compiler.schedule import Schedule
 
@@ -48,7 +48,7 @@ class _Search:
         resumed = store.job_trials(task.sizes)
         self._began = time.monotonic() - max((trial.seconds for trial in resumed), default=0.0)
         self._space = Space(task.op, task.sizes, self._target)
-        self._proposer = Proposer(self._space, self._target, settings)
+        self._proposer = Proposer(self._space, self._target, settings, self._measuring)
 
         earlier = store.earlier_trials(task.sizes, evaluator.evidence)
         current = [trial for trial in earlier if trial.generator == GENERATOR]
@@ -180,6 +180,9 @@ class _Search:
         costs = {trial.schedule: trial.cost_us for trial in self._trials}
         queue = contenders[:FINAL_ROUNDS]
         queue += [default] if default in contenders[FINAL_ROUNDS:] else []
+        if default not in costs:  # a resumed job whose budget an earlier release had spent
+            costs[default] = self._estimate(default, ())
+            queue.append(default)
         if stored and stored.evidence == "estimated" and self._is_legal(stored):
             costs[stored.schedule] = self._estimate(stored.schedule, stored.kernels)
             queue = sorted(dict.fromkeys([stored.schedule, *queue]), key=costs.__getitem__)
@@ -248,13 +251,13 @@ class _Search:
         return limit_us(self._copy_us, max(0, self._space.least_bytes - written), written)
 
     def _is_legal(self, record: Trial | Result) -> bool:
-        """What an earlier release stored may not be."""
+        """What an earlier release stored may not be: its estimates had settings that now take a measurement."""
         if record.generator != GENERATOR:
             try:
                 check_schedule(self._op, record.schedule, self._target)
             except ScheduleError:
                 return False
-        return True
+        return self._measuring or not needs_measuring(record.schedule)
 
     def _uses(self, build: Build) -> tuple[KernelUse, ...]:
         return kernel_uses(self._space.outline(build.schedule), build.resources, self._target)

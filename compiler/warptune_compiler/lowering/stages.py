@@ -34,9 +34,10 @@ def finishing(tiling: Tiling, parts: int, across: bool) -> Tiling:
     team = 1 << (max(parts, 1) - 1).bit_length()
     if across:
         down = min(max(team // 4, 4), 64)
-        return Tiling(tiling.strategy, max(32 // down, 4), 4, down, tiles=min(-(-parts // down), 8) or 1, across=True)
+        tiles = min(-(-parts // down), 8) or 1
+        return Tiling(tiling.strategy, across=True, lanes=max(32 // down, 4), vector=4, down=down, tiles=tiles)
     lanes = min(team, 512)
-    return Tiling(tiling.strategy, lanes, down=max(1, 64 // lanes), tiles=min(-(-parts // lanes), 8))
+    return Tiling(tiling.strategy, lanes=lanes, down=max(1, 64 // lanes), tiles=min(-(-parts // lanes), 8))
 
 
 def _start(memory: Memory, stage: Stage, tiling: Tiling, bands: Index, shares: Index = ONE) -> Geometry:

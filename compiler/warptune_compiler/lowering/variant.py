@@ -22,32 +22,54 @@ class Lowered:
     in_place: frozenset[tuple[int, int]]
 
 
-def lower(plan: Plan, tilings: Sequence[Tiling], frame: Frame, overlap: bool) -> Lowered:
-    """`overlap` says whether the target can start a launch while the one before it on the stream drains.
+@dataclass(frozen=True)
+class _Handover:
+    """How a launch meets its neighbours on the stream."""
+
+    starts_early: bool
+    releases_early: bool
+    may_reverse: bool
+
+
+def _handovers(tiling: Tiling, launches: int, can_overlap: bool) -> list[_Handover]:
+    """For each launch of one kernel."""
+    inner = [tiling.chain] * (launches - 1)
+    pairs = zip([tiling.overlap, *inner], [*inner, tiling.release], strict=True)
+    return [_Handover(can_overlap and starts, can_overlap and releases, tiling.reverse) for starts, releases in pairs]
+
+
+def lower(plan: Plan, tilings: Sequence[Tiling], frame: Frame, can_overlap: bool) -> Lowered:
+    """`can_overlap` says whether the target can start a launch while the one before it on the stream drains.
 
     The CUDA compiler may move a read-only load ahead of the wait for that launch. So inputs are read-only only once
     some launch has started in the ordinary way, after whatever wrote them.
     """
     memory = Memory(frame)
-    groups = [lower_stage(memory, stage, tiling) for stage, tiling in zip(plan.stages, tilings, strict=True)]
-    launches = [launch for group in groups for launch in group]
-    early = [overlap and (launch.tiling.overlap or launch is not group[0]) for group in groups for launch in group]
+    launches: list[Launch] = []
+    handovers: list[_Handover] = []
+    for stage, tiling in zip(plan.stages, tilings, strict=True):
+        group = lower_stage(memory, stage, tiling)
+        launches += group
+        handovers += _handovers(tiling, len(group), can_overlap)
     in_place = _in_place(plan, launches)
     kernels: list[ir.Kernel] = []
-    for number, launch in enumerate(launches):
+    inputs_settled = False
+    for number, (launch, handover) in enumerate(zip(launches, handovers, strict=True)):
         kernel = launch.finish()
         written = {write.output for write in launch.writes}
         intact = set(range(len(plan.op.inputs))) - {source for output, source in in_place if output in written}
-        intact = set() if all(early[: number + 1]) else intact
-        signals = [ir.Signal("await_previous_launch")] * early[number] + [ir.Signal("admit_next_launch")] * overlap
+        inputs_settled |= not handover.starts_early
+        signals = [ir.Signal("await_previous_launch")] if handover.starts_early else []
+        if handover.releases_early:
+            signals.append(ir.Signal("admit_next_launch"))
         follows = number > 0 and not _large(launch).isdisjoint(_large(launches[number - 1]))
         kernels.append(
             replace(
                 kernel,
                 name=f"warptune_{number}_{kernel.name}",
                 body=(*signals, *kernel.body),
-                backwards=follows and kernel.cluster == 1 and not kernels[-1].backwards,
-                read_only=frozenset(memory.tensors[position].name for position in intact),
+                backwards=handover.may_reverse and follows and kernel.cluster == 1 and not kernels[-1].backwards,
+                read_only=frozenset(memory.tensors[position].name for position in intact if inputs_settled),
             )
         )
     return Lowered(tuple(kernels), memory, in_place)

@@ -5,40 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..ir import WARP
-from ..schedule import Knob
+from ..scheduling.knobs import Knobs
 from ..targets import KIB, MIB
 from .facts import Facts
 from .legality import point_bytes
 
-Knobs = dict[str, Knob]
-
-PLAIN: Knobs = {
-    "down": 1,
-    "tiles": 1,
-    "rows": 1,
-    "hold": "none",
-    "cluster": 1,
-    "splits": 1,
-    "steps": 1,
-    "bind": "all",
-    "layout": "flat",
-    "online": False,
-    "peel": True,
-    "prefetch": False,
-    "ahead": 0,
-    "unroll": 0,
-    "evict": "none",
-    "min_blocks": 0,
-}
-
-OVERLAP_BYTES = 512 * MIB  # beyond this, read-only loads are worth more than the microsecond that overlap saves
 IN_FLIGHT = 64  # bytes that a thread loads before it waits
 MOST_HELD = 128  # bytes that a thread holds in registers without crowding out other blocks
-
-
-def plain(facts: Facts) -> Knobs:
-    """The knobs that a start or an option leaves unsaid."""
-    return {**PLAIN, "overlap": facts.target.overlaps_launches and facts.bytes < OVERLAP_BYTES}
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -206,7 +179,6 @@ def row_and_column(facts: Facts) -> Knobs:
         "min_blocks": min(blocks // facts.target.sm_count, 16) * (rows > 1),
         "vector": vector,
         "hold": "input",
-        "ahead": 2 if facts.target.prefetches and facts.bytes >= 32 * MIB else 0,
     }
 
 

@@ -11,53 +11,27 @@ from ..ir import WARP
 from ..lowering.transpose import padding, turned_values
 from ..planning.stage import Stage
 from ..planning.values import Read, ordered
-from ..schedule import KernelSchedule, Knob, brief
+from ..schedule import KernelSchedule, Schedule, brief
+from ..scheduling.knobs import KNOBS, MOST_THREADS, Knob, Knobs, powers_of_two
 from ..targets import Target
 from ..tiling import Tiling
 
-MOST_THREADS = 1024
 MOST_ELEMENTS = 512  # of one operand in a thread's chunk
 
 
-def _powers(last: int) -> tuple[int, ...]:
-    return tuple(1 << bit for bit in range(last.bit_length()))
-
-
-VALUES: dict[str, tuple[Knob, ...] | range] = {
-    "lanes": (*_powers(16), *range(WARP, MOST_THREADS + 1, WARP)),
-    "down": _powers(MOST_THREADS),
-    "threads": (64, 128, 256, 512, 1024),
-    "vector": _powers(16),
-    "tiles": range(1, 51),
-    "rows": _powers(16),
-    "height": (16, 32, 64, 128, 256),
-    "width": (16, 32, 64, 128, 256),
-    "hold": ("none", "input", "computed", "shared"),
-    "cluster": _powers(16),
-    "splits": range(1, 65537),
-    "steps": _powers(16),
-    "blocks": range(1, 65537),
-    "bind": ("all", "outer", "none"),
-    "layout": ("flat", "rows"),
-    "online": (False, True),
-    "peel": (False, True),
-    "prefetch": (False, True),
-    "ahead": (0, *_powers(16)),
-    "unroll": (0, 8, 32, 128, 512),
-    "evict": ("none", "loads", "stores", "both"),
-    "min_blocks": range(17),
-    "overlap": (False, True),
+ALL_KNOBS = KNOBS | {
+    "threads": Knob("threads", powers_of_two(1024, 64), "threads in a transpose's block", required=True),
+    "height": Knob("height", powers_of_two(256, 16), "rows in a transpose's tile", required=True),
+    "width": Knob("width", powers_of_two(256, 16), "columns in a transpose's tile", required=True),
 }
-COMMON = ("vector", "evict", "min_blocks", "overlap")
-# Any other knob may be left out and is then neutral, so stored schedules outlive the arrival of new knobs.
-REQUIRED = {"lanes", "vector", "threads", "height", "width", "blocks"}
+COMMON = ("vector", "evict", "min_blocks", "overlap", "release", "reverse")
 
 
 @dataclass(frozen=True)
 class Strategy:
     name: str
     knobs: str
-    fixed: dict[str, Knob] = field(default_factory=dict)
+    fixed: Knobs = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -72,9 +46,9 @@ STRATEGIES = {
         Strategy("held_row", "lanes down tiles rows hold online bind peel prefetch ahead unroll"),
         Strategy("cluster_row", "lanes tiles cluster hold online peel prefetch ahead unroll"),
         Strategy("streaming_row", "lanes down tiles cluster online bind peel unroll"),
-        Strategy("split", "lanes tiles splits online peel unroll"),
-        Strategy("column_tile", "lanes down tiles rows splits cluster hold online unroll", {"across": True}),
-        Strategy("row_and_column", "lanes down tiles rows blocks hold online prefetch ahead"),
+        Strategy("split", "lanes tiles splits online peel unroll chain"),
+        Strategy("column_tile", "lanes down tiles rows splits cluster hold online unroll chain", {"across": True}),
+        Strategy("row_and_column", "lanes down tiles rows blocks hold online prefetch ahead chain"),
         Strategy("transpose", "threads height width"),
     )
 }
@@ -93,12 +67,12 @@ def resolve(stage: Stage, kernel: KernelSchedule, target: Target) -> Tiling:
     if kernel.strategy not in names:
         raise ScheduleError(f"strategy {brief(kernel.strategy)} does not apply here; use {' or '.join(names)}")
     strategy, knobs = STRATEGIES[kernel.strategy], kernel.knobs
-    if odd := set(knobs) - set(strategy.names) or REQUIRED.intersection(strategy.names) - set(knobs):
+    if odd := set(knobs) - set(strategy.names) or {n for n in strategy.names if ALL_KNOBS[n].required} - set(knobs):
         problem = "has no knob" if min(odd) in knobs else "needs the knob"
         raise ScheduleError(f"{strategy.name} {problem} {brief(min(odd))}")
     for name, value in knobs.items():
-        values = VALUES[name]
-        if type(value) is not type(values[0]) or value not in values:
+        if not ALL_KNOBS[name].allows(value):
+            values = ALL_KNOBS[name].values
             allowed = f"{values[0]} to {values[-1]}" if isinstance(values, range) else ", ".join(map(str, values))
             raise ScheduleError(f"{strategy.name}: {name} cannot be {brief(value)}; it takes {allowed}")
     tiling = tiling_of(stage, strategy, knobs)
@@ -107,13 +81,28 @@ def resolve(stage: Stage, kernel: KernelSchedule, target: Target) -> Tiling:
     return tiling if target.prefetches else replace(tiling, ahead=0)
 
 
+def stated(kernel: KernelSchedule) -> Knobs:
+    """The value of every knob of its strategy, whether it was left out or not."""
+    return {name: ALL_KNOBS[name].neutral for name in STRATEGIES[kernel.strategy].names} | kernel.knobs
+
+
+def measured_only(kernel: KernelSchedule) -> Knobs:
+    """Its settings that only a measurement can justify."""
+    return {name: value for name, value in stated(kernel).items() if value in ALL_KNOBS[name].measured_only}
+
+
+def needs_measuring(schedule: Schedule) -> bool:
+    """Whether a legal schedule is one that only a measuring job may choose."""
+    return any(map(measured_only, schedule.kernels))
+
+
 def tiling_of(stage: Stage, strategy: Strategy, knobs: dict[str, Any]) -> Tiling:
     if strategy.name == "transpose":
         threads, height, width = (knobs[name] for name in ("threads", "height", "width"))
         lanes = max(width // knobs["vector"], 1)
         down = max(threads // lanes, 1)
         common = {name: knobs[name] for name in COMMON if name in knobs}
-        return Tiling(strategy.name, lanes, down=down, rows=height // down, **common)
+        return Tiling(strategy.name, lanes=lanes, down=down, rows=height // down, **common)
     tiling = Tiling(strategy.name, **knobs, **strategy.fixed)  # type: ignore[arg-type]
     cols = stage.col.extent.value
     if cols is not None and tiling.hold != "none":  # no empty tiles

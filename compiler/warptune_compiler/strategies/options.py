@@ -6,16 +6,16 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 from ..ir import WARP
-from ..schedule import Knob
-from ..targets import KIB, MIB
-from .defaults import Knobs, ceil_div, power_above, room_for_loads, vector_bytes
+from ..scheduling.knobs import Knobs, KnobValue
+from ..targets import MIB
+from .defaults import ceil_div, power_above, room_for_loads, vector_bytes
 from .facts import Facts
 
 _WHOLE_WARPS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 _MOST_IN_REGISTERS = 256  # bytes of a thread's chunk
 
 
-def _grid(**choices: Sequence[Knob]) -> Iterator[Knobs]:
+def _grid(**choices: Sequence[KnobValue]) -> Iterator[Knobs]:
     for values in itertools.product(*choices.values()):
         yield dict(zip(choices, values, strict=True))
 
@@ -30,33 +30,27 @@ def _vectors(facts: Facts, across: bool = False) -> list[int]:
     return sorted(vectors | {natural})
 
 
-def _peels(facts: Facts, vector: int) -> list[Knob]:
+def _peels(facts: Facts, vector: int) -> list[KnobValue]:
     return [True, False] if facts.peels(vector) else [True]
 
 
-def _unrolls(trips: int, fixed: bool) -> Sequence[Knob]:
+def _unrolls(trips: int, fixed: bool) -> Sequence[KnobValue]:
     """Budgets for a serial loop. They only matter if it is short and its length is compiled in."""
     return (0, 32, 512) if fixed and 1 < trips <= 16 else (0,)
 
 
-def _lesser(facts: Facts, threads: int, capped: bool = False) -> dict[str, Sequence[Knob]]:
-    evict = ["none", "loads", "both", "stores"] if facts.stage.writes else ["none", "loads"]
+def _lesser(facts: Facts, threads: int, capped: bool = False) -> dict[str, Sequence[KnobValue]]:
+    evict = ["none", "loads", "both"] if facts.stage.writes else ["none", "loads"]
     caps = [0] + [facts.target.threads_per_sm // (threads * share) for share in (2, 1) if capped]
-    return {"evict": evict[: 3 if facts.bytes >= MIB else 1], "min_blocks": sorted({c for c in caps if c <= 16})}
+    return {"evict": evict if facts.bytes >= MIB else ["none"], "min_blocks": sorted({c for c in caps if c <= 16})}
 
 
-def _onlines(facts: Facts) -> list[Knob]:
+def _onlines(facts: Facts) -> list[KnobValue]:
     return [False, True] if facts.online else [False]
 
 
-def _prefetches(facts: Facts) -> list[Knob]:
+def _prefetches(facts: Facts) -> list[KnobValue]:
     return [False, True] if facts.broadcasts and len(facts.work()) > 1 else [False]
-
-
-def _aheads(facts: Facts, cluster: int = 1) -> list[Knob]:
-    """Prefetching pays where an SM holds few rows at once, and there are many more to come."""
-    long = facts.cols * vector_bytes(facts, 1) >= (2 if facts.stage.finish else 16) * KIB * cluster
-    return [0, 2, 8] if long and facts.bytes >= 32 * MIB and facts.target.prefetches else [0]
 
 
 def _binds(facts: Facts, band: int) -> Iterator[Knobs]:
@@ -149,7 +143,7 @@ def held_row(facts: Facts) -> Iterator[Knobs]:
             for down in _downs(facts, lanes, rows, 256):
                 shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
                 holds = _holds(facts, vector, tiles * rows, lanes * down)
-                more = _grid(peel=_peels(facts, vector), online=_onlines(facts), ahead=_aheads(facts))
+                more = _grid(peel=_peels(facts, vector), online=_onlines(facts))
                 for a, b, c in itertools.product(_binds(facts, down * rows), holds, more):
                     yield {**shape, **a, **b, **c}
 
@@ -159,7 +153,7 @@ def cluster_row(facts: Facts) -> Iterator[Knobs]:
         lanes_choices = _WHOLE_WARPS if facts.bytes < 4 * MIB else _WHOLE_WARPS[3:]
         for vector, lanes, tiles in _row_shapes(facts, lanes_choices, cluster):
             if 2 * facts.cols > cluster * lanes * vector:
-                more = _grid(peel=_peels(facts, vector), online=_onlines(facts), ahead=_aheads(facts, cluster))
+                more = _grid(peel=_peels(facts, vector), online=_onlines(facts))
                 for a, b in itertools.product(_holds(facts, vector, tiles, lanes), more):
                     yield {"cluster": cluster, "lanes": lanes, "tiles": tiles, "vector": vector, **a, **b}
 
@@ -242,7 +236,6 @@ def row_and_column(facts: Facts) -> Iterator[Knobs]:
                     shape = {"lanes": [lanes], "down": [down], "tiles": [tiles], "rows": [rows], "vector": [vector]}
                     blocks = [sms * resident] if bands > sms else [bands, ceil_div(bands, 3)]
                     more = {**_lesser(facts, 0), "min_blocks": [resident], "prefetch": _prefetches(facts)}
-                    more["ahead"] = _aheads(facts)
                     yield from _grid(**shape, **more, blocks=blocks, hold=["input", "computed"], online=_onlines(facts))
 
 

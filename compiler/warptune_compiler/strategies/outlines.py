@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..ir import WARP
 from ..lowering.stages import finishing
@@ -15,6 +16,11 @@ from .legality import shared_bytes
 
 
 def outline(facts: Facts, t: Tiling) -> list[Outline]:
+    first, *later = _launches(facts, t)
+    return [first, *(replace(launch, overlaps=t.chain) for launch in later)]
+
+
+def _launches(facts: Facts, t: Tiling) -> list[Outline]:
     stage = facts.stage
     if t.strategy == "transpose":
         assert facts.turned and stage.transposition
@@ -108,5 +114,4 @@ def _finish(main: Tiling, rows: int, parts: int, states: int, across: bool) -> O
         shuffles=5 * states * t.vector,
         instructions=3 * chunks * elements * states + 40,
         utilisation=1.0,
-        overlaps=True,
     )

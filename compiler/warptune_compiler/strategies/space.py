@@ -18,11 +18,12 @@ from ..planning.plan import Plan, make_plan
 from ..planning.values import Read
 from ..program import Call
 from ..schedule import KernelSchedule, PlanChoice, Schedule
+from ..scheduling.knobs import Knob, Knobs, Workload
 from ..targets import MIB, Target
 from . import outlines
-from .defaults import STARTS, Knobs, plain, preference
+from .defaults import STARTS, preference
 from .facts import Facts
-from .legality import STRATEGIES, VALUES, objection, tiling_of
+from .legality import ALL_KNOBS, STRATEGIES, measured_only, objection, stated, tiling_of
 from .options import OPTIONS
 
 _SAMPLED_KERNELS = 16  # of a very long plan; listing every kernel's options would take minutes
@@ -69,9 +70,8 @@ class Space:
 
     def _legal(self, facts: Facts, name: str, knobs: Knobs) -> KernelSchedule | None:
         strategy = STRATEGIES[name]
-        knobs = plain(facts) | knobs
-        knobs = {knob: knobs[knob] for knob in strategy.names}
-        if any(knobs[knob] not in VALUES[knob] for knob in ("tiles", "splits", "blocks") if knob in knobs):
+        knobs = {knob: knobs.get(knob, ALL_KNOBS[knob].plain) for knob in strategy.names}
+        if not all(ALL_KNOBS[knob].allows(knobs[knob]) for knob in ("tiles", "splits", "blocks") if knob in knobs):
             return None
         illegal = objection(facts.stage, tiling_of(facts.stage, strategy, knobs), self.target)
         return None if illegal else KernelSchedule.of(name, knobs)
@@ -100,15 +100,55 @@ class Space:
         return self._options[facts, name]
 
     def options(self, schedule: Schedule, kernel: int) -> list[KernelSchedule]:
-        """What may take the place of that kernel in the schedule."""
+        """What may take the place of that kernel in the schedule. None has a measured-only setting."""
         facts = self.facts(schedule.plan)[kernel]
         return [option for name in preference(facts) for option in self._strategy_options(facts, name)]
 
     def outline(self, schedule: Schedule) -> list[Outline]:
-        launches = []
+        """One for each launch."""
+        return [launch for kernel in range(len(schedule.kernels)) for launch in self.kernel_outline(schedule, kernel)]
+
+    def kernel_outline(self, schedule: Schedule, kernel: int) -> list[Outline]:
+        facts, chosen = self.facts(schedule.plan)[kernel], schedule.kernels[kernel]
+        return outlines.outline(facts, tiling_of(facts.stage, STRATEGIES[chosen.strategy], chosen.knobs))
+
+    def _knobs_that_matter(self, schedule: Schedule) -> list[list[Knob]]:
+        """For each kernel."""
+        launches, found = len(self.outline(schedule)), []
         for facts, kernel in zip(self.facts(schedule.plan), schedule.kernels, strict=True):
-            launches += outlines.outline(facts, tiling_of(facts.stage, STRATEGIES[kernel.strategy], kernel.knobs))
-        return launches
+            workload = Workload(self.target, facts.bytes, launches)
+            knobs = [ALL_KNOBS[name] for name in STRATEGIES[kernel.strategy].names]
+            found.append([knob for knob in knobs if knob.matters(workload)])
+        return found
+
+    def switches(self, schedule: Schedule) -> Knobs:
+        """For each knob with measured-only values, a value to try: the first of those, or plain if one is in use."""
+        in_use = {name for kernel in schedule.kernels for name in measured_only(kernel)}
+        knobs = [knob for knobs in self._knobs_that_matter(schedule) for knob in knobs if knob.measured_only]
+        return {knob.name: knob.plain if knob.name in in_use else knob.measured_only[0] for knob in knobs}
+
+    def switched(self, schedule: Schedule, switches: Knobs) -> Schedule:
+        """With those settings on every kernel to which they matter. They never make a schedule illegal."""
+        kernels = [
+            _changed(kernel, {knob.name: switches[knob.name] for knob in knobs if knob.name in switches})
+            for kernel, knobs in zip(schedule.kernels, self._knobs_that_matter(schedule), strict=True)
+        ]
+        return replace(schedule, kernels=tuple(kernels))
+
+    def neighbours(self, schedule: Schedule, kernel: int) -> list[KernelSchedule]:
+        """The legal changes of one knob of that kernel: every knob's first move, then its second, and so on.
+
+        They follow from the knobs alone, so no value depends on a strategy's options to be searched.
+        """
+        facts, own = self.facts(schedule.plan)[kernel], schedule.kernels[kernel]
+        strategy, values = STRATEGIES[own.strategy], stated(own)
+        knobs = sorted(self._knobs_that_matter(schedule)[kernel], key=lambda knob: not knob.measured_only)
+        moves = [[{knob.name: value} for value in knob.moves(values[knob.name])] for knob in knobs]
+        found = {tiling_of(facts.stage, strategy, values): own}
+        for move in filter(None, itertools.chain(*itertools.zip_longest(*moves))):
+            if option := self._legal(facts, own.strategy, _changed(own, move).knobs):
+                found.setdefault(tiling_of(facts.stage, strategy, option.knobs), option)
+        return list(found.values())[1:]
 
     @cached_property
     def least_bytes(self) -> int:
@@ -122,7 +162,7 @@ class Space:
         return sum(min(size, whole[position]) for position, size in read.items()) + sum(whole[len(self.op.inputs) :])
 
     def sample(self, count: int, seed: int) -> list[Schedule]:
-        """The default, then a schedule of each applicable strategy in turn."""
+        """The default, then a schedule of each applicable strategy in turn, some with measured-only settings."""
         rng = random.Random(seed)
         queues: dict[str, list[tuple[Schedule, int, Knobs]]] = {}
         for base in self.plans if count > 1 else ():
@@ -139,8 +179,25 @@ class Space:
                     queue[pick], queue[-1] = queue[-1], queue[pick]
                     base, position, knobs = queue.pop()
                     if option := self._legal(self.facts(base.plan)[position], name, knobs):
-                        found.setdefault(base.with_kernel(position, option))
+                        found.setdefault(self._with_some_switches(base.with_kernel(position, option), rng))
         return list(found)[: max(count, 0)]
+
+    def _with_some_switches(self, schedule: Schedule, rng: random.Random) -> Schedule:
+        chosen = [name for name in sorted(self.switches(schedule)) if rng.random() < 0.25]
+        return self.switched(schedule, {name: rng.choice(ALL_KNOBS[name].measured_only) for name in chosen})
+
+
+def inheriting(option: KernelSchedule, settings: Knobs) -> KernelSchedule:
+    """The option with the measured-only ones among these settings, where it has the knob and leaves it plain."""
+    plain = [ALL_KNOBS[name] for name, value in option.settings if value == ALL_KNOBS[name].plain]
+    taken = {knob.name: settings[knob.name] for knob in plain if settings.get(knob.name) in knob.measured_only}
+    return _changed(option, taken) if taken else option
+
+
+def _changed(kernel: KernelSchedule, changes: Knobs) -> KernelSchedule:
+    knobs = stated(kernel) | changes
+    partners = [ALL_KNOBS[name].partner for name, value in knobs.items() if value]
+    return KernelSchedule.of(kernel.strategy, knobs | dict.fromkeys(filter(None, partners), True))
 
 
 def _writes_in_a_split(facts: Facts, kernel: KernelSchedule) -> bool:

@@ -28,10 +28,6 @@ template <int Vectors>
 WT_FN void wide_copy(const u32* source, u32* target, i64 count) {
   i64 first = (i64)blockIdx.x * (256 * Vectors) + threadIdx.x;
   u32 w[Vectors][4];
-#if defined(WARPTUNE_EMULATOR) || __CUDA_ARCH__ >= 900  // a limit must have what the generated kernels have
-  await_previous_launch();
-  admit_next_launch();
-#endif
 #pragma unroll
   for (int i = 0; i < Vectors; i++)
     if (first + 256 * i < count) load_global<16, PLAIN>(w[i], source, 4 * (first + 256 * i));

@@ -104,9 +104,6 @@ class Request:
                 tensor.start = self.tensors[tensor.owner].start
         return max(end, 64)
 
-    def number(self, bound: BoundLaunch) -> int:
-        return next(number for number, launch in enumerate(self.program.launches) if launch is bound.launch)
-
     def sampled_clusters(self, bound: BoundLaunch) -> list[int]:
         """The first, the last, and others spread between them."""
         count, wanted = bound.grid // max(bound.launch.cluster, 1), self.samples or 0
@@ -162,7 +159,7 @@ class Request:
             raise EmulationError(f"overflow: a parameter of {launch.name} does not fit: {error}", "overflow") from None
         shape = [bound.grid, launch.block, launch.cluster, launch.shared_bytes, launch.overlaps_previous]
         chosen = self.sampled_clusters(bound)
-        return _pack([self.number(bound), *shape, len(values)]) + slots + _pack([len(chosen), *chosen])
+        return _pack([bound.number, *shape, len(values)]) + slots + _pack([len(chosen), *chosen])
 
     def _finding(self, text: str) -> EmulationError:
         kind, *numbers, detail = text.split("\t")

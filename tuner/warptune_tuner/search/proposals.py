@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from warptune_compiler.backend import Space
+from warptune_compiler.backend import Space, inheriting, measured_only
 from warptune_compiler.schedule import KernelSchedule, PlanChoice, Schedule
 from warptune_compiler.targets import Target
 
@@ -19,12 +19,17 @@ from .sampler import STARTS
 from .study import KernelStudy
 from .warm import closest_option
 
+# These numbers are judgements, not measurements.
 WARM_STARTS = 4
 RELATED_TRIED = 16  # stored results looked at to find them
 MODEL_STARTS = 4  # the least that a kernel gets, however many warm ones it had
 LEAST_TURN = 4  # trials; a shorter turn is not worth a study
 OPTIONS_PER_TRIAL = 200  # the most that a turn weighs; estimating them costs about as much as a trial
 RIVAL_PLAN = 1.25  # a plan this much slower than the best gets no turn while the best has options left
+CLIMB_SHARE = 5  # a measuring job ends a turn with one trial in this many spent on hill climbing
+CLIMB_BATCH = 4  # moves tried together, so that they compile in parallel
+HOPELESS = 3.0  # a move estimated this much slower is skipped; the model's worst pick on an H200 was 1.8 times off
+LEAST_GAIN = 0.005  # that each measured-only setting must bring, so that noise does not make later trials inherit it
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,12 @@ class Proposal:
 class Proposer:
     """First the opening: the default, warm starts, every plan and strategy. Then each kernel in turn gets a study.
 
+    A measuring job also tries the measured-only settings after the opening, and ends each turn by hill climbing.
     It keeps no state that `tell` cannot give it back, which is how a job resumes.
     """
 
-    def __init__(self, space: Space, target: Target, settings: Settings) -> None:
-        self._space, self._target, self._settings = space, target, settings
+    def __init__(self, space: Space, target: Target, settings: Settings, measuring: bool = False) -> None:
+        self._space, self._target, self._settings, self._measuring = space, target, settings, measuring
         self._costs: dict[Schedule, float] = {}
         self._proposed: set[Schedule] = set()
         self._spent = 0
@@ -50,6 +56,7 @@ class Proposer:
 
     def tell(self, schedule: Schedule, cost: float, *, counts: bool = True) -> None:
         """A schedule that repeats another's code has a cost, but does not count against the budget."""
+        cost *= 1 + LEAST_GAIN * len({name for kernel in schedule.kernels for name in measured_only(kernel)})
         self._costs[schedule] = cost
         self._proposed.add(schedule)
         self._spent += counts
@@ -61,7 +68,8 @@ class Proposer:
     def proposals(self, replay: Iterable[Proposal], related: Iterable[Result]) -> Iterator[Proposal | None]:
         """Every schedule at most once. None means that the next choice depends on those still being tried."""
         default = [Proposal(self._space.default, "default")]
-        for proposal in itertools.chain(default, replay, self._warm(related), self._starts(), self._turns()):
+        opening = itertools.chain(default, replay, self._warm(related), self._starts())
+        for proposal in itertools.chain(opening, self._switches(), self._turns()):
             if proposal is None:
                 yield None
             elif proposal.schedule not in self._proposed:
@@ -77,6 +85,8 @@ class Proposer:
                 continue
             for kernel, wanted in enumerate(result.schedule.kernels):
                 if option := closest_option(wanted, self._options_of(schedule, kernel)):
+                    if self._measuring and result.evidence == "measured" and result.target == self._target.name:
+                        option = inheriting(option, wanted.knobs)
                     schedule = schedule.with_kernel(kernel, option)
             found.add(schedule)
             yield Proposal(schedule, "warm")
@@ -94,6 +104,19 @@ class Proposer:
                         seen.add(option.strategy)
                         yield Proposal(plan.with_kernel(kernel, option), "start", kernel)
 
+    def _switches(self) -> Iterator[Proposal | None]:
+        """Each measured-only setting on the best so far, then together those that gained."""
+        if not self._measuring:
+            return
+        yield from self._settle()
+        base = min(map(self._best_of, self._space.plans), key=self._cost)
+        switches = self._space.switches(base)
+        singles = {name: self._space.switched(base, {name: value}) for name, value in switches.items()}
+        yield from (Proposal(schedule, "start") for schedule in singles.values())
+        yield from self._settle()
+        if gains := {name: switches[name] for name in singles if self._cost(singles[name]) < self._cost(base)}:
+            yield Proposal(self._space.switched(base, gains), "start")
+
     def _turns(self) -> Iterator[Proposal | None]:
         while True:
             yield from self._settle()
@@ -109,10 +132,15 @@ class Proposer:
                 for position, (best, kernel, weight) in enumerate(turns):
                     yield from self._settle()
                     left = self._settings.trial_limit - self._spent
-                    # Under a long budget, short turns let every kernel have one before the search stalls.
-                    left = min(left, max(60, self._spent)) if len(turns) > 1 else left
-                    share = round(left * weight / sum(turn[2] for turn in turns[position:]))
-                    yield from self._take_turn(self._best_of(best), kernel, max(share, LEAST_TURN))
+                    # Under a long budget, short turns reach every kernel, and the climbing, before the search stalls.
+                    left = min(left, max(60, self._spent)) if len(turns) > 1 or self._measuring else left
+                    share = max(round(left * weight / sum(turn[2] for turn in turns[position:])), LEAST_TURN)
+                    end = self._spent + share
+                    if self._measuring:
+                        yield from self._take_turn(self._best_of(best), kernel, share - share // CLIMB_SHARE)
+                        yield from self._climb(best, kernel, end)
+                    else:
+                        yield from self._take_turn(self._best_of(best), kernel, share)
                 if len(self._proposed) > before:
                     break
             else:
@@ -121,9 +149,12 @@ class Proposer:
     def _take_turn(self, base: Schedule, kernel: int, trials: int) -> Iterator[Proposal | None]:
         """Vary one kernel of `base`. Trials with the same other kernels are comparable, so the study gets them all."""
         options = self._options_of(base, kernel)
+        if switches := measured_only(base.kernels[kernel]):
+            options = [inheriting(option, switches) for option in options]
         known = {s.kernels[kernel]: cost for s, cost in self._costs.items() if _varies_only(s, base, kernel)}
         if all(option in known for option in options):
             return
+        options = list(dict.fromkeys([*options, *known]))
         seed = zlib.crc32(f"{self._settings.seed} {self._spent}".encode())  # so a resumed job draws afresh
         options = _thinned(options, base.kernels[kernel], known, OPTIONS_PER_TRIAL * trials, seed)
         estimates = [self._estimate(base.with_kernel(kernel, option)) for option in options]
@@ -146,6 +177,29 @@ class Proposer:
             else:
                 break
         self._turn = None
+
+    def _climb(self, plan: Schedule, kernel: int, end: int) -> Iterator[Proposal | None]:
+        """Change one knob of the plan's best at a time, until `end` trials are spent or no change is left."""
+        yield from self._settle()
+        base = self._best_of(plan)
+        moves = self._moves(base, kernel, set())
+        while self._spent < end:
+            if (best := self._best_of(plan)) != base:
+                gained = {name for name, _ in set(best.kernels[kernel].settings) - set(base.kernels[kernel].settings)}
+                base, moves = best, self._moves(best, kernel, gained)
+            if not (batch := list(itertools.islice(moves, min(CLIMB_BATCH, end - self._spent)))):
+                return
+            yield from (Proposal(schedule, "search", kernel) for schedule in batch)
+            yield from self._settle()
+
+    def _moves(self, base: Schedule, kernel: int, first: set[str]) -> Iterator[Schedule]:
+        """Moves of the knobs in `first`, which have just gained, come before the others."""
+        limit, own = HOPELESS * self._estimate(base), base.kernels[kernel].knobs
+        neighbours = self._space.neighbours(base, kernel)
+        for option in sorted(neighbours, key=lambda option: all(option.knobs[name] == own[name] for name in first)):
+            schedule = base.with_kernel(kernel, option)
+            if schedule not in self._proposed and self._estimate(schedule) <= limit:
+                yield schedule
 
     def _settle(self) -> Iterator[None]:
         while self._awaited():
@@ -171,12 +225,9 @@ class Proposer:
 
     def _by_weight(self, schedule: Schedule) -> dict[int, float]:
         """Each kernel's share of the estimated time, largest first."""
-        count = len(schedule.kernels)
-        times = [estimate_us([outline], self._target) for outline in self._space.outline(schedule)]
-        # A kernel that splits has two launches, and the short second one is not worth counting.
-        longest = sorted(sorted(range(len(times)), key=lambda launch: -times[launch])[:count])
-        times = [times[launch] for launch in longest] if len(longest) == count else [1.0] * count
-        return {kernel: times[kernel] / sum(times) for kernel in sorted(range(count), key=lambda k: -times[k])}
+        kernels = range(len(schedule.kernels))
+        times = [estimate_us(self._space.kernel_outline(schedule, kernel), self._target) for kernel in kernels]
+        return {kernel: times[kernel] / sum(times) for kernel in sorted(kernels, key=lambda k: -times[k])}
 
 
 def _varies_only(schedule: Schedule, base: Schedule, kernel: int) -> bool:

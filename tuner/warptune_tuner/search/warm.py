@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from warptune_compiler.graph import Gather, Reduce, topological
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.schedule import KernelSchedule, Knob
+from warptune_compiler.schedule import KernelSchedule
+from warptune_compiler.scheduling.knobs import KnobValue
 
 from ..records import Result
 
@@ -58,7 +59,7 @@ def closest_option(wanted: KernelSchedule, options: Sequence[KernelSchedule]) ->
     )
 
 
-def _gap(a: Knob, b: Knob) -> float:
+def _gap(a: KnobValue, b: KnobValue) -> float:
     if isinstance(a, str) or isinstance(b, str):
         return a != b
     return abs(math.log2((abs(a) + 1) / (abs(b) + 1)))
