@@ -27,7 +27,7 @@ class Local:
                 yield job.model_dump(mode="json")
 
     def stale(self, target: str | None) -> list[Json]:
-        return [request.model_dump(mode="json") for request in self._service.stale_requests(target)]
+        return [request.model_dump(mode="json") for request in self._service.stale(target, 1000).items]
 
     def lookup(self, spec: Spec, target: str | None) -> Json:
         return self._service.lookup(checked(wire.LookupRequest, **lookup_body(spec, target))).model_dump(mode="json")

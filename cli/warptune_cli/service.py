@@ -55,10 +55,10 @@ def worker(
 
 def migrate(db: Database = None) -> None:
     """Create the database's tables, or bring them up to date."""
+    from warptune_service.service import migrate
     from warptune_service.settings import load_settings
-    from warptune_service.store import database
 
-    print(database.migrate(load_settings(db=db)))
+    print(migrate(load_settings(db=db)))
 
 
 @token.command()

@@ -10,6 +10,7 @@ from warptune_compiler.errors import ArgumentError, ScheduleError
 from warptune_compiler.index import MAX_SIZE
 from warptune_compiler.op import Op, Sizes
 from warptune_compiler.schedule import Schedule, brief
+from warptune_compiler.staleness import is_stale
 from warptune_compiler.targets import Target
 
 Evidence = Literal["default", "estimated", "measured"]
@@ -64,9 +65,8 @@ def read_result(op: Op, target: Target, data: object) -> Result:
     sizes = sizes_of(op, data)
     schedule = Schedule.from_json(data.get("schedule"))
     backend.check_schedule(op, schedule, target)
-    # The service judges by its own generator, and ours may be another release.
-    stale = data.get("stale") is True or (
-        data.get("generator") != backend.GENERATOR
-        and data.get("source_hash") != backend.tuned_program(op, sizes, schedule, target).source_hash
+    # The service's verdict is for its own generator, and ours may be another release.
+    stale = data.get("stale") is True or is_stale(
+        op, sizes, schedule, target, data.get("generator"), data.get("source_hash")
     )
     return Result(data, sizes=op.named(sizes), size_values=list(sizes), stale=stale)

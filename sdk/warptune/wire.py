@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Mode = Literal["measure", "estimate"]
@@ -15,15 +15,25 @@ Sampler = Literal["gp", "tpe", "random"]
 
 ENDED = ("done", "failed", "cancelled")
 MAX_PAGE = 1000
+MAX_NAME = 200  # characters
+MAX_TAG = 100  # characters
+MAX_TAGS = 20  # in one request
+REMOVAL_SECONDS = 600  # the deadline of a delete or a prune
 TARGET_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,99}$"
 
 TargetName = Annotated[str, StringConstraints(pattern=TARGET_PATTERN)]
+Tag = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TAG, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"),
+]
 Item = TypeVar("Item")
 
 
-class LookupRequest(BaseModel):
+class StrictRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
+
+class LookupRequest(StrictRequest):
     spec: dict[str, Any] | str = Field(
         description="The op spec, as an object or as YAML text.",
         examples=[{"inputs": {"x": "f32[T, 64]"}, "sizes": {"T": [8]}, "program": "y = sum(x, -1)", "outputs": ["y"]}],
@@ -39,6 +49,25 @@ class JobRequest(LookupRequest):
     priority: int = Field(100, ge=0, le=1_000_000, description="Lower runs first.")
     seed: int = Field(0, ge=0, le=2**32 - 1)
     sampler: Sampler = "gp"
+    tags: list[Tag] = Field([], max_length=MAX_TAGS, description="Labels to add to the op, such as a model's name.")
+
+
+class UntagRequest(StrictRequest):
+    tag: Tag
+    ops: list[str] | None = Field(None, max_length=MAX_PAGE, description="Keys or unique prefixes. Default: every op.")
+
+
+class DeleteRequest(StrictRequest):
+    ops: list[str] = Field(min_length=1, max_length=MAX_PAGE, description="Keys or unique prefixes.")
+    dry_run: bool = Field(False, description="Only say what would be removed.")
+
+
+class PruneRequest(StrictRequest):
+    older_than: str = Field(description="Time since the job ended, in s, m, h, d or w.", examples=["30d"])
+    before: AwareDatetime | None = Field(
+        None, strict=False, description="A dry run's `before`, so that no more is removed than it said."
+    )
+    dry_run: bool = Field(False, description="Only say what would be removed.")
 
 
 class KernelUseReply(BaseModel):
@@ -77,7 +106,7 @@ class ResultReply(BaseModel):
     trials: int = 0
     seconds: float = 0.0
     stop: str = Field("", description="Why the search ended.")
-    job: str
+    job: str = Field(description="The job that found it, which may have been pruned since.")
     created_at: datetime
 
 
@@ -85,6 +114,7 @@ class JobReply(BaseModel):
     id: str
     op: str = Field(description="The op's key.")
     name: str
+    tags: list[str] = Field([], description="The op's.")
     state: State
     mode: Mode
     target: str
@@ -130,15 +160,44 @@ class Lookup(BaseModel):
     results: list[ResultReply]
 
 
+class BundleEntry(Lookup):
+    spec: dict[str, Any]
+
+
 class OpReply(BaseModel):
     op: str = Field(description="The key.")
-    name: str
+    name: str = Field(description="The first, unless a tag or a name was asked for.")
+    names: list[str] = Field(description=f"Each under which it was submitted, cut to {MAX_NAME} characters.")
+    tags: list[str]
+    shape: str = Field(description="Of the largest input.")
+    measured: int = Field(description="How many of its best results are.")
+    estimated: int = Field(description="How many of its best results are.")
+    tagged_sizes: list[dict[str, int]] | None = Field(
+        description="If a tag was asked for, every combination of dynamic sizes that was submitted under it."
+    )
     created_at: datetime
 
 
 class OpDetail(OpReply):
-    spec: dict[str, Any] = Field(description="As first submitted.")
+    spec: dict[str, Any] = Field(description="As first submitted, or as last submitted under the name asked for.")
     results: list[ResultReply] = Field(description="The best for every target and size combination.")
+
+
+class TagReply(BaseModel):
+    tag: str
+    ops: int = Field(description="How many ops have it.")
+
+
+class Removal(BaseModel):
+    """What was removed, or in a dry run what would be."""
+
+    dry_run: bool
+    ops: list[OpReply] = []
+    jobs: int
+    active_jobs: int = Field(description="Those of the jobs that were queued or running.")
+    trials: int
+    results: int
+    before: datetime | None = Field(None, description="Pruning takes the jobs that ended before this.")
 
 
 class WorkerReply(BaseModel):

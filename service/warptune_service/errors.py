@@ -12,8 +12,12 @@ from warptune_compiler.errors import Problem, ServiceError
 
 Model = TypeVar("Model", bound=BaseModel)
 
+PROBLEM_TYPE = "application/problem+json"
+
 _PATTERNS_IN_WORDS = {
     "target": "must be a GPU model in lower case, such as h100-sxm",
+    "tags": "a tag is text on one line, with no control characters",
+    "tag": "a tag is text on one line, with no control characters",
     "cursor": "must be the `next` of an earlier page",
 }
 
@@ -48,7 +52,8 @@ class Unavailable(Refusal):
 
 
 def not_found(kind: str, name: str) -> Refusal:
-    return Refusal(404, f"unknown_{kind}", f"there is no {kind} {name[:100]!r}")
+    hint = "; it may have been pruned or deleted" if kind == "job" else ""
+    return Refusal(404, f"unknown_{kind}", f"there is no {kind} {name[:100]!r}{hint}")
 
 
 def invalid(faults: Iterable[Mapping[str, Any]], fields: Iterable[str] = ()) -> Refusal:

@@ -1,6 +1,6 @@
-"""Whether this release still generates the code that a stored result was tuned with.
+"""When the service asks `is_stale`, and where it keeps the answers.
 
-Finding out means generating it, so each verdict is stored with the generator that it holds for.
+Asking means generating code, so each verdict is stored with the generator that it holds for.
 """
 
 from __future__ import annotations
@@ -10,17 +10,17 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from warptune_compiler.backend import GENERATOR
 from warptune_compiler.errors import WarptuneError
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.staleness import is_stale
+from warptune_compiler.targets import TARGETS, Target
 from warptune_tuner.records import Result
-from warptune_tuner.staleness import is_stale
 
 from .errors import Unavailable
-from .store import results, workers
+from .store import ops, results, workers
 from .store.database import Database
 from .store.paging import Row
 
@@ -35,28 +35,32 @@ def needs_judging(row: Row) -> bool:
 
 def judge(database: Database, rows: Iterable[Row]) -> dict[int, bool]:
     """New verdicts, by `seq`, for those of these results that lack one."""
+    unjudged = list(filter(needs_judging, rows))
     by_op = defaultdict(list)
-    for row in filter(needs_judging, rows):
+    for row in unjudged:
         by_op[row.op].append(row)
-    verdicts = {}
+    verdicts: dict[int, bool] = {}
     for key, group in by_op.items():
         with database.read() as connection:
-            stored = results.get_op(connection, key)
-            records = results.records(connection, [row.seq for row in group])
-            targets = TARGETS | workers.registered_targets(connection)
-        assert stored is not None
-        op = None
-        for row in group:
-            try:
-                op = op or parse_spec(stored.spec).op
-                verdicts[row.seq] = row.target not in targets or is_stale(
-                    op, Result.from_json(records[row.seq]), targets[row.target]
-                )
-            except WarptuneError:  # this release cannot even read it
-                verdicts[row.seq] = True
+            stored, targets = ops.get(connection, key), TARGETS | workers.registered_targets(connection)
+        if stored is not None:  # else it has just been deleted
+            verdicts |= _verdicts(stored.spec, group, targets)
     if verdicts:
         with contextlib.suppress(Unavailable), database.write() as connection:  # a full disk must not stop lookups
-            results.set_stale(connection, verdicts, GENERATOR)
+            results.set_stale(connection, unjudged, verdicts, GENERATOR)
+    return verdicts
+
+
+def _verdicts(spec: Mapping[str, object], rows: Sequence[Row], targets: Mapping[str, Target]) -> dict[int, bool]:
+    """What this release cannot even read is stale."""
+    verdicts, op = {row.seq: True for row in rows}, None
+    for row in rows:
+        with contextlib.suppress(WarptuneError):
+            op, result = op or parse_spec(spec).op, Result.from_json(row.record)
+            if target := targets.get(row.target):
+                verdicts[row.seq] = is_stale(
+                    op, result.sizes, result.schedule, target, result.generator, result.source_hash
+                )
     return verdicts
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from pydantic_core import to_json
-
 from warptune import wire
 from warptune_compiler.targets import Target
 
@@ -18,40 +16,46 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _named(names: Sequence[str], sizes: str) -> dict[str, int]:
+def named(names: Sequence[str], sizes: str) -> dict[str, int]:
     return dict(zip(names, sizes_of(sizes), strict=True))
-
-
-def _result_json(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> bytes:
-    head = to_json({"sizes": _named(names, row.sizes), "stale": stale.get(row.seq, row.stale)})
-    return b"%s,%s" % (head[:-1], row.reply[1:].encode())
-
-
-def _in_order(rows: Iterable[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: (row.target, sizes_of(row.sizes)))
 
 
 def result(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> wire.ResultReply:
     """`stale` holds verdicts that are newer than the row's, by its `seq`."""
-    return wire.ResultReply.model_validate_json(_result_json(row, names, stale))
+    values = row.record["sizes"]
+    sizes = {"sizes": dict(zip(names, values, strict=True)), "size_values": values}
+    own = {"stale": stale.get(row.seq, row.stale), "job": row.job, "created_at": moment(row.created_at)}
+    return wire.ResultReply.model_validate({**row.record, **sizes, **own})
 
 
 def sorted_results(rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]) -> list[wire.ResultReply]:
-    return [result(row, names, stale) for row in _in_order(rows)]
+    return sorted((result(row, names, stale) for row in rows), key=lambda found: (found.target, found.size_values))
 
 
-def lookup_json(
-    key: str, target: str, profile: Target | None, rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]
-) -> bytes:
-    """A `wire.Lookup`, pieced together from stored text."""
-    head = to_json({"op": key, "target": target, "profile": profile and vars(profile)})
-    return b'%s,"results":[%s]}' % (head[:-1], b",".join([_result_json(row, names, stale) for row in _in_order(rows)]))
+def lookup(key: str, target: str, profile: Target | None, results: list[wire.ResultReply]) -> wire.Lookup:
+    return wire.Lookup(op=key, target=target, profile=vars(profile) if profile else None, results=results)
 
 
 def trial(row: Row, names: Sequence[str]) -> wire.TrialReply:
-    sizes = {"sizes": _named(names, row.sizes), "size_values": sizes_of(row.sizes)}
+    sizes = {"sizes": named(names, row.sizes), "size_values": sizes_of(row.sizes)}
     own = {"number": row.number, "strategy": row.strategy, "worker": row.worker, "created_at": moment(row.created_at)}
     return wire.TrialReply.model_validate({**row.record, **sizes, **own})
+
+
+def op(row: Row, names: list[str], tags: list[str], counts: Mapping[tuple[str, str], int]) -> wire.OpReply:
+    """`counts` is of best results, by key and evidence."""
+    tagged = getattr(row, "combinations", None)
+    return wire.OpReply(
+        op=row.key,
+        name=row.name,
+        names=names,
+        tags=tags,
+        shape=row.shape,
+        measured=counts.get((row.key, "measured"), 0),
+        estimated=counts.get((row.key, "estimated"), 0),
+        tagged_sizes=tagged and [dict(zip(row.size_names, values, strict=True)) for values in tagged],
+        created_at=moment(row.created_at),
+    )
 
 
 def worker(row: Row) -> wire.WorkerReply:
@@ -59,7 +63,7 @@ def worker(row: Row) -> wire.WorkerReply:
     return wire.WorkerReply.model_validate({**row._asdict(), **times})
 
 
-def job(row: Row, results: list[wire.ResultReply], live_workers: Sequence[Row]) -> wire.JobReply:
+def job(row: Row, results: list[wire.ResultReply], tags: list[str], live_workers: Sequence[Row]) -> wire.JobReply:
     fields = row._asdict()
     times = {name: fields[name] and moment(fields[name]) for name in ("created_at", "started_at", "ended_at")}
     return wire.JobReply.model_validate(
@@ -69,6 +73,7 @@ def job(row: Row, results: list[wire.ResultReply], live_workers: Sequence[Row]) 
             "sizes": [dict(zip(row.size_names, values, strict=True)) for values in row.combinations],
             "trials_total": row.trials * len(row.combinations),
             "results": results,
+            "tags": tags,
             "waiting": _waiting(row, live_workers),
         }
     )

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from pathlib import Path
 
@@ -8,12 +9,13 @@ from alembic.migration import MigrationContext
 
 import warptune_migrations
 from tests.service.fleet import Fleet
-from warptune.wire import JobRequest, LookupRequest
+from tests.service.samples import finish
+from warptune.wire import JobRequest, LookupRequest, PruneRequest
 from warptune_service.errors import Refusal, Unavailable
-from warptune_service.service import Service
+from warptune_service.service import Service, migrate
 from warptune_service.settings import load_settings
 from warptune_service.store import tables
-from warptune_service.store.database import describe, migrate
+from warptune_service.store.database import describe
 
 FIRST_VERSION = Path(__file__).with_name("first_version.sql")
 
@@ -42,7 +44,7 @@ def test_the_revisions_match_the_models(service):
 MIGRATE_ON_A_SIGNAL = """
 import os, time, alembic.command, warptune_service.engine.queue
 from warptune_service.settings import load_settings
-from warptune_service.store.database import migrate
+from warptune_service.service import migrate
 print("ready", flush=True)
 while not os.path.exists(os.environ["WARPTUNE_HOME"] + "/release"):
     time.sleep(0.002)
@@ -105,6 +107,44 @@ def test_a_database_of_the_first_version_still_works(sqlite_url, tmp_path):
         assert service.submit(JobRequest(spec=document, seed=5))[1]
     with Fleet(tmp_path) as fleet:  # the job that it left in the queue is not stranded
         fleet.worker().says("job done")
+
+
+def restore(url):
+    """The database that the release with schema 0001 wrote."""
+    address = load_settings(db=url).url
+    script = (Path(__file__).parent / "released" / f"0001.{address.get_backend_name()}.sql").read_text()
+    engine = sa.create_engine(address, poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        driver = connection.connection.driver_connection
+        getattr(driver, "executescript", driver.execute)(script)
+    return engine
+
+
+def test_schema_0001_upgrades_whole_and_gains_its_names(url):
+    def contents(tables):
+        with engine.connect() as connection:
+            rows = {name: connection.exec_driver_sql(f"SELECT * FROM {name}").mappings().all() for name in tables}
+        return {name: [dict(row) for row in found] for name, found in rows.items()}
+
+    engine = restore(url)
+    before = contents(["ops", "jobs", "trials", "results", "tokens"])
+    replies = [json.loads(row.pop("reply")) for row in before["results"]]
+    with Service(load_settings(db=url, db_timeout_seconds=30)) as service:
+        assert differences(service) == [] and contents(before) == before
+        queued, long, norm = service.ops().items
+        assert (queued.names, norm.names) == (["queued"], ["norm", "llama_norm"])
+        first, second = (service.op(norm.op, name) for name in norm.names)
+        assert (first.spec["scalars"], first.shape) == ({"eps": 0.5}, "f32[T, 64]")
+        assert (second.spec["scalars"], second.shape) == ({"eps": 0.125}, "f32[rows, 64]")
+        for reply in replies:  # the wire form is what the dropped column held
+            [found] = service.job(reply["job"]).results
+            assert found.model_dump(mode="json").items() >= reply.items()
+        document = service.op(long.op, long.names[0]).spec
+        assert len(document["name"]) == 3000 and service.submit(JobRequest(spec=document, tags=["new"]))[1]
+        assert service.prune(PruneRequest(older_than="0")).jobs == 4
+        assert [found.evidence for found in service.history(norm.op).items] == ["measured", "estimated"]
+        finish(service, first.spec, mode="measure", microseconds=1.0)
+        assert [found.time_us for found in service.best(norm.op).results] == [1.0]
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_a_lookup_sees_a_new_best_at_once_and_its_etag_changes(http, service):
     assert first.json() == http.post("/v1/lookup", json={"spec": spec()}).json()
     expected = {"time_us": None, "estimate_us": 9.0, "driver": "580", "copy_us": 4.0, "stale": False}
     assert first.json()["results"][0].items() >= expected.items()
-    assert first.json() == service.best(key).model_dump(mode="json")  # stored text, yet the very model
+    assert first.json() == service.best(key).model_dump(mode="json")
     problem(http.get(f"/v1/ops/{key}/best?target=H100"), 422, "invalid_request")
     held = {"If-None-Match": f'"other", W/{first.headers["etag"]}'}
     assert http.get(f"/v1/ops/{key}/best", headers=held).status_code == 304

@@ -180,9 +180,9 @@ def test_a_result_is_stale_only_when_the_generator_now_gives_other_code(service,
         source_hash = "older" if changed else tuned_program(op, (rows,), schedule, target).source_hash
         finish(service, mode="measure", sizes=(rows,), schedule=schedule, source_hash=source_hash, generator="old")
     finish(service, sizes=(99,), generator="old")  # its schedule is no longer legal
-    again = [(request.sizes, request.mode) for request in service.stale_requests()]
+    again = [(request.sizes, request.mode) for request in service.stale().items]
     assert again == [({"T": [99]}, "estimate"), ({"T": [64]}, "measure")]
-    assert service.stale_requests("l4") == []
+    assert service.stale("l4").items == []
     monkeypatch.setattr(staleness, "is_stale", None)  # the verdicts were stored
     assert [found.stale for found in service.best(op.key).results] == [False, True, True]
     finish(service, mode="measure", sizes=(64,), rival_hash="older", generator=GENERATOR)

@@ -85,6 +85,7 @@ def create_app(service: Service) -> FastAPI:
     )
     state = app.state
     state.service, state.closing = service, threading.Event()
+    state.least_deadline = service.settings.db_timeout_seconds
     state.access, state.lookups, state.metrics = Access(service.settings), Lookups(service), Metrics(service.db)
     state.spec_threads = anyio.CapacityLimiter(32)  # their own, so that waiting specs leave threads for other routes
     app.add_middleware(Guard, settings=service.settings, access=state.access, metrics=state.metrics)

@@ -39,9 +39,10 @@ def read_body(data: bytes, model: type[Model]) -> Model:
         raise _unreadable("the body is nested too deeply; a spec's limit is 64 levels") from None
     except ValueError:
         raise _unreadable("the body holds an integer with too many digits") from None
+    takes_spec = "spec" in model.model_fields
     if not isinstance(fields, dict):
-        raise _unreadable("the body must be a JSON object with a `spec`")
-    if "spec" not in fields and "program" in fields:
+        raise _unreadable("the body must be a JSON object" + (" with a `spec`" if takes_spec else ""))
+    if takes_spec and "spec" not in fields and "program" in fields:
         message = 'the spec goes inside the body, as {"spec": {...}}'
         raise Refusal(422, "invalid_request", message, [Problem("spec", message)])
     return checked(model, **fields)

@@ -42,9 +42,10 @@ class Lookups:
         target, rows = target or default_target(registered), by_key.get(key, ())
         arguments = (key, target, names, rows, registered)
         if any(row.target == target and needs_judging(row) for row in rows):
-            body = await blocking(_JUDGING_SECONDS, self._service.answer, *arguments)
+            answer = await blocking(_JUDGING_SECONDS, self._service.answer, *arguments)
         else:
-            body = self._service.answer(*arguments)
+            answer = self._service.answer(*arguments)
+        body = answer.model_dump_json().encode()
         etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
         headers = {"ETag": etag, "Cache-Control": "private, no-cache"}
         held = [tag.strip().removeprefix("W/") for tag in request.headers.get("if-none-match", "").split(",")]

@@ -19,11 +19,10 @@ from starlette.routing import Match
 from warptune_compiler.errors import SpecError
 
 from ..dashboard.rendering import error_page
-from ..errors import Refusal, invalid
+from ..errors import PROBLEM_TYPE, Refusal, invalid
 
 log = logging.getLogger(__name__)
 
-MEDIA_TYPE = "application/problem+json"
 _METHODS = ("GET", "HEAD", "POST")
 
 
@@ -43,7 +42,7 @@ def problem_response(refusal: Refusal, headers: Mapping[str, str] | None = None)
         "code": refusal.code,
         "errors": [asdict(problem) for problem in refusal.errors],
     }
-    return Response(json.dumps(body), refusal.status, headers, MEDIA_TYPE)
+    return Response(json.dumps(body), refusal.status, headers, PROBLEM_TYPE)
 
 
 def refuse(request: Request, refusal: Refusal, headers: Mapping[str, str] | None = None) -> Response:
@@ -58,12 +57,6 @@ def refuse(request: Request, refusal: Refusal, headers: Mapping[str, str] | None
     page = error_page(request, refusal)
     page.headers.update({name: value for name, value in problem.headers.items() if not name.startswith("content-")})
     return page
-
-
-def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """OpenAPI entries for these errors."""
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
 
 
 def install_handlers(app: FastAPI) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Annotated, Any, TypeVar
 
 import anyio
@@ -13,23 +14,33 @@ from pydantic import BaseModel
 
 from warptune import wire
 
-from ..errors import checked
+from ..errors import PROBLEM_TYPE, checked
 from ..service import Service
 from ..specs import Submitted
+from ..store.ops import KEY_LENGTH
 from ..store.paging import CURSOR_PATTERN
 from .blocking import blocking
 from .bodies import body_schema, check_media_type, read_body
 from .events import job_events
-from .problems import documented
 
 Body = TypeVar("Body", bound=wire.LookupRequest)
 Limit = Annotated[int, Query(ge=1, le=wire.MAX_PAGE)]
 Cursor = Annotated[str | None, Query(pattern=CURSOR_PATTERN, description="The `next` of the page before.")]
 TargetName = Annotated[str | None, Query(pattern=wire.TARGET_PATTERN)]
+TagName = Annotated[wire.Tag | None, Query(description="Only ops with this tag.")]
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """OpenAPI entries for these errors."""
+    content = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+
 
 BEST_PATH = "/v1/ops/{op}/best"
 _SLOW_SECONDS = 30  # for calls that may have to generate code, to see whether results are stale
 _MISSING = documented(404)
+_AMBIGUOUS = documented(409)
+_BY_KEY = _MISSING | _AMBIGUOUS
 _BAD_BODY = documented(408, 415)
 _UNCHANGED: dict[int | str, dict[str, Any]] = {304: {"description": "If-None-Match holds the current ETag."}}
 
@@ -49,10 +60,16 @@ def _json(model: BaseModel, status: int = 200, headers: dict[str, str] | None = 
     return Response(model.model_dump_json(), status, headers, "application/json")
 
 
-async def _call(request: Request, method: Callable[..., BaseModel], *arguments: Any, slow: bool = False) -> Response:
+async def _call(request: Request, method: Callable[..., BaseModel], *arguments: Any, seconds: float = 0) -> Response:
+    """`seconds` lengthens the usual deadline. A command on its own database has none."""
     service = _service(request)
-    seconds = _SLOW_SECONDS if slow else service.settings.db_timeout_seconds
-    return await blocking(seconds, lambda: _json(method(service, *arguments)))
+    deadline = max(seconds, request.app.state.least_deadline)
+    return await blocking(deadline, lambda: _json(method(service, *arguments)))
+
+
+async def _change(request: Request, method: Callable[[Service, Any], BaseModel], model: type[BaseModel]) -> Response:
+    check_media_type(request)
+    return await _call(request, method, read_body(await request.body(), model), seconds=wire.REMOVAL_SECONDS)
 
 
 async def _read(request: Request, model: type[Body]) -> tuple[Body, Submitted]:
@@ -69,7 +86,7 @@ async def _read(request: Request, model: type[Body]) -> tuple[Body, Submitted]:
 @router.get(
     BEST_PATH,
     response_model=wire.Lookup,
-    responses=_MISSING | _UNCHANGED,
+    responses=_BY_KEY | _UNCHANGED,
     openapi_extra={
         "parameters": [
             {"name": "op", "in": "path", "required": True, "schema": {"type": "string"}},
@@ -81,7 +98,10 @@ async def _read(request: Request, model: type[Body]) -> tuple[Body, Submitted]:
 async def best(request: Request) -> Any:
     """The lookup by key, with an ETag."""
     target = checked(_Target, target=request.query_params.get("target")).target
-    return await request.app.state.lookups.reply(request, request.path_params["op"], target, None)
+    key, service = request.path_params["op"], _service(request)
+    if len(key) != KEY_LENGTH or key != key.lower():
+        key = await blocking(request.app.state.least_deadline, service.full_key, key)
+    return await request.app.state.lookups.reply(request, key, target, None)
 
 
 @router.post(
@@ -113,12 +133,17 @@ async def submit(request: Request) -> Response:
     return _json(job, 202 if created else 200, {"Location": f"/v1/jobs/{job.id}"})
 
 
-@router.get("/v1/jobs", response_model=wire.Page[wire.JobReply], tags=["jobs"])
+@router.get("/v1/jobs", response_model=wire.Page[wire.JobReply], responses=_AMBIGUOUS, tags=["jobs"])
 async def list_jobs(
-    request: Request, limit: Limit = 100, cursor: Cursor = None, state: wire.State | None = None, op: str | None = None
+    request: Request,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    state: wire.State | None = None,
+    op: str | None = None,
+    tag: TagName = None,
 ) -> Response:
     """Jobs, newest first."""
-    return await _call(request, Service.jobs, limit, cursor, state, op)
+    return await _call(request, Service.jobs, limit, cursor, state, op, tag)
 
 
 @router.get("/v1/jobs/{id}", response_model=wire.JobReply, responses=_MISSING, tags=["jobs"])
@@ -154,30 +179,86 @@ async def cancel_job(request: Request, id: str) -> Response:
 
 
 @router.get("/v1/ops", response_model=wire.Page[wire.OpReply], tags=["results"])
-async def list_ops(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
-    """Every op ever submitted, newest first."""
-    return await _call(request, Service.ops, limit, cursor)
+async def list_ops(request: Request, limit: Limit = 100, cursor: Cursor = None, tag: TagName = None) -> Response:
+    """The stored ops, newest first."""
+    return await _call(request, Service.ops, limit, cursor, tag)
 
 
-@router.get("/v1/ops/{op}", response_model=wire.OpDetail, responses=_MISSING, tags=["results"])
-async def get_op(request: Request, op: str) -> Response:
-    return await _call(request, Service.op, op, slow=True)
+@router.get("/v1/ops/{op}", response_model=wire.OpDetail, responses=_BY_KEY, tags=["results"])
+async def get_op(request: Request, op: str, name: str | None = None) -> Response:
+    """By key or unique prefix. `name` chooses among the names under which it was submitted."""
+    return await _call(request, Service.op, op, name, seconds=_SLOW_SECONDS)
 
 
-@router.get("/v1/ops/{op}/history", response_model=wire.Page[wire.ResultReply], responses=_MISSING, tags=["results"])
+@router.get("/v1/ops/{op}/history", response_model=wire.Page[wire.ResultReply], responses=_BY_KEY, tags=["results"])
 async def list_history(
     request: Request, op: str, target: TargetName = None, limit: Limit = 100, cursor: Cursor = None
 ) -> Response:
     """The best results and those that they replaced, newest first."""
-    return await _call(request, Service.history, op, target, limit, cursor, slow=True)
+    return await _call(request, Service.history, op, target, limit, cursor, seconds=_SLOW_SECONDS)
+
+
+@router.get("/v1/bundle", response_model=wire.Page[wire.BundleEntry], responses=_AMBIGUOUS, tags=["results"])
+async def list_bundle(
+    request: Request,
+    op: Annotated[list[str] | None, Query(description="Only these, by key or unique prefix.")] = None,
+    target: TargetName = None,
+    tag: TagName = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Response:
+    """A bundle's entry for each op and target that has results. `limit` counts ops."""
+    return await _call(request, Service.bundle, op, target, tag, limit, cursor, seconds=_SLOW_SECONDS)
 
 
 @router.get("/v1/stale", response_model=wire.Page[wire.JobRequest], tags=["results"])
 async def list_stale(
-    request: Request, target: TargetName = None, limit: Limit = 100, cursor: Cursor = None
+    request: Request, target: TargetName = None, tag: TagName = None, limit: Limit = 100, cursor: Cursor = None
 ) -> Response:
     """For each stale best, the body that would tune it again. A page may be short and still have a `next`."""
-    return await _call(request, Service.stale, target, limit, cursor, slow=True)
+    return await _call(request, Service.stale, target, limit, cursor, tag, seconds=_SLOW_SECONDS)
+
+
+@router.get("/v1/tags", response_model=wire.Page[wire.TagReply], tags=["upkeep"])
+async def list_tags(request: Request, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """The tags in use."""
+    return await _call(request, Service.tags, limit, cursor)
+
+
+@router.post(
+    "/v1/untag",
+    response_model=wire.TagReply,
+    responses=_BY_KEY | _BAD_BODY,
+    openapi_extra=body_schema(wire.UntagRequest),
+    tags=["upkeep"],
+)
+async def untag(request: Request) -> Response:
+    """Take a tag off some ops, or off all. The reply's `ops` is how many lost it."""
+    return await _change(request, Service.untag, wire.UntagRequest)
+
+
+@router.post(
+    "/v1/delete",
+    response_model=wire.Removal,
+    responses=_BY_KEY | _BAD_BODY,
+    openapi_extra=body_schema(wire.DeleteRequest),
+    tags=["upkeep"],
+)
+async def delete(request: Request) -> Response:
+    """Remove ops with their names, tags, jobs, trials and results: all of them, or none."""
+    return await _change(request, Service.delete, wire.DeleteRequest)
+
+
+@router.post(
+    "/v1/prune",
+    response_model=wire.Removal,
+    responses=_BAD_BODY,
+    openapi_extra=body_schema(wire.PruneRequest),
+    tags=["upkeep"],
+)
+async def prune(request: Request) -> Response:
+    """Remove ended jobs and their trials. Best results and their history stay."""
+    return await _change(request, Service.prune, wire.PruneRequest)
 
 
 @router.get("/v1/workers", response_model=wire.Page[wire.WorkerReply], tags=["fleet"])

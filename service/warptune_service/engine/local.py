@@ -43,7 +43,8 @@ class LocalTuner:
         self._thread.shutdown()
 
     def run(self, request: wire.JobRequest, progress: Progress = lambda job: None) -> wire.JobReply:
-        """The job once it has ended. On Ctrl-C it is cancelled, unless it is someone else's."""
+        """The job once it has ended. On Ctrl-C, or if `progress` raises TimeoutError, it is cancelled, unless it is
+        someone else's."""
         spec, gpu = self._service.read_spec(request), _local_gpu(request)
         if gpu:
             request = request.model_copy(update={"target": gpu.target.name})
@@ -55,7 +56,7 @@ class LocalTuner:
             return self._follow(job.id, ours, None, None, progress)
         runner = self._runner(gpu if terms.mode == "measure" else None)
         with self._service.db.write() as connection:
-            row, ours = jobs.find_or_add(connection, spec, terms, request.priority)
+            row, ours = jobs.find_or_add(connection, spec, terms, request.priority, request.tags)
             claimed = jobs.claim(connection, row.id, runner.heartbeat.id, None) if ours else None
         return self._follow(row.id, ours, runner, claimed, progress)
 
@@ -90,7 +91,7 @@ class LocalTuner:
                     futures.wait([running], _POLL_SECONDS)
                 else:
                     time.sleep(_POLL_SECONDS)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, TimeoutError):
             for stopping in self._runners.values():  # its children got the signal too: record no fault for that
                 stopping.stop.set()
             if ours:

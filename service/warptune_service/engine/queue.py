@@ -14,7 +14,7 @@ from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
 from dbos import error as dbos_error
 
 from ..errors import Unavailable
-from ..store import jobs
+from ..store import jobs, workers
 from ..store.database import Database
 from ..store.paging import Row
 
@@ -29,6 +29,7 @@ def queue_name(mode: str, target: str | None) -> str:
 
 class Queue:
     def __init__(self, database: Database) -> None:
+        self._database = database
         self.url = database.url.update_query_dict({name: str(value) for name, value in database.connect_args.items()})
         text = self.url.render_as_string(hide_password=False)
         try:
@@ -63,6 +64,20 @@ class Queue:
         """Spare the workers a workflow that would do nothing. Failing to is harmless."""
         with contextlib.suppress(sa.exc.SQLAlchemyError):
             self._client.cancel_workflow(workflow)
+
+    def forget_removed_jobs(self) -> None:
+        """Delete the workflows of jobs that no longer exist. The janitor deletes one that a live worker still runs."""
+        try:
+            # In this order, since a workflow is committed with its job.
+            found = self._client.list_workflows(name=WORKFLOW, load_output=False)
+            carried = {workflow.workflow_id: workflow.input["args"][0] for workflow in found if workflow.input}
+            with self._database.read() as connection:
+                kept = jobs.existing(connection, set(carried.values()))
+                live = {worker.id for worker in workers.live(connection)}
+            running = {w.workflow_id for w in found if w.status == "PENDING" and w.executor_id in live}
+            self._client.delete_workflows([id for id, job in carried.items() if job not in kept and id not in running])
+        except sa.exc.SQLAlchemyError as error:
+            raise Unavailable(f"{self._database}: {type(error).__name__}") from None
 
     def close(self) -> None:
         self._client.destroy()

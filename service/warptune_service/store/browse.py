@@ -53,7 +53,7 @@ def page_of_bests(
         order = [results.c.stale, results.c.evidence.desc(), *order]
     # Sorting ids alone keeps the sort small.
     ids = connection.scalars(_matching(filters, results.c.seq).order_by(*order).offset(offset).limit(limit)).all()
-    columns = [column for column in results.c if column.name not in ("record", "reply")]
+    columns = [column for column in results.c if column.name != "record"]
     query = sa.select(ops.c.name, ops.c.shape, ops.c.size_names, *columns).join_from(results, ops)
     return sorted(connection.execute(query.where(results.c.seq.in_(ids))), key=lambda row: ids.index(row.seq))
 

@@ -175,16 +175,6 @@ def insert(connection: sa.Connection, table: sa.Table) -> Any:
     return getattr(sa.dialects, connection.dialect.name).insert(table)
 
 
-def migrate(settings: Settings) -> str:
-    """Bring our tables and the queue's up to date."""
-    from ..engine.queue import Queue
-
-    with contextlib.closing(Database(settings)) as database:
-        database.upgrade()
-        Queue(database).close()
-        return f"{database} is at schema revision {warptune_migrations.HEAD}"
-
-
 def describe(settings: Settings) -> str:
     """The database and its state, without creating or changing it."""
     with contextlib.closing(Database(settings)) as database:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -19,9 +19,10 @@ from warptune_compiler.op import Sizes
 from warptune_tuner.records import Trial
 
 from ..specs import Submitted
+from . import ops
 from .database import insert, now
 from .paging import Row, Rows, page
-from .tables import IS_ACTIVE, jobs, ops, trials
+from .tables import IS_ACTIVE, jobs, trials
 
 _SUMMARY = sa.select(*(column for column in jobs.c if column.name != "spec"))
 _REUSABLE_TRIALS = 10_000
@@ -51,31 +52,33 @@ def sizes_of(key: str) -> Sizes:
     return tuple(map(int, key.split(","))) if key else ()
 
 
-def find_or_add(connection: sa.Connection, spec: Submitted, terms: Terms, priority: int) -> tuple[Row, bool]:
+def find_or_add(
+    connection: sa.Connection, spec: Submitted, terms: Terms, priority: int, tags: Iterable[str] = ()
+) -> tuple[Row, bool]:
     """The active job for this submission, locked, and whether it is new. A new one has no workflow yet."""
+    ops.register(connection, spec, tags)  # its lock keeps an equal submission out until we commit
     fingerprint = hashlib.sha256(json.dumps([spec.key, spec.combinations, asdict(terms)]).encode()).hexdigest()
-    shared = {"name": spec.name, "spec": spec.document, "size_names": spec.size_names, "created_at": now(connection)}
-    existing = _SUMMARY.where(jobs.c.fingerprint == fingerprint, IS_ACTIVE).with_for_update()
-    while True:  # a rival's job may appear, and even end, between the statements
-        if job := connection.execute(existing).first():
-            return job, False
-        op = insert(connection, ops).values(key=spec.key, shape=spec.shape, **shared)
-        connection.execute(op.on_conflict_do_nothing())
-        new = insert(connection, jobs).values(
-            id=uuid.uuid4().hex,
-            fingerprint=fingerprint,
-            op=spec.key,
-            combinations=spec.combinations,
-            priority=priority,
-            state="queued",
-            epoch=0,
-            attempts=0,
-            trials_done=0,
-            **shared,
-            **asdict(terms),
-        )
-        if job := connection.execute(new.on_conflict_do_nothing().returning(*_SUMMARY.selected_columns)).first():
-            return job, True
+    if job := connection.execute(
+        _SUMMARY.where(jobs.c.fingerprint == fingerprint, IS_ACTIVE).with_for_update()
+    ).first():
+        return job, False
+    new = jobs.insert().values(
+        id=uuid.uuid4().hex,
+        fingerprint=fingerprint,
+        op=spec.key,
+        name=spec.name,
+        spec=spec.document,
+        size_names=spec.size_names,
+        combinations=spec.combinations,
+        priority=priority,
+        state="queued",
+        epoch=0,
+        attempts=0,
+        trials_done=0,
+        created_at=now(connection),
+        **asdict(terms),
+    )
+    return connection.execute(new.returning(*_SUMMARY.selected_columns)).one(), True
 
 
 def get(connection: sa.Connection, job_id: str, lock: bool = False) -> Row | None:
@@ -83,9 +86,17 @@ def get(connection: sa.Connection, job_id: str, lock: bool = False) -> Row | Non
     return connection.execute(query.with_for_update() if lock else query).first()
 
 
-def listing(connection: sa.Connection, limit: int, cursor: str | None, state: str | None, op: str | None) -> Rows:
+def listing(
+    connection: sa.Connection, limit: int, cursor: str | None, state: str | None, op: str | None, tag: str | None
+) -> Rows:
     filters = [column == value for column, value in ((jobs.c.state, state), (jobs.c.op, op)) if value is not None]
+    if tag is not None:
+        filters.append(jobs.c.op.in_(ops.tagged(tag)))
     return page(connection, _SUMMARY.where(*filters), jobs.c.seq, limit, cursor)
+
+
+def existing(connection: sa.Connection, ids: Collection[str]) -> set[str]:
+    return set(connection.scalars(sa.select(jobs.c.id).where(jobs.c.id.in_(ids))))
 
 
 def count_queued(connection: sa.Connection) -> int:

@@ -27,6 +27,12 @@ def position(limit: int, cursor: str | None) -> int | None:
     return None if cursor is None else int(cursor)
 
 
+def slice_of(rows: Sequence[Row], limit: int, cursor: str | None) -> Rows:
+    """A page of a list that is short enough to read whole."""
+    start = position(limit, cursor) or 0
+    return rows[start : start + limit], str(start + limit) if start + limit < len(rows) else None
+
+
 def page(
     connection: sa.Connection,
     query: sa.Select[Any],

@@ -1,15 +1,13 @@
-"""Ops and their results. Each job's winners are kept; one for each op, target and sizes stands as the best."""
+"""Results. Each job's winners are kept; one for each op, target and sizes stands as the best."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from warptune import wire
 from warptune_compiler.errors import ScheduleError
 from warptune_compiler.op import Sizes
 from warptune_tuner.records import Result
@@ -17,25 +15,15 @@ from warptune_tuner.store import supersedes
 
 from .database import now
 from .jobs import sizes_key
-from .paging import Row, Rows, page
+from .ops import tagged
+from .paging import Row, Rows, page, position
 from .tables import IS_BEST, ops, results
 
 _RELATED = 300
-_COLUMNS = [results.c[name] for name in ("seq", "op", "target", "sizes", "stale", "stale_for", "reply")]
-_RESULTS = sa.select(*_COLUMNS, results.c.job, results.c.evidence)
-
-
-def get_op(connection: sa.Connection, key: str) -> Row | None:
-    return connection.execute(sa.select(ops).where(ops.c.key == key)).first()
-
-
-def op_keys(connection: sa.Connection, among: Collection[str] | None) -> Sequence[str]:
-    query = sa.select(ops.c.key).order_by(ops.c.seq)
-    return connection.scalars(query if among is None else query.where(ops.c.key.in_(among))).all()
-
-
-def op_page(connection: sa.Connection, limit: int, cursor: str | None) -> Rows:
-    return page(connection, sa.select(ops.c.seq, ops.c.key, ops.c.name, ops.c.created_at), ops.c.seq, limit, cursor)
+_COLUMNS = [
+    results.c[name] for name in ["seq", "job", "op", "target", "sizes", "stale", "stale_for", "created_at", "record"]
+]
+_RESULTS = sa.select(*_COLUMNS)
 
 
 def bests(connection: sa.Connection, keys: Collection[str]) -> Sequence[Row]:
@@ -51,6 +39,13 @@ def _bests_query(count: int) -> sa.Select[Any]:
     joined = ops.outerjoin(results, sa.and_(results.c.op == ops.c.key, IS_BEST))
     wanted = ops.c.key.in_([sa.bindparam(f"key{n}", type_=ops.c.key.type) for n in range(count)])
     return sa.select(ops.c.key, ops.c.size_names, *_COLUMNS).select_from(joined).where(wanted)
+
+
+def count_bests(connection: sa.Connection, keys: Collection[str]) -> dict[tuple[str, str], int]:
+    """By key and evidence."""
+    groups = results.c.op, results.c.evidence
+    query = sa.select(*groups, sa.func.count()).where(results.c.op.in_(keys), IS_BEST).group_by(*groups)
+    return {(key, evidence): count for key, evidence, count in connection.execute(query)}
 
 
 def history(connection: sa.Connection, key: str, target: str | None, limit: int, cursor: str | None) -> Rows:
@@ -107,8 +102,6 @@ def save(connection: sa.Connection, job_id: str, result: Result) -> None:
 
 
 def row_values(job_id: str, result: Result, standing: str, created_at: float) -> dict[str, Any]:
-    record, moment = result.to_json(), datetime.fromtimestamp(created_at, UTC)
-    own = {"sizes": {}, "size_values": result.sizes, "stale": False, "job": job_id, "created_at": moment}
     copied = ("op", "target", "structure", "evidence", "strategy", "time_us", "estimate_us", "default_us", "copy_us")
     return {
         **{name: getattr(result, name) for name in copied},
@@ -119,14 +112,8 @@ def row_values(job_id: str, result: Result, standing: str, created_at: float) ->
         "stale_for": result.generator,
         "least_bytes": result.least_bytes,
         "created_at": created_at,
-        "reply": wire.ResultReply.model_validate(record | own).model_dump_json(exclude={"sizes", "stale"}),
-        "record": record,
+        "record": result.to_json(),
     }
-
-
-def records(connection: sa.Connection, seqs: Collection[int]) -> dict[int, dict[str, Any]]:
-    query = sa.select(results.c.seq, results.c.record).where(results.c.seq.in_(seqs))
-    return {row.seq: row.record for row in connection.execute(query)}
 
 
 def unjudged(connection: sa.Connection, generator: str, limit: int, cursor: str | None) -> Rows:
@@ -134,11 +121,28 @@ def unjudged(connection: sa.Connection, generator: str, limit: int, cursor: str 
     return page(connection, _RESULTS.where(results.c.stale_for != generator), results.c.seq, limit, cursor)
 
 
-def maybe_stale(connection: sa.Connection, generator: str, target: str | None, limit: int, cursor: str | None) -> Rows:
-    query = _RESULTS.where(IS_BEST, results.c.stale | (results.c.stale_for != generator))
-    return page(connection, query.where(results.c.target == target) if target else query, results.c.seq, limit, cursor)
+def maybe_stale(
+    connection: sa.Connection, generator: str, target: str | None, tag: str | None, limit: int, cursor: str | None
+) -> Rows:
+    """Bests that are stale, or that have no verdict for this generator, newest first."""
+    filters: list[Any] = [results.c.standing == "best"]
+    if target:
+        filters.append(results.c.target == target)
+    if tag is not None:
+        filters.append(results.c.op.in_(tagged(tag)))
+    # Three ranges of `ix_results_verdict`. Sorting by the bare `seq` would tempt the planner to walk the whole table.
+    seq, judged = (results.c.seq + 0).label("seq"), results.c.stale_for
+    if (last := position(limit, cursor)) is not None:
+        filters.append(seq < sa.literal(last, sa.BigInteger))
+    ranges = judged < generator, judged > generator, (judged == generator) & (results.c.stale == sa.true())
+    found = sa.union_all(*(sa.select(seq).where(part, *filters) for part in ranges)).subquery()
+    newest = connection.scalars(sa.select(found.c.seq).order_by(found.c.seq.desc()).limit(limit + 1)).all()
+    return page(connection, _RESULTS.where(results.c.seq.in_(newest)), results.c.seq, limit, None)
 
 
-def set_stale(connection: sa.Connection, verdicts: Mapping[int, bool], generator: str) -> None:
-    for seq, stale in sorted(verdicts.items()):
-        connection.execute(results.update().where(results.c.seq == seq).values(stale=stale, stale_for=generator))
+def set_stale(connection: sa.Connection, rows: Iterable[Row], verdicts: Mapping[int, bool], generator: str) -> None:
+    """`verdicts` are by `seq`. SQLite may give a deleted row's `seq` to a new one, so the job must match too."""
+    for row in sorted(rows, key=lambda row: row.seq):
+        if row.seq in verdicts:
+            same = (results.c.seq == row.seq) & (results.c.job == row.job)
+            connection.execute(results.update().where(same).values(stale=verdicts[row.seq], stale_for=generator))

@@ -49,6 +49,29 @@ ops = sa.Table(
     sa.Column("spec", sa.JSON, nullable=False),  # as first submitted
 )
 
+# Each name under which an op was submitted, in order of first use, with the latest spec of that name.
+op_names = sa.Table(
+    "op_names",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    sa.Column("op", Words, sa.ForeignKey("ops.key"), nullable=False),
+    sa.Column("name", Words, nullable=False),  # cut to `wire.MAX_NAME`; the spec has the whole of an older, longer one
+    sa.Column("size_names", sa.JSON, nullable=False),
+    sa.Column("shape", Words, nullable=False),
+    sa.Column("spec", sa.JSON, nullable=False),
+    sa.UniqueConstraint("op", "name"),
+)
+
+op_tags = sa.Table(
+    "op_tags",
+    metadata,
+    sa.Column("tag", Words, primary_key=True),
+    sa.Column("op", Words, sa.ForeignKey("ops.key"), primary_key=True),
+    sa.Column("name", Words, nullable=False),  # the op's latest name under this tag, as in `op_names`
+    sa.Column("combinations", sa.JSON, nullable=False),  # of dynamic sizes: all that were submitted under this tag
+    sa.Index("ix_op_tags_op", "op"),
+)
+
 # The GPU models on which a worker has ever registered.
 targets = sa.Table(
     "targets",
@@ -126,7 +149,7 @@ results = sa.Table(
     "results",
     metadata,
     sa.Column("seq", Serial, primary_key=True),
-    sa.Column("job", Words, sa.ForeignKey("jobs.id"), nullable=False),
+    sa.Column("job", Words, nullable=False),  # which may have been pruned since
     sa.Column("op", Words, sa.ForeignKey("ops.key"), nullable=False),
     sa.Column("target", Words, nullable=False),
     sa.Column("sizes", Words, nullable=False),
@@ -143,13 +166,12 @@ results = sa.Table(
     sa.Column("copy_us", sa.Double),
     sa.Column("least_bytes", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
-    # The JSON of its /v1 form, less `sizes` and `stale`. Building that for each lookup took a quarter of the time.
-    sa.Column("reply", sa.Text, nullable=False),
     sa.Column("record", sa.JSON, nullable=False),  # warptune_tuner.records.Result
     sa.UniqueConstraint("job", "sizes"),
     sa.Index("ix_results_best", "op", "target", "sizes", unique=True, sqlite_where=IS_BEST, postgresql_where=IS_BEST),
     sa.Index("ix_results_structure", "structure", "seq", sqlite_where=IS_BEST, postgresql_where=IS_BEST),
     sa.Index("ix_results_history", "op", "seq"),
+    sa.Index("ix_results_verdict", "stale_for", "stale", "standing", "target", "seq"),
 )
 
 tokens = sa.Table(
