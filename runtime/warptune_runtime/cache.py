@@ -57,7 +57,7 @@ class Cache:
         """False if the folder cannot be written."""
         limit, checksum = limit_bytes(), _checksum(name, payload)
         # Listing the folder is slow, so it happens about once for each 1/32 of the limit that is written.
-        # The checksum casts the die: a count would be lost by short-lived processes.
+        # The checksum serves as the random number: a counter would be lost by short-lived processes.
         if int.from_bytes(checksum[:8]) % limit < 32 * len(payload):
             self._trim(limit * 7 // 8 - len(payload))
         return write_atomically(self.path(name), payload + checksum, 0o777 if executable else 0o666)

@@ -1,8 +1,29 @@
-"""Failures of one program. A plain `DeviceError` means that the machine lacks something."""
+"""Failures of one program, and the machine's troubles that must not be mistaken for them."""
 
 from __future__ import annotations
 
+import re
+import signal
+
 from warptune_compiler.errors import DeviceError
+
+SENT_SIGNALS = frozenset({signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT})
+"""Those that come from a person or from the kernel's out-of-memory killer, and never from a program's own fault."""
+
+_SHORTAGES = (
+    "no space left|quota exceeded|file too large|file size limit|read-only file system|input/output error|"
+    "too many open files|resource temporarily unavailable|can't start new thread|"
+    "out of memory|cannot allocate|memory exhausted|memory allocation|bad_alloc|MemoryError"
+)
+
+
+def names_a_shortage(output: str) -> bool:
+    """Whether a failed tool's output says that the machine ran out of disk, memory, files or processes."""
+    return re.search(_SHORTAGES, output, re.IGNORECASE) is not None
+
+
+class MachineError(DeviceError):
+    """The machine lacks memory, disk or a tool, or killed a process. The same work may succeed later."""
 
 
 class CompileError(DeviceError):

@@ -15,7 +15,7 @@ from warptune_compiler.errors import DeviceError
 from warptune_compiler.program import COMPILE_OPTIONS, Program
 
 from .cache import Cache, key_of
-from .errors import CompileError
+from .errors import CompileError, MachineError, names_a_shortage
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _compile(source: str, options: Sequence[str], arch: int) -> tuple[bytes, byt
     nvrtc = library()
     status, unit = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     if status:
-        raise DeviceError(f"NVRTC cannot start: {status.name}")
+        raise MachineError(f"NVRTC cannot start: {status.name}")
     try:
         (status,) = nvrtc.nvrtcCompileProgram(unit, len(options), [option.encode() for option in options])
         log = _fetch(unit, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).replace(b"\0", b"")
@@ -124,6 +124,8 @@ def _compile(source: str, options: Sequence[str], arch: int) -> tuple[bytes, byt
     finally:
         nvrtc.nvrtcDestroyProgram(unit)
     detail = log.decode(errors="replace").strip()[:4000]
+    if status == nvrtc.nvrtcResult.NVRTC_ERROR_OUT_OF_MEMORY or names_a_shortage(detail):
+        raise MachineError(f"NVRTC lacks memory or disk space ({status.name}): {detail}")
     if status == nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
         raise CompileError(f"NVRTC rejected the generated source:\n{detail}")
     raise DeviceError(

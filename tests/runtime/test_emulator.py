@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from tests.runtime.kernels import aligned, constant, launch, op_like, planted, program, run, source
-from warptune_compiler.errors import ArgumentError, DeviceError
+from warptune_compiler.errors import ArgumentError
 from warptune_compiler.program import Call
 from warptune_runtime.emulator import build, probe
-from warptune_runtime.errors import CompileError, EmulationError
+from warptune_runtime.errors import CompileError, EmulationError, MachineError
 
 X = np.arange(128, dtype=np.int32) * 3 + 1
 BLOCKS = X.reshape(2, 64)
@@ -216,6 +216,5 @@ def test_it_works_where_the_cache_cannot_be_written(monkeypatch):
 def test_a_missing_or_broken_compiler_is_named_with_what_to_install(monkeypatch, setting):
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.setenv(*setting)
-    with pytest.raises(DeviceError, match=r"apt install g\+\+") as caught:
+    with pytest.raises(MachineError, match=r"apt install g\+\+"):
         run_planted("copy", 0)
-    assert type(caught.value) is DeviceError

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import mmap
 import os
-import tempfile
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def emulate(
                 target.owner = source
 
     length = request.lay_out()
-    with _data_file() as file:
+    with open(os.memfd_create("tensors"), "r+b") as file:
         file.truncate(length)
         data = mmap.mmap(file.fileno(), length)  # unmapped with its last view
         pairs = [_both_sides(tensor, array, data) for tensor, array in zip(request.tensors, arrays, strict=False)]
@@ -71,12 +70,6 @@ def emulate(
 def probe(program: Program, op: Op, call: Call, *, samples: int = 2, timeout: float | None = None) -> None:
     """Check sampled clusters of each launch, the first and last among them, with no data: any size is cheap."""
     Request(program, op, call, (), samples).run(None, 0, timeout)
-
-
-def _data_file() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("warptune"), "r+b")
-    return tempfile.TemporaryFile()
 
 
 def _both_sides(tensor: Tensor, array: np.ndarray, data: mmap.mmap) -> tuple[np.ndarray, np.ndarray]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -15,11 +15,10 @@ from functools import cache
 from pathlib import Path
 
 import warptune_compiler
-from warptune_compiler.errors import DeviceError
 from warptune_compiler.program import Program
 
 from ..cache import Cache, key_of
-from ..errors import CompileError
+from ..errors import CompileError, MachineError, names_a_shortage
 
 SOURCES = Path(__file__).parent / "cpp"
 TYPES = Path(warptune_compiler.__file__).parent / "cuda" / "types.cuh"
@@ -28,6 +27,7 @@ _INSTALL = (
     "Install one with `apt install g++` (Debian, Ubuntu), `dnf install gcc-c++` (Fedora) or "
     "`conda install cxx-compiler`, or set CXX to its path."
 )
+_MAKE_ROOM = "Free some memory, or some space in the temporary folder (TMPDIR)."
 _COMMON_FLAGS = ("-std=c++17", "-w", "-pipe", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-exceptions")
 HOST_FLAGS = ("-O2", "-U_FORTIFY_SOURCE", "-rdynamic", "-Wl,--no-as-needed", "-lm", "-ldl", "-Wl,--as-needed")
 _PROGRAM_FLAGS = (
@@ -40,7 +40,13 @@ _PROGRAM_FLAGS = (
 # Makes a read of an unset local give a wrong answer every time. GCC has it from version 12.
 _POISON_LOCALS = "-ftrivial-auto-var-init=pattern"
 
+_DIAGNOSTIC = re.compile(r":\d+:\d+: (fatal |internal compiler )?error:")
+_KILLED = re.compile(r"\b(Killed|Terminated|Interrupt|Hangup)\b")  # how GCC and Clang report it of their subprocesses
+_MOST_IN_MEMORY = 64
+
 _host_lock = threading.Lock()
+_memory_lock = threading.Lock()
+_in_memory: dict[str, int] = {}  # file descriptors of the builds that the cache would not take, latest use last
 _lacks_poison: set[tuple[str, ...]] = set()
 
 
@@ -54,7 +60,7 @@ def build_host() -> Path:
         try:
             return _build('#include "host.cpp"\n', HOST_FLAGS, ".host")
         except CompileError as error:
-            raise DeviceError(f"the emulator needs a working C++17 compiler. {_INSTALL}\n{error}") from None
+            raise MachineError(f"the emulator needs a working C++17 compiler. {_INSTALL}\n{error}") from None
 
 
 def build_program(program: Program, optimise: bool, trace: bool) -> Path:
@@ -70,7 +76,7 @@ def build_program(program: Program, optimise: bool, trace: bool) -> Path:
     if _compiler() not in _lacks_poison:
         try:
             return _build(source, (*flags, _POISON_LOCALS), ".so")
-        except CompileError as error:
+        except (CompileError, MachineError) as error:
             if _POISON_LOCALS not in str(error):
                 raise
             _lacks_poison.add(_compiler())
@@ -86,26 +92,22 @@ def _find_compiler(chosen: str, search_path: str | None) -> tuple[str, ...]:
     try:
         candidates = [shlex.split(chosen)] if chosen else [["g++"], ["c++"], ["clang++"]]
     except ValueError as error:
-        raise DeviceError(f"cannot read CXX={chosen!r}: {error}") from None
+        raise MachineError(f"cannot read CXX={chosen!r}: {error}") from None
     for name, *arguments in candidates:
         if path := shutil.which(name, path=search_path):
             return (path, *arguments)
     missing = f"CXX={chosen!r} does not exist" if chosen else "there is no g++, c++ or clang++ on PATH"
-    raise DeviceError(f"checking kernels on the CPU needs a C++ compiler, and {missing}. {_INSTALL}")
+    raise MachineError(f"checking kernels on the CPU needs a C++ compiler, and {missing}. {_INSTALL}")
 
 
 @cache
 def _toolchain_key(compiler: tuple[str, ...]) -> str:
-    facts = os.stat(compiler[0])
+    try:
+        facts = os.stat(compiler[0])
+    except OSError as error:
+        raise MachineError(f"cannot run the C++ compiler {compiler[0]}: {error}. {_INSTALL}") from error
     texts = [path.read_text() for path in (*sorted(SOURCES.glob("*.*")), TYPES)]
     return key_of(*compiler, f"{facts.st_size} {facts.st_mtime_ns}", platform.machine(), *texts)
-
-
-@cache
-def _private_folder() -> Path:
-    folder, owner = tempfile.mkdtemp(prefix="warptune-"), os.getpid()
-    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
-    return Path(folder)
 
 
 def _build(source: str, flags: Sequence[str], suffix: str) -> Path:
@@ -115,14 +117,34 @@ def _build(source: str, flags: Sequence[str], suffix: str) -> Path:
     usable = _allows_running(store.folder)
     if usable and store.get(name) is not None and os.access(store.path(name), os.X_OK):
         return store.path(name)
-    if _private_folder.cache_info().currsize and Cache(_private_folder()).get(name) is not None:
-        return Cache(_private_folder()).path(name)
+    if path := _recall(name):
+        return path
     image = _compile(compiler, source, flags)
-    if not (usable and store.put(name, image, executable=True)):
-        store = Cache(_private_folder())
-        if not store.put(name, image, executable=True):
-            raise DeviceError(f"cannot write to {store.folder}; free some space, or set WARPTUNE_CACHE_DIR")
-    return store.path(name)
+    return store.path(name) if usable and store.put(name, image, executable=True) else _keep_in_memory(name, image)
+
+
+def _recall(name: str) -> Path | None:
+    with _memory_lock:
+        if name not in _in_memory:
+            return None
+        _in_memory[name] = descriptor = _in_memory.pop(name)
+        return _path_of(descriptor)
+
+
+def _keep_in_memory(name: str, image: bytes) -> Path:
+    """In an anonymous file, which leaves nothing behind however the process ends."""
+    with _memory_lock:
+        if name not in _in_memory:
+            with open(os.memfd_create(name), "wb") as file:
+                file.write(image)
+                _in_memory[name] = os.open(_path_of(file.fileno()), os.O_RDONLY)  # a writable file cannot be run
+        if len(_in_memory) > _MOST_IN_MEMORY:
+            os.close(_in_memory.pop(next(iter(_in_memory))))
+        return _path_of(_in_memory[name])
+
+
+def _path_of(descriptor: int) -> Path:
+    return Path(f"/proc/{os.getpid()}/fd/{descriptor}")
 
 
 def _allows_running(folder: Path) -> bool:
@@ -136,10 +158,23 @@ def _compile(compiler: Sequence[str], source: str, flags: Sequence[str]) -> byte
             output = Path(folder, "output")
             includes = [f"-I{SOURCES}", f"-I{TYPES.parent}"]
             command = [*compiler, *_COMMON_FLAGS, *includes, "-x", "c++", "-", "-o", str(output), *flags]
-            result = subprocess.run(command, input=source.encode(), capture_output=True)
+            environment = {**os.environ, "LC_ALL": "C", "TMPDIR": folder}
+            result = subprocess.run(command, input=source.encode(), capture_output=True, env=environment)
             if result.returncode:
-                detail = result.stderr.decode(errors="replace").strip()[:4000]
-                raise CompileError(f"{compiler[0]} failed with status {result.returncode}:\n{detail}")
+                raise _failure(compiler[0], result.returncode, result.stderr.decode(errors="replace").strip())
             return output.read_bytes()
     except OSError as error:
-        raise DeviceError(f"cannot run the C++ compiler {compiler[0]}: {error}. {_INSTALL}") from error
+        advice = _MAKE_ROOM if names_a_shortage(str(error)) else _INSTALL
+        raise MachineError(f"cannot run the C++ compiler {compiler[0]}: {error}. {advice}") from error
+
+
+def _failure(compiler: str, status: int, output: str) -> CompileError | MachineError:
+    """The source is blamed only if the compiler points at a line of it."""
+    report = f"{compiler} failed with status {status}:\n{output[:4000]}".strip()
+    if names_a_shortage(output):
+        return MachineError(f"the C++ compiler ran out of memory or disk space. {_MAKE_ROOM}\n{report}")
+    if status < 0 or _KILLED.search(output):
+        return MachineError(f"the C++ compiler was killed, perhaps for lack of memory.\n{report}")
+    if not _DIAGNOSTIC.search(output):
+        return MachineError(f"the emulator needs a working C++17 compiler. {_INSTALL}\n{report}")
+    return CompileError(report)

@@ -13,16 +13,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from warptune_compiler.dtypes import DType
-from warptune_compiler.errors import DeviceError
 from warptune_compiler.op import Op
 from warptune_compiler.program import BoundLaunch, Call, Program
 
-from ..errors import EmulationError
+from ..errors import SENT_SIGNALS, CompileError, EmulationError, MachineError
 from ..views import View
 from .build import build_host, build_program
 
 SHARED = -1
-_EXIT_FINDING, _EXIT_MACHINE = 3, 4
+_EXIT_FINDING, _EXIT_MACHINE, _EXIT_LOADER = 3, 4, 127
 _SLOT_FORMATS = {"pointer": "Q", "i32": "i4x", "u32": "I4x", "i64": "q", "f32": "f4x", "f64": "d"}
 # Optimising takes about as long for each character of source as it saves on this many elements.
 _ELEMENTS_FOR_A_CHARACTER = 400
@@ -130,10 +129,14 @@ class Request:
         if result.returncode == _EXIT_FINDING:
             raise self._finding(errors.splitlines()[-1])
         if result.returncode == _EXIT_MACHINE:
-            raise DeviceError(f"the emulator cannot run here: {errors}")
+            kind = CompileError if "undefined symbol" in errors else MachineError
+            raise kind(f"the emulator cannot run: {errors.strip()}")
+        if -result.returncode in SENT_SIGNALS:
+            raise MachineError(f"the emulator was killed by signal {-result.returncode}, perhaps for lack of memory")
+        if result.returncode == _EXIT_LOADER:
+            raise MachineError(f"the emulator cannot start: {errors.strip()}")
         if result.returncode:
-            hint = " (out of memory?)" if result.returncode == -9 else ""
-            raise EmulationError(f"the emulator ended with status {result.returncode}{hint} {errors}".strip())
+            raise EmulationError(f"the emulator ended with status {result.returncode} {errors}".strip())
         return result.stdout
 
     def _is_long(self) -> bool:
@@ -196,5 +199,5 @@ def _spawn(
         except OSError as error:
             # A child that another thread forked while the host was being written holds it open for a moment.
             if error.errno != errno.ETXTBSY or time.monotonic() > deadline:
-                raise DeviceError(f"cannot start the emulator: {error}") from error
+                raise MachineError(f"cannot start the emulator: {error}") from error
             time.sleep(0.01)
