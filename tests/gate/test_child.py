@@ -9,6 +9,7 @@ import pytest
 
 from tests.gate.echo import Echo
 from warptune_compiler.errors import DeviceError
+from warptune_runtime.errors import MachineError
 from warptune_tuner.evaluators.child import Child, ChildFailure
 
 
@@ -38,7 +39,7 @@ def test_a_hang_or_a_crash_costs_the_process_and_an_ordinary_error_does_not(chil
 
 
 def test_a_child_that_cannot_start_is_the_machines_fault():
-    with pytest.raises(DeviceError, match="could not start"):
+    with pytest.raises(MachineError, match="could not start"):
         Child(os.abort).call("pid", timeout=30)
 
 

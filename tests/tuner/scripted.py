@@ -43,8 +43,14 @@ class Scripted:
     def check_fits(self, task):
         pass
 
-    def open(self, task):
+    def open(self, task, check):
         return self
+
+    def prepare(self):
+        pass
+
+    def drop_builds(self):
+        pass
 
     def close(self):
         self.closed = True

@@ -12,6 +12,8 @@ from warptune_compiler.program import Program
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target
 
+from .deadline import Check, carry_on
+
 Outcome = Literal["ok", "wrong", "compile_error", "timeout", "fault"]
 Evidence = Literal["measured", "estimated"]
 
@@ -54,6 +56,7 @@ class Build:
     resources: tuple[Resources, ...] = ()  # one for each launch
     program: Program | None = None
     cubin: bytes = b""
+    too_slow: bool = False  # our own compiler passed its limit, and not NVRTC
 
 
 @dataclass(frozen=True)
@@ -72,11 +75,17 @@ class Session(Protocol):
     """Evaluates candidates for one task. A bad candidate is an outcome, never an exception.
 
     `build` may be called at any time; the other methods from one thread at a time. They raise `DeviceError` only when
-    no candidate could be evaluated: the device or a compiler is unusable, or the task does not fit in memory.
+    no candidate could be evaluated, and `MachineError` if that may pass: a full disk, say, or a missing compiler.
     """
+
+    def prepare(self) -> None:
+        """Before the first trial: raise `DeviceError` if no candidate could be checked."""
 
     def build(self, schedule: Schedule) -> Future[Build]:
         """Start generating and compiling in the background. Keep `Evaluator.parallelism` of these in flight."""
+
+    def drop_builds(self) -> None:
+        """Give up the builds in flight, so that they do not delay later ones."""
 
     def screen(self, build: Build) -> Verdict:
         """Measuring: gate it on one data set, then time it briefly, and more briefly if it clearly loses.
@@ -95,7 +104,7 @@ class Session(Protocol):
         """The time of a copy that reads and writes this many bytes in all; None when estimating."""
 
     def close(self) -> None:
-        """Cancel pending builds and free the task's memory."""
+        """Drop the builds and free the task's memory."""
 
 
 class Evaluator(Protocol):
@@ -116,8 +125,8 @@ class Evaluator(Protocol):
     def check_fits(self, task: Task) -> None:
         """Raise `DeviceError`, with the sizes, if the task is too big for the device's memory."""
 
-    def open(self, task: Task) -> Session:
-        """Cheap: data and the reference are prepared on first need."""
+    def open(self, task: Task, check: Check = carry_on) -> Session:
+        """Cheap: data and the reference are prepared on first need. `check` can end any of the session's waits."""
 
     def close(self) -> None:
         """End the child processes. They start again if the evaluator is used again."""

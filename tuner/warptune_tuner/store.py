@@ -49,7 +49,7 @@ class Store(Protocol):
         """Keep the job's result, and in the same transaction make it the best if it `supersedes` the current one."""
 
     def cancelled(self) -> bool:
-        """Asked before each trial; if true, `tune` raises `Cancelled`."""
+        """Asked a few times a second, from any thread; if true, `tune` raises `Cancelled`."""
 
 
 def noise_us(*timings: tuple[float, float | None]) -> float:

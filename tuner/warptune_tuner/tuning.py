@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from dataclasses import replace
+from typing import TypeVar
 
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, needs_measuring
 from warptune_compiler.errors import JobError, ScheduleError
 from warptune_compiler.schedule import Schedule
 
+from . import deadline
 from .cost import copy_estimate_us, estimate_us, kernel_uses
+from .deadline import POLL_SECONDS, Check, TooSlow, limited
 from .evaluation import Build, Evaluator, Session, Task, Verdict
 from .records import KernelUse, Result, Settings, Stop, Trial
 from .search.proposals import Proposal, Proposer
@@ -24,30 +28,45 @@ from .store import Cancelled, Store, noise_us
 MOST_AHEAD = 8  # candidates in flight; each is chosen without knowing how the others did
 FINALISTS = 4
 FINAL_ROUNDS = 6  # further ones are held only while every finalist fails the gate
-POLL_SECONDS = 0.5
+MOST_TIMEOUTS = 3  # with no success; so many show that the op is at fault and not the schedules
+PROPOSAL_LIMITS = 3  # times the compiler's limit, since one proposal may make every plan
+
+Value = TypeVar("Value")
+
+
+class _OutOfTime(Exception):
+    """The budget in seconds ran out during a wait."""
 
 
 def tune(task: Task, evaluator: Evaluator, store: Store, settings: Settings | None = None) -> Result:
     """Find, check and save the best schedule for one size combination, going on from the job's stored trials.
 
-    Raises `Cancelled` if the store says so, and `JobError` if no candidate passes the gate.
+    Raises `Cancelled` if the store says so, `TooSlow` if the op cannot be compiled in time, and `JobError` if no
+    candidate passes the gate. After a `MachineError`, another call resumes with nothing lost.
     """
-    evaluator.check_fits(task)
-    with contextlib.closing(evaluator.open(task)) as session:
-        search = _Search(task, evaluator, session, store, settings or Settings())
+
+    def check_cancelled() -> None:
+        if store.cancelled():
+            raise Cancelled("the job was cancelled")
+
+    with contextlib.closing(evaluator.open(task, check_cancelled)) as session:
+        search = _Search(task, evaluator, session, store, settings or Settings(), check_cancelled)
         result = search.conclude(search.explore())
     store.save(result)
     return result
 
 
 class _Search:
-    def __init__(self, task: Task, evaluator: Evaluator, session: Session, store: Store, settings: Settings) -> None:
-        self._op, self._sizes = task.op, task.sizes
+    def __init__(
+        self, task: Task, evaluator: Evaluator, session: Session, store: Store, settings: Settings, check: Check
+    ) -> None:
+        self._op, self._sizes, self._check_cancelled = task.op, task.sizes, check
         self._evaluator, self._session, self._store, self._settings = evaluator, session, store, settings
         self._target, self._measuring = evaluator.target, evaluator.evidence == "measured"
         resumed = store.job_trials(task.sizes)
         self._began = time.monotonic() - max((trial.seconds for trial in resumed), default=0.0)
         self._space = Space(task.op, task.sizes, self._target)
+        least_bytes = self._planning(lambda: self._space.least_bytes)  # makes the default plan
         self._proposer = Proposer(self._space, self._target, settings, self._measuring)
 
         earlier = store.earlier_trials(task.sizes, evaluator.evidence)
@@ -57,33 +76,62 @@ class _Search:
         self._by_hash = {trial.source_hash: trial for trial in earlier}
         self._skip_tried([trial for trial in current if trial.outcome == "ok"])
 
-        self._copy_us = session.copy_us(self._space.least_bytes)
+        self._copy_us = session.copy_us(least_bytes)
         self._stopper = Stopper(settings, self._limit_us())
         self._trials: list[Trial] = []
+        self._check_timed_out = False
         self._hashes: dict[str, Trial] = {}
         for trial in resumed:
             self._note(trial)
 
     def explore(self) -> Stop:
-        proposals = self._proposer.proposals(self._replay, self._related())
+        related = self._store.related(self._sizes, structure(self._op))
+        proposals = self._proposer.proposals(
+            self._replay, nearest_first(related, self._op, self._sizes, self._target.name)
+        )
+        try:
+            with contextlib.suppress(_OutOfTime):
+                self._try_in_turn(proposals)
+        finally:
+            self._session.drop_builds()
+        return self._stopper.reason(self._seconds()) or "exhausted"
+
+    def _try_in_turn(self, proposals: Iterator[Proposal | None]) -> None:
         ahead = min(self._evaluator.parallelism + 1, MOST_AHEAD)
         flying: deque[tuple[Proposal, Future[Build] | Trial]] = deque()
-        while not (stop := self._stopper.reason(self._seconds())):
+        prepared = False
+        while not self._stopper.reason(self._seconds()) and not self._only_timeouts():
             # A reusable trial is ready at once, and may end the search before anything has to be compiled.
             while len(flying) < min(ahead, self._settings.trial_limit - len(self._trials)):
-                if (flying and isinstance(flying[0][1], Trial)) or not (proposal := next(proposals, None)):
+                if flying and isinstance(flying[0][1], Trial):
+                    break
+                if not (proposal := self._propose(proposals, first=not flying and not self._trials)):
                     break
                 known = _if_ok(self._by_schedule.get(proposal.schedule))
                 flying.append((proposal, known or self._session.build(proposal.schedule)))
+                if not known and not prepared:
+                    self._session.prepare()  # while the first candidate compiles
+                    prepared = True
             if not flying:
-                return "exhausted"
+                return
             self._check_cancelled()
             proposal, work = flying.popleft()
-            self._evaluate(proposal, work if isinstance(work, Trial) else self._await(work))
-        for _, work in flying:
-            if isinstance(work, Future):
-                work.cancel()
-        return stop
+            check = self._check_budget if self._trials else self._check_cancelled
+            self._evaluate(proposal, work if isinstance(work, Trial) else _await(work, check))
+
+    def _propose(self, proposals: Iterator[Proposal | None], first: bool) -> Proposal | None:
+        """An interrupted generator gives no more proposals, so the search ends with the trials that it has."""
+        if first:
+            return next(proposals, None)  # the default, which is planned already
+        seconds = PROPOSAL_LIMITS * deadline.COMPILER_SECONDS
+        try:
+            return limited("listing its schedules", lambda: next(proposals, None), self._check_budget, seconds)
+        except (TooSlow, _OutOfTime):
+            return None
+
+    def _only_timeouts(self) -> bool:
+        outcomes = [trial.outcome for trial in self._trials]
+        return "ok" not in outcomes and outcomes.count("timeout") >= MOST_TIMEOUTS
 
     def conclude(self, stop: Stop) -> Result:
         stored = self._store.best(self._sizes)
@@ -116,6 +164,8 @@ class _Search:
 
     def _evaluate(self, proposal: Proposal, work: Build | Trial) -> None:
         schedule = proposal.schedule
+        if isinstance(work, Build) and work.too_slow and schedule == self._space.default:
+            raise TooSlow(work.detail)  # every client would hang on it at the first size that is not tuned
         if twin := self._hashes.get(work.source_hash):
             self._proposer.tell(schedule, twin.cost_us, counts=False)
             self._stopper.note_repeat()
@@ -187,6 +237,8 @@ class _Search:
             costs[stored.schedule] = self._estimate(stored.schedule, stored.kernels)
             queue = sorted(dict.fromkeys([stored.schedule, *queue]), key=costs.__getitem__)
         for schedule in queue:
+            if self._check_timed_out and schedule != default:
+                continue  # its check would take as long
             winner: Result | None
             if stored and (stored.schedule, stored.generator, stored.evidence) == (schedule, GENERATOR, "estimated"):
                 winner = replace(stored, estimate_us=costs[schedule])  # this very code has passed already
@@ -200,12 +252,13 @@ class _Search:
         """The results of those that pass the whole gate. The trials of the others are corrected."""
         self._check_cancelled()
         futures = [self._session.build(schedule) for schedule in dict.fromkeys(schedules)]
-        builds = [self._await(future) for future in futures]
+        builds = [_await(future, self._check_cancelled) for future in futures]
         passed = {}
         for build, verdict in zip(builds, self._session.confirm(builds) if builds else [], strict=True):
             if verdict.outcome == "ok":
                 passed[build.schedule] = self._result(build, verdict)
                 continue
+            self._check_timed_out |= verdict.outcome == "timeout"
             for position, trial in enumerate(self._trials):
                 if trial.schedule == build.schedule and trial.outcome == "ok":
                     error = verdict.detail or verdict.outcome
@@ -238,11 +291,6 @@ class _Search:
             extents=extents(self._op, self._sizes),
         )
 
-    def _related(self) -> Iterator[Result]:
-        """A generator, so that a job which ends within its replay never asks."""
-        results = self._store.related(self._sizes, structure(self._op))
-        yield from nearest_first(results, self._op, self._sizes, self._target.name)
-
     def _limit_us(self) -> float | None:
         if self._copy_us is None:
             return None
@@ -254,28 +302,33 @@ class _Search:
         """What an earlier release stored may not be: its estimates had settings that now take a measurement."""
         if record.generator != GENERATOR:
             try:
-                check_schedule(self._op, record.schedule, self._target)
-            except ScheduleError:
+                self._planning(lambda: check_schedule(self._op, record.schedule, self._target))
+            except (ScheduleError, TooSlow):
                 return False
         return self._measuring or not needs_measuring(record.schedule)
 
     def _uses(self, build: Build) -> tuple[KernelUse, ...]:
-        return kernel_uses(self._space.outline(build.schedule), build.resources, self._target)
+        return self._planning(lambda: kernel_uses(self._space.outline(build.schedule), build.resources, self._target))
 
     def _estimate(self, schedule: Schedule, uses: tuple[KernelUse, ...]) -> float:
-        return _rounded(estimate_us(self._space.outline(schedule), self._target, uses))
+        return _rounded(self._planning(lambda: estimate_us(self._space.outline(schedule), self._target, uses)))
 
-    def _await(self, future: Future[Build]) -> Build:
-        while not wait([future], POLL_SECONDS).done:
-            self._check_cancelled()
-        return future.result()
+    def _planning(self, work: Callable[[], Value]) -> Value:
+        return limited("planning the op", work, self._check_cancelled)
 
-    def _check_cancelled(self) -> None:
-        if self._store.cancelled():
-            raise Cancelled("the job was cancelled")
+    def _check_budget(self) -> None:
+        self._check_cancelled()
+        if self._seconds() >= (self._settings.seconds or math.inf):
+            raise _OutOfTime
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began
+
+
+def _await(future: Future[Build], check: Check) -> Build:
+    while not wait([future], POLL_SECONDS).done:
+        check()
+    return future.result()
 
 
 def _rounded(estimate: float) -> float:

@@ -15,6 +15,7 @@ from warptune_compiler.frontend import parse_spec
 from warptune_compiler.op import Sizes
 from warptune_compiler.program import Call
 from warptune_compiler.targets import Target
+from warptune_runtime.errors import MachineError
 from warptune_runtime.timing import SPARE_BYTES, Recording
 
 from ..evaluation import Build, Environment, Task, Verdict
@@ -24,7 +25,7 @@ from ..gate.gate import Gate, Guarded
 from ..gate.machine import Memory
 from ..gate.structure import touched_bytes
 from .capacity import too_big
-from .child import ChildFailure
+from .child_main import ChildFailure
 
 CLEAR_LOSS = 1.5  # times the best so far
 HOST_CLOCK_US = 500  # a run this much longer than that is not an accident of the host's clock
@@ -134,6 +135,8 @@ class Bench:
         """A launch that is refused leaves the context usable. After a fault it is not, and the exception escapes."""
         try:
             return attempt()
+        except (MachineError, MemoryError, OSError):
+            raise
         except Exception as error:
             try:
                 self.device.synchronize()
@@ -173,6 +176,8 @@ class Bench:
             recordings = [self.stage.record(run) for run in runs]
             rounds = int(RACE_US / max(sum(self._clock(run) for run in runs), 1.0))
             timings = timer.compare(recordings, max(FEWEST_ROUNDS, min(ROUNDS, rounds)))
+        except MachineError:
+            raise
         except DeviceError as error:
             raise ChildFailure("fault", str(error)) from None
         return [Verdict("ok", "", timing.median_us, timing.spread_us, len(timing.samples_us)) for timing in timings]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import queue
+import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
 from warptune_compiler.backend import tuned_program
@@ -18,10 +20,12 @@ from warptune_compiler.targets import Target
 from warptune_runtime.errors import CompileError
 from warptune_runtime.nvrtc import compile_program
 
-from ..evaluation import Build, Resources, Task
-from .child import Child, ChildFailure
+from ..deadline import TooSlow, limited
+from ..evaluation import Build, Outcome, Resources, Task
+from .child import Child, ChildFailure, retrying
 
 COMPILE_SECONDS = 60.0
+GRACE_SECONDS = 1.0  # for a dropped build to end by itself, which spares starting a new child
 
 
 def usable_cores() -> int:
@@ -42,8 +46,10 @@ class Builder:
             self._parsed = repr(document), parse_spec(document).op
         op = self._parsed[1]
         try:
-            program = self.generate(op, sizes, schedule, target)
+            program = limited("generating the code", lambda: self.generate(op, sizes, schedule, target))
             program.bind(Call.tuned(op, sizes))
+        except TooSlow as error:
+            return Build(schedule, "timeout", str(error), too_slow=True)
         except (ScheduleError, ArgumentError, CompilerBug) as error:
             return Build(schedule, "compile_error", f"{type(error).__name__}: {error}")
         try:
@@ -55,6 +61,23 @@ class Builder:
         return Build(schedule, "ok", "", program.source_hash, resources, program, cubin.image)
 
 
+class _Batch:
+    """The builds that were submitted since the last drop."""
+
+    def __init__(self) -> None:
+        self.futures: set[Future[Build]] = set()
+        self._deadline = math.inf
+
+    def drop(self, grace_seconds: float) -> None:
+        self._deadline = time.monotonic() + grace_seconds
+        for future in self.futures.copy():
+            future.cancel()
+
+    def check(self) -> None:
+        if time.monotonic() >= self._deadline:
+            raise CancelledError
+
+
 class BuildPool:
     def __init__(self, size: int, timeout: float = COMPILE_SECONDS, builder: Callable[[], Builder] = Builder) -> None:
         self.size, self._timeout = size, timeout
@@ -63,7 +86,7 @@ class BuildPool:
         for child in self._children:
             self._idle.put(child)
         self._threads: ThreadPoolExecutor | None = None
-        self._pending: set[Future[Build]] = set()
+        self._batch = _Batch()
 
     def start(self) -> None:
         for child in self._children:
@@ -72,30 +95,30 @@ class BuildPool:
     def submit(self, task: Task, schedule: Schedule, target: Target) -> Future[Build]:
         if self._threads is None:
             self._threads = ThreadPoolExecutor(self.size, "warptune-build")
-        future = self._threads.submit(self._build, task, schedule, target)
-        self._pending.add(future)
-        future.add_done_callback(self._pending.discard)
+        batch = self._batch
+        future = self._threads.submit(self._build, task, schedule, target, batch)
+        batch.futures.add(future)
+        future.add_done_callback(batch.futures.discard)
         return future
 
-    def _build(self, task: Task, schedule: Schedule, target: Target) -> Build:
-        child = self._idle.get()
+    def _build(self, task: Task, schedule: Schedule, target: Target, batch: _Batch) -> Build:
+        child, arguments = self._idle.get(), (dict(task.document), task.sizes, schedule, target)
         try:
-            return child.call("build", dict(task.document), task.sizes, schedule, target, timeout=self._timeout)
+            return retrying(lambda: child.call("build", *arguments, timeout=self._timeout, check=batch.check))
         except ChildFailure as failure:
-            outcome = "timeout" if failure.outcome == "timeout" else "compile_error"
-            return Build(schedule, outcome, f"while compiling: {failure}")  # type: ignore[arg-type]
+            outcome: Outcome = "timeout" if failure.outcome == "timeout" else "compile_error"
+            return Build(schedule, outcome, f"while compiling: {failure}")
         finally:
             self._idle.put(child)
 
-    def cancel_pending(self) -> None:
-        for future in self._pending.copy():
-            future.cancel()
+    def drop(self, grace_seconds: float = GRACE_SECONDS) -> None:
+        """Cancel the builds that wait, and stop those that are still running after the grace period."""
+        batch, self._batch = self._batch, _Batch()
+        batch.drop(grace_seconds)
 
     def close(self) -> None:
         threads, self._threads = self._threads, None
-        self.cancel_pending()
-        for child in self._children:
-            child.interrupt()
+        self.drop(grace_seconds=0)
         if threads is not None:
             threads.shutdown()
         for child in self._children:

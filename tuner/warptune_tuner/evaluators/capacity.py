@@ -5,6 +5,7 @@ from __future__ import annotations
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.targets import GIB, Target
 
+from ..deadline import limited
 from ..evaluation import Task
 from ..gate.gate import memory_needed
 
@@ -26,7 +27,7 @@ def too_big(task: Task, available: int, device: str, *, with_reference: bool) ->
 
 
 def check_fits(task: Task, target: Target, *, with_reference: bool) -> None:
-    tensors, total = memory_needed(task.op, task.sizes)
+    tensors, total = limited("planning the op", lambda: memory_needed(task.op, task.sizes))
     copy = tensors  # the copy limit is timed on memory of its own
     if (total + copy + RESERVE if with_reference else tensors) > target.memory_bytes:
         raise too_big(task, target.memory_bytes, f"the memory of {target.name}", with_reference=with_reference)

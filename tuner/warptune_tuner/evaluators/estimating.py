@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Self
+from typing import Any, Self
 
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import compiler_version
 
+from ..deadline import Check, carry_on
 from ..evaluation import Build, Environment, Evidence, Task, Verdict
 from .building import COMPILE_SECONDS, Builder, BuildPool, usable_cores
 from .capacity import check_fits
-from .child import Child, ChildFailure
+from .child import Child, ChildFailure, retrying
 
-CHECK_SECONDS = 300.0
+CHECK_SECONDS = 120.0
 
 
 def _emulation() -> object:
@@ -50,9 +51,9 @@ class EstimatingEvaluator:
     def check_fits(self, task: Task) -> None:
         check_fits(task, self.target, with_reference=False)
 
-    def open(self, task: Task) -> EstimatingSession:
+    def open(self, task: Task, check: Check = carry_on) -> EstimatingSession:
         self.check_fits(task)
-        return EstimatingSession(task, self.target, self._pool, self._checker, self._check_seconds)
+        return EstimatingSession(task, self.target, self._pool, self._checker, self._check_seconds, check)
 
     def close(self) -> None:
         self._pool.close()
@@ -66,11 +67,20 @@ class EstimatingEvaluator:
 
 
 class EstimatingSession:
-    def __init__(self, task: Task, target: Target, pool: BuildPool, checker: Child, timeout: float) -> None:
-        self._task, self._target, self._pool, self._checker, self._timeout = task, target, pool, checker, timeout
+    def __init__(
+        self, task: Task, target: Target, pool: BuildPool, checker: Child, timeout: float, check: Check
+    ) -> None:
+        self._task, self._target, self._pool = task, target, pool
+        self._checker, self._timeout, self._check = checker, timeout, check
+
+    def prepare(self) -> None:
+        self._checker.start()
 
     def build(self, schedule: Schedule) -> Future[Build]:
         return self._pool.submit(self._task, schedule, self._target)
+
+    def drop_builds(self) -> None:
+        self._pool.drop()
 
     def screen(self, build: Build) -> Verdict:
         return Verdict(build.outcome, build.detail)
@@ -79,14 +89,17 @@ class EstimatingSession:
         return [self._emulate(build) if build.outcome == "ok" else self.screen(build) for build in builds]
 
     def _emulate(self, build: Build) -> Verdict:
-        document, sizes = dict(self._task.document), self._task.sizes
         try:
-            return self._checker.call("confirm", document, sizes, build, self._target, timeout=self._timeout)
+            return self._ask("confirm", build, self._target, timeout=self._timeout)
         except ChildFailure as failure:
             return Verdict(failure.outcome, f"while emulating: {failure}")
+
+    def _ask(self, method: str, *more: object, timeout: float) -> Any:
+        arguments = (dict(self._task.document), self._task.sizes, *more)
+        return retrying(lambda: self._checker.call(method, *arguments, timeout=timeout, check=self._check))
 
     def copy_us(self, least_bytes: int) -> None:
         return None
 
     def close(self) -> None:
-        self._pool.cancel_pending()
+        self.drop_builds()

@@ -9,15 +9,16 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.errors import DeviceError, WarptuneError
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target
 
+from ..deadline import Check, carry_on
 from ..evaluation import Build, Environment, Evidence, Task, Verdict
 from ..gate.data import data_sets_for
 from .building import COMPILE_SECONDS, Builder, BuildPool, usable_cores
 from .capacity import check_fits
-from .child import Child, ChildFailure
+from .child import Child, ChildFailure, retrying
 
 KERNEL_SECONDS = 10.0
 REFERENCE_SECONDS = 600.0
@@ -53,7 +54,7 @@ class MeasuringEvaluator:
     @cached_property
     def _identity(self) -> tuple[Target, Environment]:
         try:
-            return self._bench.call("identity", timeout=REFERENCE_SECONDS)
+            return retrying(lambda: self._bench.call("identity", timeout=REFERENCE_SECONDS))
         except ChildFailure as failure:
             raise DeviceError(f"the GPU is unusable: {failure}") from None
 
@@ -68,10 +69,10 @@ class MeasuringEvaluator:
     def check_fits(self, task: Task) -> None:
         check_fits(task, self.target, with_reference=True)
 
-    def open(self, task: Task) -> MeasuringSession:
+    def open(self, task: Task, check: Check = carry_on) -> MeasuringSession:
         self._pool.start()
         self.check_fits(task)
-        return MeasuringSession(task, self.target, self._pool, self._bench, self._kernel_seconds)
+        return MeasuringSession(task, self.target, self._pool, self._bench, self._kernel_seconds, check)
 
     def close(self) -> None:
         self._pool.close()
@@ -85,27 +86,38 @@ class MeasuringEvaluator:
 
 
 class MeasuringSession:
-    def __init__(self, task: Task, target: Target, pool: BuildPool, bench: Child, timeout: float) -> None:
-        self._task, self._target, self._pool, self._bench, self._timeout = task, target, pool, bench, timeout
+    def __init__(self, task: Task, target: Target, pool: BuildPool, bench: Child, timeout: float, check: Check) -> None:
+        self._task, self._target, self._pool = task, target, pool
+        self._bench, self._timeout, self._check = bench, timeout, check
+
+    def prepare(self) -> None:
+        """A GPU checks any op that fits in its memory."""
 
     def build(self, schedule: Schedule) -> Future[Build]:
         return self._pool.submit(self._task, schedule, self._target)
 
+    def drop_builds(self) -> None:
+        self._pool.drop()
+
     def _trusted(self, method: str, *args: object) -> Any:
         """A call that runs no candidate, so a failure is the device's."""
         try:
-            return self._bench.call(method, *args, timeout=REFERENCE_SECONDS)
+            return self._bench.call(method, *args, timeout=REFERENCE_SECONDS, check=self._check)
         except ChildFailure as failure:
             raise DeviceError(f"the GPU failed outside any candidate: {failure}") from None
 
-    def _load(self, data_set: str | None) -> None:
-        """Quick if the child has it already. None is the data set for screening and timing."""
-        self._trusted("load", dict(self._task.document), self._task.sizes, data_set)
+    def _run(self, method: str, argument: object, data_set: str | None, timeout: float) -> Any:
+        """Run candidates on a data set. None is the one for screening and timing."""
+
+        def attempt() -> Any:
+            self._trusted("load", dict(self._task.document), self._task.sizes, data_set)  # quick if it is there already
+            return self._bench.call(method, argument, timeout=timeout, check=self._check)
+
+        return retrying(attempt)
 
     def _attempt(self, method: str, build: Build, data_set: str | None = None) -> Verdict:
-        self._load(data_set)
         try:
-            return self._bench.call(method, build, timeout=self._timeout)
+            return self._run(method, build, data_set, self._timeout)
         except ChildFailure as failure:
             return Verdict(failure.outcome, f"while running: {failure}")
 
@@ -130,9 +142,8 @@ class MeasuringSession:
     def _race(self, builds: list[Build]) -> list[Verdict]:
         if not builds:
             return []
-        self._load(None)
         try:
-            return self._bench.call("race", builds, timeout=self._timeout * 6 * len(builds))
+            return self._run("race", builds, None, self._timeout * 6 * len(builds))
         except ChildFailure as failure:
             if len(builds) == 1:
                 return [Verdict(failure.outcome, f"while timing: {failure}")]
@@ -145,10 +156,10 @@ class MeasuringSession:
         return [next(again) if verdict.outcome == "ok" else verdict for verdict in alone]
 
     def copy_us(self, least_bytes: int) -> float:
-        return self._trusted("copy_us", least_bytes)
+        return retrying(lambda: self._trusted("copy_us", least_bytes))
 
     def close(self) -> None:
-        self._pool.cancel_pending()
+        self.drop_builds()
         if self._bench.running:
-            with contextlib.suppress(DeviceError):
+            with contextlib.suppress(WarptuneError):
                 self._trusted("unload")
