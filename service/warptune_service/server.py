@@ -10,13 +10,15 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from types import FrameType
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 
-from warptune_runtime.driver import devices
+from warptune_runtime.driver import Device, devices
 
 from .api.access import is_loopback
 from .api.app import create_app
@@ -28,6 +30,8 @@ from .settings import Settings
 
 log = logging.getLogger(__name__)
 
+HEADER_SECONDS = 10  # for a request's headers, from the connection's opening or the previous reply
+
 
 class _Server(uvicorn.Server):
     """Tells us of a stop as it begins, since uvicorn then waits for open streams; and exits with 0 after a signal."""
@@ -35,6 +39,22 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, stopping: list[Callable[[], None]]) -> None:
         super().__init__(config)
         self._stopping = stopping
+        self._idle_since: dict[tuple[Any, Any], float] = {}  # by connection and its latest request
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:  # once a second
+            self._close_idle_connections()
+        return await super().on_tick(counter)
+
+    def _close_idle_connections(self) -> None:
+        """Uvicorn's own timeout starts only after a reply, and any byte cancels it."""
+        now = time.monotonic()
+        connections: set[Any] = self.server_state.connections
+        idle = [(each, each.cycle) for each in connections if each.cycle is None or each.cycle.response_complete]
+        self._idle_since = {key: self._idle_since.get(key, now) for key in idle}
+        for (connection, _), since in self._idle_since.items():
+            if now - since >= HEADER_SECONDS:
+                connection.transport.close()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self.force_exit = self.should_exit and sig == signal.SIGINT
@@ -47,7 +67,7 @@ def serve(settings: Settings, workers: bool = True, build: Callable[[Service], F
     """Serve until SIGTERM or SIGINT. The process must then exit."""
     configure_logs(settings)
     gpus = devices() if workers else ()
-    wanted: list[int | None] = ([gpu.ordinal for gpu in gpus] or [None]) if workers else []
+    wanted: list[Device | None] = (list(gpus) or [None]) if workers else []
     with Service(settings) as service:
         if not is_loopback(settings.host) and not any(token.revoked_at is None for token in service.tokens()):
             detail = f"will not listen on {settings.host} without a token: make one with `warptune token create`"
@@ -55,10 +75,16 @@ def serve(settings: Settings, workers: bool = True, build: Callable[[Service], F
         # Workers take seconds to start, and an `auto` job sent meanwhile must not settle on estimates.
         for gpu in gpus:
             service.register_target(gpu.target)
-        with listen(settings) as listener, contextlib.closing(Supervisor(settings, wanted)) as supervisor:
+        with listen(settings) as listener, contextlib.closing(Supervisor(service, wanted)) as supervisor:
             app = build(service)
             config = uvicorn.Config(
-                app, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=5
+                app,
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                proxy_headers=False,  # or a local client could claim any address, and so escape the rate limit
+                ws="none",
+                timeout_graceful_shutdown=5,
             )
             server = _Server(config, [app.state.closing.set, supervisor.ask_to_stop])
             for number in (signal.SIGTERM, signal.SIGINT):

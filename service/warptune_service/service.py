@@ -69,10 +69,7 @@ class Service:
     # Jobs
 
     def read_spec(self, request: wire.LookupRequest) -> specs.Submitted:
-        try:
-            return specs.read_spec(request.spec, request.sizes)
-        except specs.TooManyLongSpecs as error:
-            raise Refusal(429, "too_many_long_specs", str(error), retry_after=1) from None
+        return specs.read_spec(request.spec, request.sizes)
 
     def terms(self, request: wire.JobRequest) -> Terms:
         """Settle what the request left open."""

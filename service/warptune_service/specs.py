@@ -1,35 +1,23 @@
-"""Reading submitted specs. A long one is read in a child process, so that it cannot hold the interpreter lock."""
+"""Reading submitted specs."""
 
 from __future__ import annotations
 
 import functools
 import json
 import math
-import os
 import re
-import subprocess
-import sys
-import threading
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from warptune_compiler.errors import Problem, ServiceError, SpecError
+from warptune_compiler.errors import SpecError
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph import size_symbol
 from warptune_compiler.op import Op, Tensor
 
-INLINE_CHARACTERS = 2048
-CHILD_SECONDS = 60
-MAX_WAITING = 16
+from .bounded import bounded
 
-_inline = threading.Lock()
-_children = threading.Semaphore(2)
-_waiting = threading.Semaphore(MAX_WAITING)
-
-
-class TooManyLongSpecs(ServiceError):
-    pass
+INLINE_CHARACTERS = 2048  # a longer spec goes straight to a child process
 
 
 @dataclass(frozen=True)
@@ -71,38 +59,9 @@ def type_text(op: Op, tensor: Tensor) -> str:
 
 @functools.lru_cache(maxsize=512)
 def _read_short(text: str) -> Submitted:
-    with _inline:  # more threads would be no faster, and would crowd out the event loop
-        return _read(text)
+    return bounded("reading the spec", _read, text)
 
 
 @functools.lru_cache(maxsize=16)
 def _read_long(text: str) -> Submitted:
-    if not _waiting.acquire(blocking=False):
-        raise TooManyLongSpecs(f"{MAX_WAITING} long specs are already being read; try again shortly")
-    try:
-        with _children:
-            command = [sys.executable, "-P", "-m", __name__]
-            child = subprocess.run(command, input=text, capture_output=True, text=True, timeout=CHILD_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise SpecError(f"the spec could not be read within the limit of {CHILD_SECONDS} seconds") from None
-    finally:
-        _waiting.release()
-    if child.returncode:
-        raise RuntimeError(f"the spec reader ended with status {child.returncode}: {child.stderr[-2000:]}")
-    reply = json.loads(child.stdout)
-    if "errors" in reply:
-        raise SpecError(reply["message"], tuple(Problem(**problem) for problem in reply["errors"]))
-    return Submitted(**reply)
-
-
-def _answer_parent() -> None:
-    os.nice(5)
-    try:
-        reply = asdict(_read(sys.stdin.read()))
-    except SpecError as error:
-        reply = {"message": str(error), "errors": [asdict(problem) for problem in error.errors]}
-    json.dump(reply, sys.stdout)
-
-
-if __name__ == "__main__":
-    _answer_parent()
+    return bounded("reading the spec", _read, text, apart=True)

@@ -74,14 +74,17 @@ def job(row: Row, results: list[wire.ResultReply], tags: list[str], live_workers
             "trials_total": row.trials * len(row.combinations),
             "results": results,
             "tags": tags,
+            "error": row.error if row.state in wire.ENDED else None,
             "waiting": _waiting(row, live_workers),
         }
     )
 
 
 def _waiting(job: Row, live_workers: Sequence[Row]) -> str | None:
-    if job.state in wire.ENDED or (job.state == "running" and any(w.id == job.worker for w in live_workers)):
+    if job.state in wire.ENDED:
         return None
+    if job.state == "running" and any(w.id == job.worker for w in live_workers):
+        return job.error  # see `jobs.set_waiting`
     able = [w for w in live_workers if w.listens and w.mode == job.mode and w.target in (None, job.target)]
     lost = "its worker stopped answering; " if job.state == "running" else ""
     if not able and job.mode == "measure":

@@ -12,7 +12,7 @@ from harness.fleet import until
 from tests.service.samples import gpu, spec
 from tests.service.test_routes import problem
 from warptune.wire import JobRequest
-from warptune_service import server, specs
+from warptune_service import bounded, server, specs
 from warptune_service.api.access import COOKIE, safe_next, sign_in
 from warptune_service.api.app import create_app
 from warptune_service.api.guard import RateLimit
@@ -176,18 +176,18 @@ def test_a_rate_limit_refills():
 
 
 def test_long_specs_wait_apart_from_other_requests(http, monkeypatch):
-    monkeypatch.setattr(specs, "_children", threading.Semaphore(0))  # as if two slow ones were being read
-    monkeypatch.setattr(specs, "_waiting", threading.Semaphore(1))
+    monkeypatch.setattr(bounded, "_children", threading.Semaphore(0))  # as if two slow ones were being read
+    monkeypatch.setattr(bounded, "_waiting", threading.Semaphore(1))
     long = {"spec": spec(), "sizes": None}
     long["spec"]["program"] += "\n# " + "wait " * specs.INLINE_CHARACTERS
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(http.post, "/v1/jobs", json=long)
         try:
-            until(lambda: specs._waiting._value == 0)
+            until(lambda: bounded._waiting._value == 0)
             problem(http.post("/v1/lookup", json=long), 429, "too_many_long_specs")
             short = http.post("/v1/jobs", json={"spec": spec()})
         finally:
-            specs._children.release()
+            bounded._children.release()
         assert (short.status_code, waiting.result().json()["id"]) == (202, short.json()["id"])
 
 

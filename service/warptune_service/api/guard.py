@@ -59,6 +59,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        if (b"x-forwarded-proto", b"https") in scope["headers"]:  # a false claim changes only the caller's own reply
+            scope["scheme"] = "https"
         began, status, request = time.perf_counter(), 0, Request(scope, receive)
 
         async def reply(message: Message) -> None:

@@ -1,4 +1,4 @@
-"""A worker of `warptune serve`: `python -m warptune_service.engine [DEVICE]`. It stops when its stdin closes."""
+"""A worker of `warptune serve`: `python -m warptune_service.engine ID [DEVICE]`. It stops when its stdin closes."""
 
 import logging
 import os
@@ -19,9 +19,9 @@ def _follow_parent() -> None:
 
 if __name__ == "__main__":
     threading.Thread(target=_follow_parent, daemon=True).start()
-    device = int(sys.argv[1]) if sys.argv[1:] else None
+    device = int(sys.argv[2]) if sys.argv[2:] else None
     try:
-        run_worker(load_settings(), device, estimate=device is None)
+        run_worker(load_settings(), device, estimate=device is None, worker_id=sys.argv[1])
     except WarptuneError as error:
         logging.getLogger("warptune_service").error("worker cannot start", extra={"cause": str(error)})
         sys.exit(1)

@@ -7,27 +7,28 @@ import fcntl
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from warptune_compiler.errors import DeviceError
 
-from ..store.jobs import Fenced
+from .ledger import Ledger
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def gpu_lock(folder: Path, uuid: str, cancelled: Callable[[], bool]) -> Iterator[None]:
+def gpu_lock(folder: Path, uuid: str, ledger: Ledger) -> Iterator[None]:
     """The kernel releases the lock when its holder dies."""
     descriptor = _open(folder / f"warptune-{uuid}.lock")
     try:
         if not _take(descriptor):
             log.info("waiting for another process to finish with the GPU", extra={"gpu": uuid})
+            ledger.set_waiting("another process is using its worker's GPU")
             while not _take(descriptor):
-                if cancelled():
-                    raise Fenced
+                ledger.check()
                 time.sleep(0.1)
+            ledger.set_waiting(None)
         yield
     finally:
         os.close(descriptor)

@@ -11,6 +11,8 @@ import time
 import uuid
 from pathlib import Path
 
+import psutil
+
 from warptune_runtime.driver import Device
 
 from ..errors import Unavailable
@@ -29,23 +31,31 @@ def pid_space() -> str:
         return uuid.uuid4().hex
 
 
+def new_worker_id() -> str:
+    return uuid.uuid4().hex[:16]
+
+
+def identity(worker_id: str, pid: int, device: Device | None, listens: bool) -> dict[str, object]:
+    """The fixed part of the row of a worker on this machine."""
+    return {
+        "id": worker_id,
+        "pid": pid,
+        "host": socket.gethostname(),
+        "pid_space": pid_space(),
+        "mode": "measure" if device else "estimate",
+        "target": device.target.name if device else None,
+        "gpu": f"{device.name} (device {device.ordinal})" if device else None,
+        "listens": listens,
+    }
+
+
 class Heartbeat:
     """Registers a worker, and keeps it registered from a thread until `stop`."""
 
-    def __init__(self, service: Service, device: Device | None, listens: bool) -> None:
-        self.id = uuid.uuid4().hex[:16]
-        self.mode = "measure" if device else "estimate"
+    def __init__(self, service: Service, device: Device | None, listens: bool, worker_id: str | None = None) -> None:
+        self.id = worker_id or new_worker_id()
         self._db, self._settings = service.db, service.settings
-        self._identity = {
-            "id": self.id,
-            "pid": os.getpid(),
-            "host": socket.gethostname(),
-            "pid_space": pid_space(),
-            "mode": self.mode,
-            "target": device.target.name if device else None,
-            "gpu": f"{device.name} (device {device.ordinal})" if device else None,
-            "listens": listens,
-        }
+        self._identity = identity(self.id, os.getpid(), device, listens)
         with self._db.write() as connection:
             if device:
                 workers.register_target(connection, device.target)
@@ -99,8 +109,7 @@ class Heartbeat:
 
 def _gone(pid: int) -> bool:
     try:
-        os.kill(pid, 0)
-        # One that its parent has not waited for still has a pid; some containers never wait for orphans.
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
-    except OSError as error:
+        os.kill(pid, 0)  # unlike /proc, this sees other users' processes wherever they are hidden
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE  # some containers never wait for orphans
+    except (OSError, psutil.Error) as error:
         return isinstance(error, ProcessLookupError)

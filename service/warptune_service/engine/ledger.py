@@ -63,13 +63,20 @@ class Ledger:
     def __init__(self, database: Patient, job: Row) -> None:
         self._db, self._job = database, job
         self._number: int = job.trials_done
+        self.waiting: str | None = None  # why, until the next trial or result
 
-    def _write(self, work: Work[None]) -> None:
+    def _write(self, work: Work[None], waiting: str | None = None) -> None:
         def fenced(connection: sa.Connection) -> None:
             jobs.fence(connection, self._job)
+            if waiting != self.waiting:
+                jobs.set_waiting(connection, self._job.id, waiting)
             work(connection)
 
         self._db.write(fenced)
+        self.waiting = waiting
+
+    def set_waiting(self, reason: str | None) -> None:
+        self._write(lambda connection: None, reason)
 
     def job_trials(self, sizes: Sizes) -> Sequence[Trial]:
         return _readable(self._db.read(lambda connection: jobs.own_trials(connection, self._job, sizes)))
@@ -96,6 +103,10 @@ class Ledger:
 
     def cancelled(self) -> bool:
         return not self._db.read(lambda connection: jobs.holds(connection, self._job))
+
+    def check(self) -> None:
+        if self.cancelled():
+            raise Fenced
 
     def finished_sizes(self) -> set[Sizes]:
         rows = self._db.read(lambda connection: results.of_jobs(connection, [self._job.id]))

@@ -33,10 +33,10 @@ _STOP_SECONDS = 8  # Docker kills after 10
 
 
 class Worker:
-    def __init__(self, service: Service, device: Device | None) -> None:
+    def __init__(self, service: Service, device: Device | None, worker_id: str | None) -> None:
         self._service, self._queue = service, service.queue()
         self._queue_name = queue_name("measure" if device else "estimate", device.target.name if device else None)
-        self._runner = Runner(service, device, listens=True, patience=math.inf)
+        self._runner = Runner(service, device, listens=True, patience=math.inf, worker_id=worker_id)
         self.id = self._runner.heartbeat.id
         self.stop = self._runner.stop
 
@@ -100,19 +100,20 @@ class Worker:
         log.info("worker stopped", extra={"worker": self.id})
 
 
-def run_worker(settings: Settings, device: int | None = None, estimate: bool = False) -> NoReturn:
+def run_worker(
+    settings: Settings, device: int | None = None, estimate: bool = False, worker_id: str | None = None
+) -> NoReturn:
     """Work until SIGTERM or SIGINT. With neither option: the first GPU, or estimates if there is none."""
     if estimate and device is not None:
         raise Refusal(422, "invalid_setting", "a worker either estimates or has a device, not both")
     configure_logs(settings)
     gpu = None if estimate or (device is None and not devices()) else get_device(device or 0)
-    worker = Worker(Service(settings), gpu)
+    worker = Worker(Service(settings), gpu, worker_id)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: worker.stop.set())
     worker.start()
-    while (
-        not worker.stop.is_set()
-    ):  # not `wait`: the handler would deadlock if it ran while that holds the event's lock
+    # Not `wait`: the handler would deadlock if it ran while that holds the event's lock.
+    while not worker.stop.is_set():
         time.sleep(0.1)
     closing = threading.Thread(target=worker.shut_down, daemon=True)
     closing.start()

@@ -131,7 +131,8 @@ def active_with_workflow(connection: sa.Connection, workflows: Sequence[str]) ->
 
 
 def _move(job_id: str, **values: Any) -> sa.Update:
-    return jobs.update().where(jobs.c.id == job_id, IS_ACTIVE).values(epoch=jobs.c.epoch + 1, **values)
+    values = {"epoch": jobs.c.epoch + 1, "error": None, **values}
+    return jobs.update().where(jobs.c.id == job_id, IS_ACTIVE).values(**values)
 
 
 def requeue(connection: sa.Connection, job_id: str, workflow: str, priority: int) -> None:
@@ -148,6 +149,11 @@ def claim(connection: sa.Connection, job_id: str, worker: str, workflow: str | N
 def end(connection: sa.Connection, job_id: str, state: str, error: str | None = None) -> None:
     """Leaves a job that has already ended as it is."""
     connection.execute(_move(job_id, state=state, error=error, ended_at=now(connection)))
+
+
+def set_waiting(connection: sa.Connection, job_id: str, reason: str | None) -> None:
+    """Why a running job makes no progress. Until the job ends, `error` has no other use."""
+    connection.execute(jobs.update().where(jobs.c.id == job_id).values(error=reason))
 
 
 def holds(connection: sa.Connection, job: Row, lock: bool = False) -> bool:
