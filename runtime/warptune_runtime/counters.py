@@ -65,7 +65,7 @@ def count(program: Program, op: Op, call: Call, samples: int = 4, timeout: float
     for bound in request.bound.launches:
         tensors = [TensorCounters(tensor.name, tensor.nbytes, tensor.view.itemsize) for tensor in request.tensors]
         counters = LaunchCounters(bound.launch.name, bound.grid, tensors)
-        accesses = trace[trace["launch"] == request.number(bound)]
+        accesses = trace[trace["launch"] == bound.number]
         size, chosen = bound.launch.cluster, request.sampled_clusters(bound)
         for cluster, weight in zip(chosen, _weights(len(chosen), bound.grid // size), strict=True):
             for block in range(cluster * size, (cluster + 1) * size):
