@@ -8,6 +8,7 @@ from typing import Any
 
 from warptune_compiler.errors import ArgumentError
 from warptune_compiler.frontend import infer_sizes
+from warptune_compiler.host_scalars import rounding_of
 from warptune_compiler.op import Op, Sizes, Tensor
 
 Shape = tuple[int, ...]
@@ -61,13 +62,14 @@ def check_shapes(op: Op, shapes: Sequence[Shape | None]) -> tuple[Sizes, list[Sh
 
 
 def scalar_values(op: Op, given: Mapping[str, Any]) -> tuple[float, ...]:
-    values, used = [], 0
+    values: list[float] = []
+    used = 0
     for scalar in op.scalars:
         value = scalar.default
         if scalar.name in given:
             value, used = given[scalar.name], used + 1
             if type(value) is not float:
-                value = _as_float(scalar.name, value)
+                value = scalar_value(op, len(values), value)
         values.append(value)
     if used != len(given):
         names = [scalar.name for scalar in op.scalars]
@@ -79,12 +81,16 @@ def scalar_values(op: Op, given: Mapping[str, Any]) -> tuple[float, ...]:
     return tuple(values)
 
 
-def _as_float(name: str, value: Any) -> float:
+def scalar_value(op: Op, position: int, value: Any) -> float:
+    """What `op.scalars[position]` holds when given `value`."""
+    name = op.scalars[position].name
     # Not float(value): on a GPU array that would synchronise.
     if hasattr(value, "__array_interface__") and getattr(value, "shape", None) == ():
         value = value.item()  # NumPy's bool, bf16 and arrays of no dimensions are not Real
-    if not isinstance(value, numbers.Real):
+    if not isinstance(value, int | numbers.Real):
         raise ArgumentError(f"scalar {name} must be a number on the host, but is a {type(value).__name__}")
+    if isinstance(value, int | numbers.Integral) and (rounding := rounding_of(op, position, int(value))):
+        raise ArgumentError(f"scalar {name} {rounding}")
     try:
         return float(value)
     except OverflowError:

@@ -35,9 +35,18 @@ def op(function: Callable[..., Any] | None = None, /, **fields: Any) -> Any:
 def _read_function(function: Callable[..., Any], fields: Mapping[str, Any]) -> Spec:
     definition = _definition(function)
     origin = f"{function.__code__.co_filename}, function {definition.name}"
+    parameters = inspect.signature(function).parameters.values()
+    defaults = {p.name: p.default for p in parameters if p.default is not inspect.Parameter.empty}
+    return spec_from_definition(definition, defaults, fields, origin)
+
+
+def spec_from_definition(
+    definition: ast.FunctionDef, defaults: Mapping[str, Any], fields: Mapping[str, Any], origin: str
+) -> Spec:
+    """`defaults` are the values of the parameters that have one, and `fields` the decorator's keywords."""
     if "program" in fields:
         raise SpecError(f"{origin}: the function's body is the program; leave out program=")
-    document = {"name": definition.name, **fields, **_signature(function, definition, fields, origin)}
+    document = {"name": definition.name, **fields, **_signature(definition, defaults, fields, origin)}
     statements = definition.body[1:] if ast.get_docstring(definition) is not None else definition.body
     if statements and isinstance(last := statements[-1], ast.Return) and last.value is not None:
         if "outputs" in fields and not isinstance(fields["outputs"], list | tuple | str):
@@ -68,7 +77,7 @@ def _definition(function: Callable[..., Any]) -> ast.FunctionDef:
 
 
 def _signature(
-    function: Callable[..., Any], definition: ast.FunctionDef, fields: Mapping[str, Any], origin: str
+    definition: ast.FunctionDef, defaults: Mapping[str, Any], fields: Mapping[str, Any], origin: str
 ) -> dict[str, Any]:
     arguments = definition.args
     if arguments.vararg or arguments.kwarg:
@@ -76,14 +85,13 @@ def _signature(
     if not all(isinstance(fields.get(section, {}), Mapping) for section in ("inputs", "scalars")):
         raise SpecError(f"{origin}: inputs= and scalars= are dicts, by name")
     declared, scalars = dict(fields.get("inputs", {})), dict(fields.get("scalars", {}))
-    parameters = inspect.signature(function).parameters
     inputs = {}
     for argument in arguments.posonlyargs + arguments.args + arguments.kwonlyargs:
         name, annotation = argument.arg, argument.annotation
         if name in declared:
             inputs[name] = declared.pop(name)
-        elif name in scalars or parameters[name].default is not inspect.Parameter.empty:
-            scalars.setdefault(name, parameters[name].default)
+        elif name in scalars or name in defaults:
+            scalars.setdefault(name, defaults.get(name))
         elif annotation is None or ast.unparse(annotation) == "float":
             raise SpecError(f'{origin}: give {name} a type, as in {name}: "f32[N]", or a default if it is a scalar')
         else:

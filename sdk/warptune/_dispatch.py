@@ -38,7 +38,7 @@ class Dispatcher:
         `out` takes strided views, and None for an output to allocate. It acts as if all inputs were read first.
         """
         if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
-            from ._torch_op import call_untraced
+            from ._torch_ops.untraced import call_untraced
 
             return call_untraced(self, *inputs, out=out, stream=stream, **scalars)
         latest = self._shortcut
@@ -70,6 +70,8 @@ class Dispatcher:
         values = scalar_values(self._op, scalars) if scalars else self._defaults
         if stream is None:
             stream = layout.current_stream()
+        if layout.before is not None:
+            layout.before(arrays, stream)
 
         contact: Contact = ()
         for first, second, low, high in layout.pairs:
@@ -84,9 +86,9 @@ class Dispatcher:
         if route.shortcut is not None and route.shortcut is not self._shortcut:
             self._shortcut, self._other_shortcut = route.shortcut, self._shortcut
 
-        if layout.hook is not None:
-            layout.hook(arrays, stream)
         outputs = route.run(arrays, addresses, values, stream)[len(inputs) :]
+        if layout.after is not None:
+            layout.after(arrays, stream)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def warmup(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import jinja2
 
@@ -16,7 +16,6 @@ from warptune_compiler.index import MAX_SIZE, ZERO, Index, maximum, minimum, pro
 from warptune_compiler.op import Sizes, Tensor
 from warptune_compiler.program import COMPILE_OPTIONS, MAX_GRID, WORKSPACE_ALIGNMENT, Call
 
-from ._kernel import Kernel
 from ._spec import Spec
 from ._variants import Variants
 
@@ -25,9 +24,17 @@ _C_TYPES = {"i32": "int", "u32": "unsigned", "i64": "long long", "f32": "float",
 
 @dataclass(frozen=True)
 class Files:
+    prefix: str  # of the C names
     header: str
     source: str
     flags: tuple[str, ...]  # for nvcc
+
+
+class _Exportable(Protocol):
+    """A `Kernel`, which imports this module."""
+
+    spec: Spec
+    _variants: Variants
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ def c_prefix(spec: Spec, given: str | None) -> str:
     return given
 
 
-def export(kernel: Kernel, prefix: str, header_name: str) -> Files:
+def export(kernel: _Exportable, prefix: str, header_name: str) -> Files:
     if not re.fullmatch(r"[\w .+-]+", header_name):
         raise ArgumentError(f"{header_name!r} cannot be named in an #include; use letters, digits and . _ + -")
     op, variants = kernel.spec.op, kernel._variants
@@ -99,7 +106,7 @@ def export(kernel: Kernel, prefix: str, header_name: str) -> Files:
         keep_trailing_newline=True,
     )
     header, source = (templates.get_template(f"launcher.{kind}.jinja").render(names) for kind in ("h", "cu"))
-    return Files(header, source, flags)
+    return Files(prefix, header, source, flags)
 
 
 def _cases(variants: Variants) -> list[_Case]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 import hashlib
 import operator
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from warptune_compiler import backend
 from warptune_compiler.errors import ArgumentError
@@ -20,6 +21,9 @@ from ._results import WEAKEST_FIRST, Evidence, Result
 from ._spec import Spec, SpecLike
 from ._targets import resolve_target
 from ._variants import Variants
+
+if TYPE_CHECKING:
+    from ._export import Files
 
 
 class Kernel(Dispatcher):
@@ -60,6 +64,23 @@ class Kernel(Dispatcher):
             parts += [str(sizes), str(schedule), variants.program(variants.select(Call.tuned(op, sizes))).source_hash]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
 
+    def show(self, stage: str = "cuda") -> str:
+        """The graph, the plan, the IR after a pass, or the CUDA, at the largest listed sizes."""
+        if stage not in backend.STAGES:
+            hint = "".join(
+                f"did you mean {name}? " for name in difflib.get_close_matches(str(stage), backend.STAGES, 1)
+            )
+            raise ArgumentError(f"unknown stage {stage!r:.60}; {hint}the stages are {', '.join(backend.STAGES)}")
+        variants, sizes = self._variants, self.spec.op.combinations[-1]
+        return backend.show(self.spec.op, sizes, dict(variants.choices)[sizes], variants.target, stage)
+
+    def export(self, name: str | None = None, header: str | None = None) -> Files:
+        """The text of a .cu file and of its C header. `name` starts the C names; `header` is the header's file name."""
+        from ._export import c_prefix, export
+
+        prefix = c_prefix(self.spec, name)
+        return export(self, prefix, header or f"{prefix}.h")
+
     def emulate(self, /, *inputs: Any, out: Any = None, **scalars: float) -> Any:
         """The same call on NumPy arrays: runs the same CUDA source on the CPU, with every check on."""
         from ._emulate import run_emulated
@@ -70,15 +91,16 @@ class Kernel(Dispatcher):
         self,
         name: str | None = None,
         inplace: Mapping[str, str] | None = None,
-        backward: Kernel | tuple[Kernel, Mapping[str, str]] | None = None,
+        backward: Kernel | tuple[Kernel, Mapping[str, str | float]] | None = None,
     ) -> Any:
         """Register a PyTorch custom op, `namespace::name` or `warptune::name`, and return it.
 
         `inplace={"y": "x"}` writes output y over input x; the op returns the other outputs.
         `backward` takes this op's inputs and outputs by name and `dy` for the gradient of output y, and gives `dx` for
-        input x. Pass `(kernel, {"its name": "that name"})` where its names differ.
+        input x. Pass `(kernel, {"its name": "that name"})` where its names differ. Each of its scalars must match one
+        of this op's, or have a number in that mapping.
         """
-        from ._torch_op import register
+        from ._torch_ops.registry import register
 
         return register(self, name, inplace, backward)
 

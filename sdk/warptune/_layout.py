@@ -33,7 +33,8 @@ class Layout:
     # By position in the call's arrays: two meet if `low < first address - second address < high`.
     pairs: list[tuple[int, int, int, int]]
     current_stream: Callable[[], int]
-    hook: Hook | None
+    before: Hook | None
+    after: Hook | None
     routes: dict[Contact, Route] = field(default_factory=dict)
 
     def views_at(self, addresses: Sequence[int]) -> list[View | None]:
@@ -58,6 +59,8 @@ def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: 
     sizes, shapes = check_shapes(op, [facts[i].shape if i in facts else None for i in range(len(op.tensors))])
     device = _common_device(op, facts)
     views = [_view(op, i, facts[i]) if i in facts else None for i in range(len(op.tensors))]
+    allocates = len(arrays) < len(op.tensors)
+    before, after = library.hooks(device, list(arrays.values()), list(facts.values()), len(inputs), allocates)
     return Layout(
         library=library,
         device=device,
@@ -66,7 +69,8 @@ def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: 
         views=views,
         pairs=_pairs([view for view in views if view], len(inputs)),
         current_stream=library.current_stream(device, list(facts.values())),
-        hook=library.hook(device, list(arrays.values()), list(facts.values()), len(inputs)),
+        before=before,
+        after=after,
     )
 
 

@@ -81,13 +81,16 @@ def make_shortcut(
             tests.append(f"not {constant(low)} < p{i} - p{j} < {constant(high)}")
 
     pointers, single = _tuple([f"p{i}" for i in range(len(arrays))]), len(op.outputs) == 1
-    finish = [f"{constant(layout.hook)}({_tuple(names)}, stream)"] if layout.hook else []
+    finish = [f"{constant(layout.before)}({_tuple(names)}, stream)"] if layout.before else []
     if route.direct:
         finish.append(f"{constant(route.launch)}({pointers} + values, stream)")
-        finish.append(f"return {names[-1] if single else _tuple(names[count:])}")
+        result = names[-1] if single else _tuple(names[count:])
     else:
         finish.append(f"tensors = {constant(route.run)}({_tuple(names)}, [*{pointers}], values, stream)")
-        finish.append(f"return {'tensors[-1]' if single else f'tuple(tensors[{count}:])'}")
+        result = "tensors[-1]" if single else f"tuple(tensors[{count}:])"
+    if layout.after:
+        finish.append(f"{constant(layout.after)}({_tuple(names)}, stream)")
+    finish.append(f"return {result}")
     constants |= {"scalar_values": partial(scalar_values, op), "defaults": scalar_values(op, {})}
     constants |= {"current_stream": layout.current_stream, "stream_handle": stream_handle, "reader": pattern.reader}
     statements = {"unpack": "; ".join(unpack), "reads": "; ".join(reads), "finish": "; ".join(finish)}

@@ -142,6 +142,54 @@ def test_cupy_streams_and_graph_replay(cupy, explicit):
         np.testing.assert_allclose(y.get(), values / np.linalg.norm(values.astype("f8")), rtol=1e-5)
 
 
+def test_a_stream_argument_leaves_cupys_stream_current(cupy):
+    mine, other = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    x = cupy.zeros(4096, "f4")
+    mine.use()
+    try:
+        warptune.compile(REVERSE)(x, stream=other)
+        assert cupy.cuda.get_current_stream() == mine
+    finally:
+        other.synchronize()
+        cupy.cuda.Stream.null.use()
+
+
+def test_the_stream_of_an_interfaced_output_waits_for_the_kernel(torch):
+    def on(stream, tensor):
+        interface = tensor.__cuda_array_interface__ | {"version": 3, "stream": stream.cuda_stream}
+        return SimpleNamespace(__cuda_array_interface__=interface)
+
+    kernel, first, second = warptune.compile(REVERSE), torch.cuda.Stream(), torch.cuda.Stream()
+    x, y = torch.randn(4096, device="cuda"), torch.zeros(4096, device="cuda")
+    kernel.warmup(on(first, x), out=on(second, y))
+    torch.cuda.synchronize()
+    with torch.cuda.stream(first):
+        torch.cuda._sleep(200_000_000)
+    kernel(on(first, x), out=on(second, y))
+    with torch.cuda.stream(second):
+        assert torch.equal(y, x.flip(0) + 1)
+
+
+def test_a_device_neutral_pytorch_stream_is_taken(torch):
+    side, x = torch.Stream("cuda"), torch.zeros(4096, device="cuda")
+    torch.cuda.synchronize()
+    with side:
+        torch.cuda._sleep(200_000_000)
+        x.fill_(2)
+    y = warptune.compile(REVERSE)(x, stream=side)
+    side.synchronize()
+    assert (y == 3).all()
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_a_changing_scalar_is_neither_compiled_in_nor_captured(torch, mode):
+    op, x, w = warptune.compile(AXPY).as_torch_op(), torch.randn(4, 64, device="cuda"), torch.randn(64, device="cuda")
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x, a: op(x + 1, w, a=a) * 2, fullgraph=True, mode=mode)
+    for step in range(12):
+        torch.testing.assert_close(compiled(x, step + 0.5), ((step + 0.5) * (x + 1) + w) * 2)
+
+
 def test_pytorch_graph_replay_at_sizes_that_warmup_never_saw(torch):
     kernel, graph = warptune.compile(NORMALISE), torch.cuda.CUDAGraph()
     inputs = [torch.zeros(length, device="cuda") for length in (1001, 2_000_000)]

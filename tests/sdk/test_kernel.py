@@ -8,7 +8,8 @@ import pytest
 
 import warptune
 from tests.sdk.specs import AXPY, BF16, CENTRE, REVERSE, normal
-from warptune import ArgumentError, ScheduleError
+from warptune import ArgumentError, ScheduleError, SpecError
+from warptune._arguments import scalar_values
 
 X, W = normal(5, 64), normal(64, seed=1)
 
@@ -63,6 +64,38 @@ def test_out_acts_as_if_all_inputs_were_read_first():
 def test_a_wrong_argument_says_what_was_expected_and_what_came(axpy, inputs, options, message):
     with pytest.raises(ArgumentError, match=message):
         axpy.emulate(*inputs, **options)
+
+
+def with_scalar(program, default=0):
+    inputs = {"ids": "i64[4]", "x": "f32[4]"}
+    return warptune.compile({"inputs": inputs, "scalars": {"n": default}, "program": program, "outputs": ["y"]})
+
+
+@pytest.mark.parametrize(
+    ("program", "exact", "rounded"),
+    [
+        ("y = ids + i64(n)", 2**53, 2**53 + 1),
+        ("y = x * n", 2**24 + 1, -(2**53) - 1),
+        ("y = ids / n", 2**24 + 1, 2**63 - 1),
+        ("y = i64(x * n)", 2**24 + 1, 2**63 - 1),
+        ("y = f64(ids) == n", 2**24 + 1, 2**63 - 1),
+        ("y = ids == n", 2**30, 2**24 + 1),
+        ("y = x * (ids < n + 1)", 2**24, 2**24 + 1),
+        ("y = where(x > 0, ids, n)", 2**24, -(2**24) - 1),
+        ("y = arange(4) % n", 2**24, 2**31 - 1),
+        ("y = i64(f32(n) * 2)", 2**24, 2**24 + 1),
+    ],
+)
+def test_an_integer_scalar_that_would_be_rounded_is_refused(program, exact, rounded):
+    kernel = with_scalar(program, exact)
+    assert scalar_values(kernel.spec.op, {"n": exact}) == scalar_values(kernel.spec.op, {}) == (exact,)
+    assert scalar_values(kernel.spec.op, {"n": float(rounded)}) == (float(rounded),)
+    for value in (rounded, np.int64(rounded)):
+        with pytest.raises(ArgumentError, match=f"scalar n .* would round {rounded}"):
+            kernel.emulate(np.arange(4), W[:4], n=value)
+    for default in (2**53 + 1, str(2**53 + 1)):
+        with pytest.raises(SpecError, match=r"scalars.n: .* would round 9007199254740993"):
+            with_scalar(program, default)
 
 
 def test_host_arrays_are_pointed_to_emulate(axpy):

@@ -1,5 +1,6 @@
 """GPU calls, through the real bindings and the stand-in driver. Each `in_child` test runs in a process that has it."""
 
+import contextlib
 import functools
 import importlib.util
 import random
@@ -190,7 +191,7 @@ def test_launches_go_to_the_arrays_device_and_stream():
     streams = [SimpleNamespace(cuda_stream=8), SimpleNamespace(ptr=9), SimpleNamespace(__cuda_stream__=lambda: (0, 10))]
     for stream in streams:
         kernel(x, w, out=y, stream=stream)
-    assert len(log.calls("cuStreamWaitEvent")) == 3
+    assert [wait["stream"] for wait in log.calls("cuStreamWaitEvent")] == [8, 7, 9, 7, 10, 7]
     for owner, message in [(None, "emulate"), (1, "input w must be on device 1, like input x, but is on device 0")]:
         log.set_owner(x.address, owner)
         with pytest.raises(ArgumentError, match=message):
@@ -199,6 +200,55 @@ def test_launches_go_to_the_arrays_device_and_stream():
         log.set_owner(array.address, 1)
     kernel(x, w, out=y)
     assert [(seen.device, seen.stream) for seen in log.launches()] == [(0, 7), (0, 8), (0, 9), (0, 10), (1, 7)]
+
+
+@in_child()
+def test_every_stream_that_an_array_names_is_ordered_before_and_after_the_launch():
+    kernel, log = warptune.compile(AXPY), standin.Recorder()
+    x, w, _ = axpy_arrays(stream=7)
+    y = Interfaced(BASE + MIB, (4, 64), stream=8)
+
+    def waits():
+        log.clear()
+        kernel(x, w, out=y)
+        pairs = zip(log.calls("cuStreamWaitEvent"), log.calls("cuEventRecord"), strict=True)
+        return [(wait["stream"], record["stream"]) for wait, record in pairs]
+
+    assert [waits() for _ in range(3)] == [[(7, 8), (8, 7)]] * 3
+    log.set_capturing(7, True)
+    assert waits() == []
+    log.set_capturing(8, True)
+    assert waits() == [(7, 8), (8, 7)]
+
+
+@in_child()
+def test_cupys_current_stream_is_kept_and_waits_for_new_outputs_of_other_arrays():
+    import cupy
+
+    patch, current, made_on = pytest.MonkeyPatch(), [], []
+
+    class Stream:  # as CuPy's, whose `with` forgets `use()`
+        def __init__(self, ptr):
+            self.ptr = ptr
+
+        def use(self):
+            current[:] = [self]
+
+    def allocate(nbytes):
+        made_on.append(current[0].ptr)
+        return cupy_array(BASE + MIB, (1,), "u1").data
+
+    patch.setattr(cupy.cuda, "get_current_stream", lambda device=0: current[0])
+    patch.setattr(cupy.cuda, "Device", contextlib.nullcontext)
+    patch.setattr(cupy.cuda, "Stream", SimpleNamespace(from_external=lambda other: Stream(other.__cuda_stream__()[1])))
+    patch.setattr(cupy.cuda.runtime, "getDevice", lambda: 0)
+    cupy.cuda.set_allocator(allocate)
+    kernel, log, mine = warptune.compile(REVERSE), standin.Recorder(), Stream(5)
+    mine.use()
+    kernel(cupy_array(BASE, (4096,), "f4"), stream=6)
+    assert (current, made_on, log.calls("cuStreamWaitEvent")) == ([mine], [6], [])
+    kernel(Interfaced(BASE, (4096,), stream=7))
+    assert (current, made_on, log.calls("cuStreamWaitEvent")) == ([mine], [6, 7], [{"stream": 5}])
 
 
 @in_child()
@@ -306,6 +356,63 @@ def test_pytorch_tensors_get_new_tensors_and_autograd_is_never_misled():
     with torch.inference_mode():
         kernel(x, out=(torch.zeros(6, 64), None))
     assert len(log.launches()) == 4
+
+
+@in_child(needs="torch")
+def test_a_direct_call_refuses_tracers_and_tangents_whether_cold_or_warm():
+    import torch
+    from torch.autograd import forward_ad
+    from torch.fx.experimental.proxy_tensor import make_fx
+    from torch.utils.flop_counter import FlopCounterMode
+
+    patch = pytest.MonkeyPatch()
+    pretend_cuda(patch)
+    x, y, log = torch.zeros(4096), torch.zeros(4096), standin.Recorder()
+
+    def with_dual(f):
+        with forward_ad.dual_level():
+            f(forward_ad.make_dual(x, x))
+
+    def with_fake_outputs(f):
+        with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
+            f(x)
+
+    transforms = [
+        with_dual,
+        with_fake_outputs,
+        lambda f: make_fx(f)(x),
+        lambda f: make_fx(f, pre_dispatch=True)(x),
+        lambda f: make_fx(f, tracing_mode="symbolic")(x),
+        lambda f: torch.jit.trace(f, x),
+        lambda f: torch.func.jvp(f, (x,), (x,)),
+        lambda f: torch.func.vjp(f, x),
+        lambda f: torch.func.vmap(f)(x[None]),
+        lambda f: torch.func.functionalize(f)(x),
+    ]
+    for out in (None, y):
+        kernel = warptune.compile(REVERSE)
+
+        def call(x):
+            return kernel(x, out=out)  # noqa: B023
+
+        for _ in range(3):
+            log.clear()
+            for transform in transforms:
+                with pytest.raises(ArgumentError, match=r"as_torch_op|tangent"):
+                    transform(call)
+            assert not log.launches()
+            with FlopCounterMode(display=False), forward_ad.dual_level():
+                call(x)
+            call(x)
+            assert len(log.launches()) == 2
+    with pytest.raises(ArgumentError, match="new output"):
+        torch.func.functionalize(lambda w: kernel(x) * w)(x)
+
+    with pytest.raises(ArgumentError, match="of device cpu"):
+        kernel(x, stream=torch.Stream("cpu"))
+    patch.setattr(torch.cuda, "Stream", lambda stream_id, **device: SimpleNamespace(cuda_stream=100 + stream_id))
+    kernel(x, out=y, stream=torch.Stream(stream_id=3, device_index=0, device_type=1))
+    assert log.launches()[-1].stream == 103
 
 
 @in_child(needs="torch")

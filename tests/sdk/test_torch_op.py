@@ -1,6 +1,10 @@
 """The custom op on PyTorch's CPU build: traced with fake tensors, and run with the emulator in the GPU's place."""
 
+import copy
 import importlib.util
+import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -22,6 +26,10 @@ def torch():
 
 @pytest.fixture
 def emulated(torch, monkeypatch):
+    emulate_calls(torch, monkeypatch)
+
+
+def emulate_calls(torch, monkeypatch):
     import numpy as np
 
     def as_numpy(tensor):
@@ -158,3 +166,160 @@ def test_a_name_keeps_its_meaning_and_bad_requests_are_refused(torch):
     ]:
         with pytest.raises(ArgumentError, match=message):
             kernel.as_torch_op(**options)
+
+
+def scaled(torch, name=None, alpha=1.0):
+    """y = alpha * x * x, with a backward kernel whose scalar has another name."""
+    shared = {"sizes": {"N": [4]}}
+    forward = {"inputs": {"x": "f32[N]"}, "scalars": {"alpha": alpha}, "program": "y = alpha * x * x", "outputs": "y"}
+    backward = {"inputs": {"dy": "f32[N]", "x": "f32[N]"}, "scalars": {"a": 1.0}, "program": "dx = 2 * a * x * dy"}
+    kernels = warptune.compile(shared | forward), warptune.compile(shared | backward | {"outputs": "dx"})
+    return kernels[0].as_torch_op(name, backward=(kernels[1], {"a": "alpha"})), *kernels
+
+
+def test_a_backward_scalar_is_renamed_or_given_and_never_left_to_its_default(torch, emulated):
+    op, forward, backward = scaled(torch)
+    x = torch.ones(4, requires_grad=True)
+    assert torch.autograd.grad(op(x, alpha=3).sum(), x)[0].tolist() == [6] * 4
+    fixed = forward.as_torch_op(backward=(backward, {"a": 5}))
+    assert torch.autograd.grad(fixed(x, alpha=3).sum(), x)[0].tolist() == [10] * 4
+    for wiring in (backward, (backward, {"a": "beta"}), (backward, {"a": None})):
+        with pytest.raises(ArgumentError, match="scalar a matches no scalar"):
+            forward.as_torch_op(backward=wiring)
+
+
+def test_reverse_mode_transforms_and_vmap_are_right(torch, emulated):
+    op, x = scaled(torch)[0], torch.arange(8.0).view(2, 4)
+
+    def ours(x):
+        return op(x, alpha=3.0) + x
+
+    def theirs(x):
+        return 3 * x * x + x
+
+    func = torch.func
+    for transform in [
+        lambda f: func.grad(lambda x: f(x).sum())(x[1]),
+        lambda f: func.vjp(f, x[0])[1](x[1]),
+        lambda f: func.jacrev(f)(x[1]),
+        lambda f: func.vmap(f, in_dims=1)(x.T),
+        lambda f: func.vmap(func.grad(lambda x: f(x).sum()))(x),
+        lambda f: func.grad(lambda x: func.vmap(f)(x).sum())(x),
+        lambda f: func.grad(lambda x: func.grad(lambda w: (f(x) * w).sum())(x).sum())(x[1]),
+        lambda f: func.grad(lambda x: func.vjp(f, x)[0].sum())(x[1]),
+        lambda f: func.functionalize(f)(x[1]),
+        lambda f: torch.fx.experimental.proxy_tensor.make_fx(f)(x[0])(x[1]),
+        lambda f: torch.jit.trace(f, x[0])(x[1]),
+    ]:
+        torch.testing.assert_close(transform(ours), transform(theirs))
+
+
+def test_tangents_and_second_derivatives_are_refused(torch, emulated):
+    op, forward, _ = scaled(torch)
+    x, func, duals = torch.ones(4), torch.func, torch.autograd.forward_ad
+
+    def with_dual(f):
+        with duals.dual_level():
+            f(duals.make_dual(x, x))
+
+    for each in (op, forward.as_torch_op(), forward.as_torch_op(inplace={"y": "x"})):
+        for transform in (with_dual, lambda f: func.jvp(f, (x,), (x,)), lambda f: func.jacfwd(f)(x)):
+            with pytest.raises(ArgumentError, match="no forward-mode"):
+                transform(each)
+    with pytest.raises(ArgumentError, match="no forward-mode"):
+        func.hessian(lambda x: op(x).sum())(x)
+    assert func.jvp(lambda w: op(x) * w, (x,), (x,))[1].tolist() == [1] * 4
+    with pytest.raises(ArgumentError, match=r"scalar .* requires gradients"):
+        op(x, alpha=torch.tensor(2.0, requires_grad=True))
+
+    # This backward kernel depends on x only through an output that autograd does not follow.
+    square = warptune.compile({"inputs": {"x": "f32[4]"}, "program": "y = x * x\ns = 2 * x", "outputs": ["y", "s"]})
+    slope = warptune.compile({"inputs": {"dy": "f32[4]", "s": "f32[4]"}, "program": "dx = dy * s", "outputs": "dx"})
+    with_slope = square.as_torch_op(backward=slope)
+    for f in (lambda x: op(x).sum(), lambda x: with_slope(x)[0].sum()):
+        assert func.grad(f)(x).tolist() == [2] * 4
+        with pytest.raises(ArgumentError, match="no second derivative"):
+            func.jacrev(func.grad(f))(x)
+        with pytest.raises(ArgumentError, match="no second derivative"):
+            torch.autograd.functional.hessian(f, x)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.long)])
+@pytest.mark.parametrize("kind", [float, int])
+def test_a_scalar_that_changes_at_each_call_does_not_recompile(torch, emulated, backend, kind):
+    op, x = scaled(torch)[0], torch.ones(4, requires_grad=True)
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x, a: op(x, alpha=a + 1), fullgraph=True, backend=backend)
+    for step in range(2, 14):
+        value = kind(step * 1.1)
+        with torch.compiler.set_stance("fail_on_recompile" if step > 3 else "default"):
+            y = compiled(x, value)
+        (slope,) = torch.autograd.grad(y.sum(), x)
+        torch.testing.assert_close((y, slope), (x * (value + 1), x * 2 * (value + 1)))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.long)])
+def test_an_in_place_op_takes_a_changing_scalar_in_inference_mode_and_refuses_vmap(torch, emulated, backend):
+    op = warptune.compile(AXPY).as_torch_op(inplace={"y": "x"})
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x, w, a: op(x, w, a=a), fullgraph=True, backend=backend)
+    with torch.inference_mode():
+        for step in range(11):
+            x = torch.ones(2, 64)
+            compiled(x, torch.ones(64), step + 0.5)
+            assert (x == step + 1.5).all()
+    with pytest.raises(RuntimeError, match="Batching rule"):
+        torch.func.vmap(lambda x: op(x, torch.ones(64)))(torch.ones(3, 2, 64))
+
+
+def test_an_op_takes_any_kind_of_number_but_no_integer_that_would_round(torch, emulated):
+    import numpy as np
+
+    spec = {"inputs": {"x": "i64[4]"}, "scalars": {"seed": 0}, "program": "y = x + i64(seed)", "outputs": "y"}
+    op, x = warptune.compile(spec).as_torch_op("tests::seeded"), torch.zeros(4, dtype=torch.int64)
+    for call in (op, torch.ops.tests.seeded):
+        for seed in (2**53, np.float32(3), np.int64(2**40 + 1), True, torch.tensor(5)):
+            assert call(x=x, seed=seed).tolist() == [int(seed)] * 4
+        for seed in (2**53 + 1, np.int64(2**53 + 1), torch.tensor(2**53 + 1)):
+            with pytest.raises(ArgumentError, match="would round"):
+                call(x, seed=seed)
+
+
+def test_a_module_that_holds_an_op_is_copied_pickled_and_exported(torch, emulated):
+    from warptune._torch_ops import registry
+
+    op, x = scaled(torch, "tests::held")[0], torch.ones(4, requires_grad=True)
+    module = torch.nn.Identity()
+    module.op, module.packet = op, torch.ops.tests.held
+    saved = pickle.dumps(module)
+    for clone in (copy.deepcopy(module), pickle.loads(saved)):
+        assert clone.op is op and clone.packet is torch.ops.tests.held
+
+    module.forward = lambda x: module.op(x, alpha=3.0)
+    exported = torch.export.export(module, (x,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+    assert exported.run_decompositions().module()(torch.ones(7)).tolist() == [3] * 7
+
+    # As in a new process, the op's name is not yet known.
+    loaded = pickle.loads(saved.replace(b"tests::held", b"tests::anew")).op
+    assert "tests::anew" in registry._registered
+    assert torch.autograd.grad(loaded(x, alpha=2.0).sum(), x)[0].tolist() == [4] * 4
+
+
+def compile_with_a_fixed_name(alpha):
+    import torch
+
+    emulate_calls(torch, pytest.MonkeyPatch())
+    scaled(torch, "tests::fixed", alpha)
+    x = torch.ones(4, requires_grad=True)
+    y = torch.compile(lambda x: torch.ops.tests.fixed(x), fullgraph=True)(x)
+    slope = torch.autograd.grad(y, x, torch.ones(4))[0]
+    print(y[0].item(), slope[0].item(), torch._dynamo.utils.counters["aot_autograd"]["autograd_cache_hit"])
+
+
+@pytest.mark.long
+def test_inductors_disk_cache_follows_an_edited_spec(torch, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    for alpha, expected in [(2, "2.0 4.0 0"), (3, "3.0 6.0 0"), (3, "3.0 6.0 1")]:
+        script = f"import tests.sdk.test_torch_op as t; t.compile_with_a_fixed_name({alpha})"
+        output = subprocess.check_output([sys.executable, "-c", script], cwd=EXAMPLES.parent, text=True)
+        assert output.strip() == expected

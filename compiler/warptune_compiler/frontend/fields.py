@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from ..host_scalars import EXACT_IN_F32, rounding_as_float
 from .document import normal_text
 from .faults import Fault, in_field, quote, suggest
 from .limits import MAX_COMBINATIONS, MAX_ELEMENTS, MAX_NESTING, MAX_SPEC_BYTES, MAX_TENSORS, check_limit
@@ -154,6 +155,11 @@ def _scalar(value: object) -> float | str:
     number = _number(value)
     if number is None:
         raise Fault(f"a default must be a number, not {quote(value)}", "write it like 0.5 or 1e-6")
+    if isinstance(value, Integral) or (isinstance(value, str) and re.fullmatch(r"\s*[-+]?\d{1,300}\s*", value)):
+        if rounding := rounding_as_float(int(value)):
+            raise Fault(f"this scalar {rounding}")
+        if abs(number) > EXACT_IN_F32:
+            return int(value)  # kept an integer, to be refused if the program would round it
     return number if math.isfinite(number) else str(number)  # JSON has no infinity
 
 

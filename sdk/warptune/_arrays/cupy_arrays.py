@@ -12,8 +12,9 @@ import numpy as np
 
 from warptune_compiler.dtypes import DType
 from warptune_runtime import driver
+from warptune_runtime.cupy_streams import made_current
 
-from .library import Allocator, Facts, Hook, Pattern
+from .library import Allocator, Facts, Hooks, Pattern
 
 # CuPy's pool knows nothing of graphs, and would hand this memory out again while a graph still writes to it.
 _captured_scratch: list[Any] = []
@@ -58,8 +59,8 @@ class CuPy:
         current = cupy.cuda.get_current_stream
         return lambda: current(device).ptr
 
-    def hook(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int) -> Hook | None:
-        return None
+    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
+        return None, None
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:
         cuda, numpy_dtype = cupy.cuda, np.dtype(dtype.numpy_name)
@@ -69,7 +70,7 @@ class CuPy:
             if cuda.runtime.getDevice() == device and cuda.get_current_stream(device).ptr == stream:
                 array = cupy.ndarray(shape, stored)
             else:
-                with cuda.Device(device), cuda.Stream.from_external(_Handle(stream)):
+                with cuda.Device(device), made_current(cuda, cuda.Stream.from_external(_Handle(stream))):
                     array = cupy.ndarray(shape, stored)
             return array if stored is numpy_dtype else array.view(numpy_dtype), array.data.ptr
 

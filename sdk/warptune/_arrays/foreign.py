@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from warptune_compiler.dtypes import DType
@@ -11,7 +11,7 @@ from warptune_compiler.errors import ArgumentError
 from warptune_runtime import driver
 
 from . import dlpack
-from .library import ON_HOST, Allocator, Facts, Hook, Pattern, stream_handle
+from .library import ON_HOST, Allocator, Facts, Hooks, Library, Pattern, stream_handle
 
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 _FIELDS = ("shape", "strides", "typestr", "stream", "mask")
@@ -109,25 +109,48 @@ class Foreign:
         stream = next((fact.stream for fact in facts if fact.stream is not None), 0)
         return lambda: stream
 
-    def hook(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int) -> Hook | None:
-        gpu, producers = driver.get_device(device), sorted({fact.stream for fact in facts if fact.stream is not None})
+    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
+        """The interface's rule: our work follows what is on an array's stream, and that stream's later work, ours."""
+        gpu, theirs = driver.get_device(device), sorted({fact.stream for fact in facts if fact.stream is not None})
+        default = self.current_stream(device, facts)()
+        # New outputs are CuPy's, and will say that their stream is CuPy's current one.
+        cupy_stream = _cupy().current_stream(device, facts) if allocates else None
 
-        def wait_for_producers(arrays: Sequence[Any], stream: int) -> None:
-            for producer in producers:
-                # A graph cannot depend on work outside it.
-                if producer != stream and not driver.is_capturing(gpu, stream):
-                    driver.wait_for_stream(gpu, stream, producer)
+        def to_order_with(stream: int, others: Iterable[int]) -> list[int]:
+            others = [other for other in others if other != stream]
+            if others and driver.is_capturing(gpu, stream):  # a graph cannot be ordered with work outside it
+                return [other for other in others if other and driver.is_capturing(gpu, other)]
+            return others
 
-        return wait_for_producers if producers else None
+        def before(arrays: Sequence[Any], stream: int) -> None:
+            if theirs != [stream]:
+                for other in to_order_with(stream, theirs):
+                    driver.wait_for_stream(gpu, stream, other)
+
+        def after(arrays: Sequence[Any], stream: int) -> None:
+            if cupy_stream or theirs != [stream]:
+                waiting = {*theirs, cupy_stream()} if cupy_stream and stream == default else theirs
+                for other in to_order_with(stream, waiting):
+                    driver.wait_for_stream(gpu, other, stream)
+
+        return before if theirs else None, after if theirs or allocates else None
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:
-        from .cupy_arrays import LIBRARY
-
-        return LIBRARY.allocator(device, shape, dtype)
+        return _cupy().allocator(device, shape, dtype)
 
     def scratch(self, device: int, nbytes: int) -> Allocator:
         gpu = driver.get_device(device)
         return lambda stream: ((memory := _Scratch(gpu, nbytes, stream)), memory.address)
+
+
+def _cupy() -> Library:
+    try:
+        from .cupy_arrays import LIBRARY
+    except ModuleNotFoundError as error:
+        raise ArgumentError(
+            f"new outputs for these arrays are made by CuPy ({error}); install it, or pass every output in out="
+        ) from None
+    return LIBRARY
 
 
 def _says_more(array: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -12,7 +13,10 @@ from warptune_compiler.errors import ArgumentError
 ON_HOST = "is in host memory, but a call takes GPU arrays; move it there, or use Kernel.emulate on NumPy arrays"
 
 Hook = Callable[[Sequence[Any], int], None]
-"""Runs before each launch, on the call's arrays and its stream."""
+"""Takes the call's arrays and its stream."""
+
+Hooks = tuple[Hook | None, Hook | None]
+"""What runs before each call's launches, and what after."""
 
 Allocator = Callable[[int], tuple[Any, int]]
 """Makes a contiguous array for use on the given stream, and returns it with its address."""
@@ -41,7 +45,7 @@ class Library(Protocol):
     noun: str
 
     def scan(self, arrays: Sequence[Any], key: list[Any], stream: int | None) -> list[int]:
-        """The hot path: return the addresses, and extend `key` with all else that `describe` and `hook` look at.
+        """The hot path: return the addresses, and extend `key` with all else that `describe` and `hooks` look at.
 
         It checks nothing, and may raise anything for arrays that `describe` would refuse.
         """
@@ -54,7 +58,8 @@ class Library(Protocol):
 
     def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]: ...
 
-    def hook(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int) -> Hook | None: ...
+    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
+        """`arrays` are the inputs and then the given outputs; `allocates` says whether any output is new."""
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator: ...
 
@@ -66,6 +71,7 @@ def stream_handle(stream: Any) -> int:
     """The driver's handle of a PyTorch or CuPy stream, of any `__cuda_stream__` object, or the handle itself."""
     handle = stream
     if type(stream) is not int:
+        stream = _as_cuda_stream(stream)
         if (protocol := getattr(stream, "__cuda_stream__", None)) is not None:
             handle = (protocol() if callable(protocol) else protocol)[1]
         else:
@@ -74,3 +80,15 @@ def stream_handle(stream: Any) -> int:
     if not 0 <= handle < 2**64:
         raise ArgumentError(f"stream= must be a CUDA stream or its handle, but is {stream!r:.60}")
     return 0 if handle == 1 else handle  # both name the legacy default stream
+
+
+def _as_cuda_stream(stream: Any) -> Any:
+    """A `torch.Stream`, as from `torch.accelerator`, holds an id, which a `torch.cuda.Stream` turns into a handle."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(stream) is not torch.Stream:
+        return stream
+    if stream.device.type != "cuda":
+        raise ArgumentError(f"stream= must be a CUDA stream, but is one of device {stream.device}")
+    return torch.cuda.Stream(
+        stream_id=stream.stream_id, device_index=stream.device_index, device_type=stream.device_type
+    )

@@ -7,11 +7,13 @@ from functools import cache, partial
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
 
 from warptune_compiler.dtypes import DType
 from warptune_compiler.errors import ArgumentError
 
-from .library import ON_HOST, Allocator, Facts, Hook, Pattern
+from .library import ON_HOST, Allocator, Facts, Hooks, Pattern
 
 NEEDS_GRADIENT = (
     "a tensor requires gradients, which this call would lose; "
@@ -38,18 +40,14 @@ class Torch:
         return Pattern("p{i} = a{i}.data_ptr()", facts, _guard(list({id(t): t for t in arrays}.values())))
 
     def describe(self, array: Any, stream: int | None) -> Facts:
+        _refuse_tracing("is being traced, which a direct call cannot be")
         if not array.is_cuda:
             raise ArgumentError(ON_HOST if array.is_cpu else f"is on device {array.device}, not on a CUDA device")
         if array.layout != torch.strided or array.is_nested:
             raise ArgumentError("must be a dense, strided tensor")
         if array.is_neg():
             raise ArgumentError("is a lazily negated view; pass its resolve_neg()")
-        try:
-            address = array.data_ptr()
-        except RuntimeError:
-            address = 0
-        if not address and array.numel():
-            raise ArgumentError(f"is a {type(array).__name__} with no memory of its own; to trace, use as_torch_op")
+        address = _address_of(array)
         strides = tuple(stride * array.element_size() for stride in array.stride())
         return Facts(address, tuple(array.shape), strides, str(array.dtype).removeprefix("torch."), array.get_device())
 
@@ -57,17 +55,20 @@ class Torch:
         # What Inductor's launchers use; torch.cuda.current_stream builds an object, which takes microseconds.
         return partial(torch._C._cuda_getCurrentRawStream, device)
 
-    def hook(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int) -> Hook | None:
+    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
         tracked, written = any(array.requires_grad for array in arrays), len(arrays) > inputs
-        mark_changed = torch._C._increment_version
+        mark_changed, is_tracing = torch._C._increment_version, torch._C._is_tracing
 
-        def tell_autograd(arrays: Sequence[Any], stream: int) -> None:
+        def before(arrays: Sequence[Any], stream: int) -> None:
+            if _python_dispatch._is_in_torch_dispatch_mode or forward_ad._current_level >= 0 or is_tracing():
+                _refuse_tracing("a direct call cannot be traced")
+                _refuse_tangents(arrays)
             if tracked and torch.is_grad_enabled():
                 raise ArgumentError(NEEDS_GRADIENT)
             if written:
                 mark_changed(arrays[inputs:])
 
-        return tell_autograd if tracked or written else None
+        return before, None
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:
         empty = partial(torch.empty, shape, dtype=getattr(torch, dtype.numpy_name), device=torch.device("cuda", device))
@@ -81,12 +82,40 @@ class Torch:
                 wrapped = torch.cuda.ExternalStream(stream, device) if stream else torch.cuda.default_stream(device)
                 with torch.cuda.stream(wrapped):
                     array = empty()
-            return array, array.data_ptr()
+            return array, _address_of(array, "here a new output is a")
 
         return allocate
 
     def scratch(self, device: int, nbytes: int) -> Allocator:
         return self.allocator(device, (nbytes,), DType.U8)
+
+
+def _address_of(tensor: Any, subject: str = "is a") -> int:
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:
+        address = 0
+    if not address and tensor.numel():
+        raise ArgumentError(
+            f"{subject} {type(tensor).__name__} with no memory of its own; to trace or transform, use as_torch_op"
+        )
+    return address
+
+
+def _refuse_tracing(problem: str) -> None:
+    """A tracer cannot see a launch, so it would record an empty output. Modes that only watch ops do no harm."""
+    keys, modes = torch._C._TorchDispatchModeKey, torch._ops._len_torch_dispatch_stack_pre_dispatch()
+    if (
+        modes
+        or torch._C._is_tracing()
+        or any(map(torch._C._get_dispatch_mode, (keys.PROXY, keys.FAKE, keys.FUNCTIONAL)))
+    ):
+        raise ArgumentError(f"{problem}; Kernel.as_torch_op() gives an op that can")
+
+
+def _refuse_tangents(tensors: Sequence[Any]) -> None:
+    if any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors):
+        raise ArgumentError("a tensor has a forward-mode tangent, which this call would lose")
 
 
 def _guard(tensors: Sequence[Any]) -> Callable[..., bool]:

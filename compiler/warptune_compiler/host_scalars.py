@@ -1,0 +1,71 @@
+"""Integers given for host scalars, which are floats: one that would be rounded is refused."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from .dtypes import DType
+from .graph import Constant, Gather, Map, Node, Scalar, topological
+from .op import Op
+
+EXACT_IN_F32 = 2**24
+
+# Scalar ops that give whole numbers from whole numbers.
+_WHOLE = frozenset(
+    ("cast", "add", "sub", "mul", "fma", "floordiv", "mod", "pow", "neg", "abs", "sign", "floor", "ceil", "rint",
+     "maximum", "minimum", "where")
+)  # fmt: skip
+
+
+def rounding_as_float(value: int) -> str | None:
+    """Why no scalar can take this integer, as a phrase that follows the scalar's name. None if one can."""
+    if value.bit_length() > 1023:
+        return "is too large for a float"
+    if float(value) != value:
+        return f"is a float, which would round {value} to {float(value):.0f}; pass such a number in an i64[] input"
+    return None
+
+
+def rounding_of(op: Op, position: int, value: int) -> str | None:
+    """The same for `op.scalars[position]`, which the program may round further."""
+    if abs(value) <= EXACT_IN_F32:
+        return None
+    if rounding := rounding_as_float(value):
+        return rounding
+    odd_part = abs(value) // (value & -value)
+    if odd_part > EXACT_IN_F32 and position in _integers_through_f32(op):
+        name = op.scalars[position].name
+        return f"is used as an integer, but in f32, which would round {value}; write i64({name}) where it is used"
+    return None
+
+
+@lru_cache(maxsize=256)
+def _integers_through_f32(op: Op) -> frozenset[int]:
+    """The scalars that are rounded to f32, and then combined with integer tensors alone or cast to an integer.
+
+    `ids == pad` and `i64(f32(seed))` are such uses. `x * n` for a float `x` is not, nor is `ids / n`.
+    """
+    # For each node that is whole when the scalars are: the scalars in it, and those of them that went through f32.
+    whole: dict[Node, tuple[frozenset[int], frozenset[int]]] = {}
+    from_integers: set[Node] = set()
+    found: set[int] = set()
+    nothing = frozenset[int]()
+    for node in topological(op.results):
+        operands = (node.source,) if isinstance(node, Gather) else node.operands
+        known = [whole[operand] for operand in operands if operand in whole]
+        all_whole = bool(operands) and len(known) == len(operands)
+        scalars, rounded = nothing.union(*(s for s, _ in known)), nothing.union(*(r for _, r in known))
+        is_integer = not node.dtype.is_float and node.dtype is not DType.BOOL
+        if is_integer or (all_whole and not from_integers.isdisjoint(operands)):
+            from_integers.add(node)
+        if not node.dtype.is_float:
+            whole[node] = nothing, nothing
+        elif isinstance(node, Scalar):
+            whole[node] = frozenset([node.position]), nothing
+        elif isinstance(node, Constant) and float(node.value).is_integer():
+            whole[node] = nothing, nothing
+        elif all_whole and (not isinstance(node, Map) or node.op in _WHOLE):
+            whole[node] = scalars, (rounded if node.dtype is DType.F64 else scalars)
+        if node in whole and node in from_integers:
+            found |= rounded
+    return frozenset(found)
