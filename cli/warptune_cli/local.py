@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from warptune import Spec, wire
-from warptune._progress import progress_bar
+from warptune.progress import progress_bar
 from warptune_service.errors import checked
 from warptune_service.service import Service
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from warptune import ArgumentError, ScheduleError, SpecError, WarptuneError, __version__
-from warptune._progress import printable
+from warptune.progress import printable
 
 from . import doctor, jobs, results, service, shipping, tune
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from warptune import ScheduleError
-from warptune._progress import printable
+from warptune.progress import printable
 from warptune_compiler.schedule import Schedule
 
 

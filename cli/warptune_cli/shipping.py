@@ -75,10 +75,8 @@ def warm(
     target: OnlyTarget = None,
 ) -> None:
     """Compile a bundle's kernels into the cache (WARPTUNE_CACHE_DIR). Needs no GPU."""
-    from warptune._warm import warm
-
     total = 0
-    for kernel, variants in warm(load_bundle(bundle), target):
+    for kernel, variants in load_bundle(bundle).warm(target):
         print(f"{line(kernel.spec.name, 80)} on {kernel.target}: {_count(variants, 'variant')}", flush=True)
         total += variants
     if not total:

@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol
 
 from warptune import ArgumentError, Client, Job, JobError, Spec
-from warptune._progress import progress_bar
 from warptune._targets import resolve_target, target_or_local
+from warptune.progress import progress_bar
 from warptune_compiler.targets import TARGETS
 
 Json = dict[str, Any]

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from warptune import ArgumentError, Spec
-from warptune._progress import printable
+from warptune.progress import printable
 
 from .options import Database, Json, Server, Sizes, SpecPaths, Target, load_specs
 from .output import line, print_json, print_results

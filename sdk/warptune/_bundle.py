@@ -11,6 +11,7 @@ from warptune_compiler.errors import ArgumentError, NotTunedError, ScheduleError
 from warptune_compiler.schedule import brief
 from warptune_compiler.targets import DEFAULT_TARGET
 
+from ._diff import diff_bundles
 from ._kernel import Kernel
 from ._lookup import check_require, make_kernel, read_answer
 from ._results import Evidence
@@ -55,6 +56,32 @@ class Bundle:
             raise NotTunedError(trouble)
         return make_kernel(spec, answer, require, trouble, "its other results")
 
+    @property
+    def entries(self) -> list[Mapping[str, Any]]:
+        """The JSON of each op on each target."""
+        return list(self._entries.values())
+
+    def dumps(self) -> str:
+        """The text of its file."""
+        return dump_bundle(self._whole_entries())
+
+    def diff(self, newer: Bundle) -> list[dict[str, Any]]:
+        """Each result that `newer` adds, removes or changes, in the form of `Client.diff`."""
+        return diff_bundles(self._whole_entries(), newer._whole_entries())
+
+    def warm(self, target: str | None = None) -> Iterator[tuple[Kernel, int]]:
+        """Compile its kernels into the cache as they are iterated. Yields each with its number of variants."""
+        from ._warm import warm
+
+        return warm(self.lookup(spec, name) for spec, name in self._specs() if target in (None, name))
+
+    def _whole_entries(self) -> list[Mapping[str, Any]]:
+        """A lookup skips a damaged result with a warning. Leaving one out of a copy or a comparison would mislead."""
+        for entry in self.entries:
+            if not isinstance(entry.get("spec"), dict) or not all(map(_is_whole, entry["results"])):
+                raise ScheduleError(f"{self._origin}: the entry of op {brief(entry['op'])} is damaged")
+        return self.entries
+
     def _specs(self) -> Iterator[tuple[Spec, str]]:
         for (key, target), entry in self._entries.items():
             spec = Spec(entry.get("spec"), origin=self._origin)  # type: ignore[arg-type]
@@ -96,6 +123,16 @@ def is_answer(data: Any) -> bool:
     """Whether this has the outer form of a lookup's reply, as a bundle's entries do."""
     kinds = {"op": str, "target": str, "results": list}
     return isinstance(data, dict) and all(isinstance(data.get(name), kind) for name, kind in kinds.items())
+
+
+def _is_whole(result: Any) -> bool:
+    kinds: dict[str, Any] = {"sizes": dict, "size_values": list, "schedule": dict, "evidence": str}
+    kinds |= dict.fromkeys(("time_us", "estimate_us"), float | int | None)
+    return (
+        isinstance(result, dict)
+        and all(isinstance(result.get(name), kind) for name, kind in kinds.items())
+        and all(isinstance(value, int) for value in result["size_values"])
+    )
 
 
 def dump_bundle(entries: Iterable[Mapping[str, Any]]) -> str:

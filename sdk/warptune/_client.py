@@ -7,14 +7,16 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
+from urllib.parse import quote
 
 from warptune_compiler.errors import ArgumentError, NotTunedError, ServiceError
 from warptune_runtime.paths import cache_dir, write_atomically
 
-from ._bundle import is_answer
+from ._bundle import Bundle, is_answer
 from ._job import Job, job_path
 from ._kernel import Kernel
 from ._lookup import Answer, check_require, make_kernel, read_answer
@@ -29,6 +31,10 @@ if TYPE_CHECKING:
 DEFAULT_URL = "http://127.0.0.1:8750"
 CACHE_FORMAT = 1
 PATIENCE = 30.0  # seconds, for requests that have no fallback
+REMOVAL_PATIENCE = 610.0  # seconds; a little over the service's own deadline for a delete or a prune
+BUNDLE_PAGE = 25  # ops; after an upgrade the service generates code for each of their results before it answers
+
+Json = dict[str, Any]
 
 
 class Client:
@@ -66,19 +72,29 @@ class Client:
         priority: int | None = None,
         seed: int | None = None,
         sampler: Literal["gp", "tpe", "random"] | None = None,
+        tags: Iterable[str] | str | None = None,
     ) -> Job:
         """Queue a tuning job, or join an equal one that is queued or running. Budgets are for each listed size."""
-        options = {"target": target_or_local(target), "mode": mode, "trials": trials, "seconds": seconds}
-        options |= {"priority": priority, "seed": seed, "sampler": sampler}
+        options: Json = {"target": target_or_local(target), "mode": mode, "trials": trials, "seconds": seconds}
+        options |= {"priority": priority, "seed": seed, "sampler": sampler, "tags": _listed(tags) or None}
         body = {"spec": Spec.load(spec, sizes).document} | {k: v for k, v in options.items() if v is not None}
-        return Job(self, self._request("POST", "/v1/jobs", body=body, safe=False))
+        reply = self._connection.request("POST", "/v1/jobs", self._patience, body=body, safe=False)
+        return Job(self, reply.body, joined=reply.status == 200)
 
     def job(self, id: str) -> Job:
         return Job(self, self._request("GET", job_path(id)))
 
-    def jobs(self, state: str | None = None) -> Iterator[Job]:
+    def jobs(self, state: str | None = None, *, tag: str | None = None, op: str | None = None) -> Iterator[Job]:
         """Newest first; pages are fetched as needed."""
-        return (Job(self, item) for item in self._items("/v1/jobs", state=state))
+        return (Job(self, item) for item in self._items("/v1/jobs", state=state, tag=tag, op=op))
+
+    def diff(self, old: Job | str, new: Job | str) -> list[Json]:
+        """Each size at which two jobs' results differ: its `change`, `before`, `after` and changed `knobs`."""
+        ids = [job.id if isinstance(job, Job) else job for job in (old, new)]
+        return list(self._items("/v1/diff", old=ids[0], new=ids[1]))
+
+    def workers(self) -> Iterator[Json]:
+        return self._items("/v1/workers")
 
     def lookup(
         self,
@@ -116,6 +132,63 @@ class Client:
         if cached and not (answer and answer.results):
             answer, using = read_answer(spec, cached), "the last cached answer"
         return make_kernel(spec, answer or Answer(resolve_target(target)), require, trouble, using)
+
+    def best(self, spec: SpecLike, target: str | None = None) -> Json:
+        """The service's own answer to a lookup, with no cache and no fallback. `results` is empty on a miss."""
+        body = {"spec": Spec.load(spec).document, "target": target_or_local(target)}
+        if not is_answer(reply := self._request("POST", "/v1/lookup", body=body)):
+            raise ServiceError(f"the reply from {self.url} is not an answer to a lookup; is that a warptune service?")
+        return reply
+
+    def bundle(self, *specs: SpecLike, tag: str | None = None, target: str | None = None) -> Bundle:
+        """The results of these specs and of the tag's ops; with neither, of every op. Untuned ops are left out."""
+        wanted = {spec.key: spec for spec in map(Spec.load, specs)}
+        keys = list(wanted)
+        queries: list[Json] = [{"op": keys[at : at + BUNDLE_PAGE]} for at in range(0, len(keys), BUNDLE_PAGE)]
+        if tag is not None or not specs:
+            queries.append({"tag": tag})
+        entries = [e for query in queries for e in self._items("/v1/bundle", target=target, limit=BUNDLE_PAGE, **query)]
+        if not all(map(is_answer, entries)):
+            raise ServiceError(f"the reply from {self.url} is not a bundle; is that a warptune service?")
+        for entry in entries:
+            if spec := wanted.get(entry["op"]):  # `warm` then compiles the very source that this spec gives
+                entry["spec"] = spec.document
+                entry["results"] = [r | {"sizes": spec.op.named(r["size_values"])} for r in entry["results"]]
+        return Bundle(entries, self.url)
+
+    def stale(self, target: str | None = None, *, tag: str | None = None) -> Iterator[Json]:
+        """For each stale result, the arguments of `submit` that would tune it again."""
+        pages = self._items("/v1/stale", target=target, tag=tag)
+        return ({name: request[name] for name in ("spec", "sizes", "target", "mode")} for request in pages)
+
+    def ops(self, tag: str | None = None) -> Iterator[Json]:
+        """The stored ops, newest first."""
+        return self._items("/v1/ops", tag=tag)
+
+    def op(self, key: str, name: str | None = None) -> Json:
+        """A stored op with its spec and best results. Here and below, a unique prefix will do for a key."""
+        if not str(key).strip("."):
+            raise ArgumentError(f"{key!r} is not an op's key")
+        return self._request("GET", f"/v1/ops/{quote(str(key), safe='', errors='replace')}", params={"name": name})
+
+    def untag(self, tag: str, *keys: str) -> int:
+        """Take a tag off these ops, or off all. Returns how many lost it."""
+        return int(self._request("POST", "/v1/untag", body={"tag": tag, "ops": keys or None}, safe=False)["ops"])
+
+    def delete(self, *keys: str, dry_run: bool = False) -> Json:
+        """Remove ops with their names, tags, jobs, trials and results: all, or none. Returns what that was."""
+        return self._remove("/v1/delete", {"ops": keys, "dry_run": dry_run})
+
+    def prune(self, older_than: str | timedelta, *, dry_run: bool = False, before: str | None = None) -> Json:
+        """Remove jobs that ended longer ago than, say, "30d", and their trials. Returns what that was.
+
+        Given a dry run's `before`, it removes no more than that run said.
+        """
+        age = f"{older_than.total_seconds():f}s" if isinstance(older_than, timedelta) else str(older_than)
+        return self._remove("/v1/prune", {"older_than": age, "dry_run": dry_run, "before": before})
+
+    def _remove(self, path: str, body: Json) -> Json:
+        return self._request("POST", path, max(self._patience, REMOVAL_PATIENCE), body=body, safe=body["dry_run"])
 
     def close(self) -> None:
         """Kernels stay usable."""
@@ -160,6 +233,11 @@ class Client:
             yield from page["items"]
             if not (cursor := page.get("next")):
                 return
+
+
+def _listed(tags: Iterable[str] | str | None) -> Any:
+    """What is not a list of text is left for the service to refuse."""
+    return [tags] if isinstance(tags, str) else list(tags) if isinstance(tags, Iterable) else tags
 
 
 def _read_cached(path: Path, spec: Spec) -> dict[str, Any] | None:

@@ -72,11 +72,12 @@ class Connection:
             raise ServiceError("this client has been closed")
         deadline = time.monotonic() + timeout
         headers = {"Content-Type": "application/json"} | ({"If-None-Match": etag} if etag else {})
-        query = {name: value for name, value in (params or {}).items() if value is not None}
         try:
+            query = httpx.QueryParams({name: value for name, value in (params or {}).items() if value is not None})
+            str(query)  # httpx would find half a surrogate pair only later
             content = None if body is None else json.dumps(body, allow_nan=False, default=_plain)
         except (TypeError, ValueError) as error:
-            raise ArgumentError(f"the request cannot be written as JSON: {error}") from None
+            raise ArgumentError(f"the request cannot be written: {error}") from None
         for attempt in itertools.count(1):
             pause, attempts = FIRST_PAUSE * 2 ** (attempt - 1), ATTEMPTS if safe else 1
             left = max(deadline - time.monotonic(), 0.001)

@@ -35,6 +35,7 @@ class Job:
 
     id: str
     op: str
+    name: str
     state: str
     mode: str
     target: str
@@ -43,8 +44,9 @@ class Job:
     results: list[Result]
     error: str | None
 
-    def __init__(self, client: Client, data: Any) -> None:
+    def __init__(self, client: Client, data: Any, joined: bool = False) -> None:
         self._client = client
+        self.joined = joined  # `submit` found this job already queued or running
         self._update(data)
 
     def _update(self, data: Any) -> Self:
@@ -55,6 +57,10 @@ class Job:
             setattr(self, name, data.get(name))
         self.results = [Result(result) for result in data.get("results") or () if isinstance(result, dict)]
         return self
+
+    def json(self) -> dict[str, Any]:
+        """Every field, as the service sent it."""
+        return self._data
 
     def refresh(self) -> Self:
         return self._update(self._client._request("GET", job_path(self.id)))
@@ -77,7 +83,7 @@ class Job:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         with contextlib.ExitStack() as stack:
             if progress is True or (progress is None and _is_watched()):
-                from ._progress import progress_bar
+                from .progress import progress_bar
 
                 show = stack.enter_context(progress_bar())
                 self._follow(deadline, lambda job: show(job._data))

@@ -183,6 +183,26 @@ class OpDetail(OpReply):
     results: list[ResultReply] = Field(description="The best for every target and size combination.")
 
 
+class ComparedResult(BaseModel):
+    op: str
+    name: str
+    target: str
+    sizes: dict[str, int]
+    schedule: dict[str, Any]
+    evidence: Evidence
+    time_us: float | None
+    estimate_us: float | None
+    stale: bool
+    source_hash: str
+
+
+class ResultChange(BaseModel):
+    change: Literal["added", "removed", "changed"]
+    before: ComparedResult | None
+    after: ComparedResult | None
+    knobs: dict[str, list[Any]] = Field(description="The old and the new value of each that differs.")
+
+
 class TagReply(BaseModel):
     tag: str
     ops: int = Field(description="How many ops have it.")

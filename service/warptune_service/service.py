@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 import warptune_migrations
 from warptune import wire
+from warptune._diff import diff_jobs
 from warptune_compiler.backend import GENERATOR
 from warptune_compiler.errors import Problem
 from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target
@@ -124,6 +125,10 @@ class Service:
             names = self._job_row(connection, job_id).size_names
             rows, following = jobs.trial_page(connection, job_id, limit, cursor)
         return wire.Page[wire.TrialReply](items=[views.trial(row, names) for row in rows], next=following)
+
+    def diff(self, old: str, new: str) -> wire.Page[wire.ResultChange]:
+        changes = diff_jobs(self.job(old).model_dump(), self.job(new).model_dump())
+        return wire.Page[wire.ResultChange].model_validate({"items": changes, "next": None})
 
     def cancel(self, job_id: str) -> wire.JobReply:
         with self.db.write() as connection:

@@ -178,6 +178,12 @@ async def cancel_job(request: Request, id: str) -> Response:
     return await _call(request, Service.cancel, id)
 
 
+@router.get("/v1/diff", response_model=wire.Page[wire.ResultChange], responses=_MISSING, tags=["jobs"])
+async def diff_jobs(request: Request, old: str, new: str) -> Response:
+    """Each size at which two jobs' results differ."""
+    return await _call(request, Service.diff, old, new, seconds=_SLOW_SECONDS)
+
+
 @router.get("/v1/ops", response_model=wire.Page[wire.OpReply], tags=["results"])
 async def list_ops(request: Request, limit: Limit = 100, cursor: Cursor = None, tag: TagName = None) -> Response:
     """The stored ops, newest first."""
