@@ -33,7 +33,7 @@ class Process(subprocess.Popen):
         self._log = log
         with open(log, "wb") as output:
             options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, "start_new_session": True}
-            super().__init__([sys.executable, *map(str, arguments)], cwd=ROOT, env=environment, **options)
+            super().__init__(list(map(str, arguments)), cwd=ROOT, env=environment, **options)
 
     @property
     def output(self):
@@ -58,7 +58,8 @@ class Process(subprocess.Popen):
 class Fleet:
     """Keyword arguments are settings. The default database is SQLite in `folder`."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, python=sys.executable, **settings):
+        self._python = python
         self.folder, self.processes, self.http = Path(folder), [], None
         self.settings = {"home": folder, "lock_dir": folder, "port": 0, **settings}
 
@@ -76,7 +77,9 @@ class Fleet:
     def start(self, *arguments, **settings):
         """Run Python with these arguments."""
         variables = {f"WARPTUNE_{k.upper()}": str(v) for k, v in {**self.settings, **settings}.items() if v is not None}
-        process = Process(arguments, self.folder / f"{len(self.processes)}.log", {**os.environ, **variables})
+        process = Process(
+            [self._python, *arguments], self.folder / f"{len(self.processes)}.log", {**os.environ, **variables}
+        )
         self.processes.append(process)
         return process
 
