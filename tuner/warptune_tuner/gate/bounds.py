@@ -81,6 +81,11 @@ def choose(xp: Math, condition: Value, a: Bounds, b: Bounds) -> Bounds:
     return Bounds(lo, hi, a.nan if a.nan is b.nan else xp.where(condition, a.nan, b.nan))
 
 
+def clamped(xp: Math, x: Bounds, limit: float) -> Bounds:
+    """Leave out the numbers whose magnitude is above `limit`."""
+    return Bounds(xp.where(x.lo < -limit, -limit, x.lo), xp.where(x.hi > limit, limit, x.hi), x.nan)
+
+
 def truth(xp: Math, may_be_true: Value, may_be_false: Value) -> Bounds:
     return Bounds(xp.to_int(~may_be_false), xp.to_int(may_be_true))
 

@@ -11,10 +11,12 @@ import numpy as np
 from warptune_compiler.dtypes import DType
 from warptune_compiler.graph import Map, Reduce, topological
 from warptune_compiler.op import Op, Sizes
+from warptune_compiler.ops import FLOAT_FORMAT
 
 from .bounds import INF, NAN, integer_range, round_to
 from .integer_rules import wrap
 from .machine import I64_MAX, Buffer, Coords, Machine, Math, Value, new_buffer
+from .normalising import normalised_nodes
 from .structure import index_limits, wrapping_inputs
 
 DATA_SETS = (
@@ -28,6 +30,7 @@ DATA_SETS = (
     "sparse",  # 0, but for a few elements and both ends, which are the extremes
     "masked",  # mostly -inf
     "near one",  # keeps a long product finite
+    "constant rows",  # large, so that a row less its mean is all rounding error
 )
 RANDOM_SIGNS = ("tied", "small integers")
 
@@ -37,7 +40,13 @@ def data_sets_for(op: Op) -> list[str]:
     kinds = {node.kind for node in nodes if isinstance(node, Reduce)}
     exponentials = any(isinstance(node, Map) and node.op in ("exp", "exp2") for node in nodes)
     wanted = {"sparse": bool(kinds), "masked": "max" in kinds and exponentials, "near one": "prod" in kinds}
+    wanted["constant rows"] = bool(_sums_of_squares(op))
     return [name for name in DATA_SETS if wanted.get(name, True)]
+
+
+def _sums_of_squares(op: Op) -> list[Reduce]:
+    scalars = [scalar.default for scalar in op.scalars]
+    return [each.squares for each in normalised_nodes(op, op.symbols(op.combinations[-1]), scalars).values()]
 
 
 def _signed(word: int) -> np.int64:
@@ -67,6 +76,9 @@ class DataMaker:
         symbols = op.symbols(sizes)
         extents = [node.extent.evaluate(symbols) for node in topological(op.results) if isinstance(node, Reduce)]
         self._machine, self._longest = machine, max([8, *extents])
+        # Rows that lie along memory can each have a constant of their own. Others get one for the whole tensor.
+        rows = [node for node in _sums_of_squares(op)[:1] if node.axes[0] == len(node.shape)]
+        self._run = max(rows[0].extent.evaluate(symbols), 1) if rows else I64_MAX
         self._request = new_buffer(machine, DType.I64, 2)
         limits, wrapping = index_limits(op, symbols), wrapping_inputs(op)
         self._steps = []
@@ -116,6 +128,8 @@ class DataMaker:
             "near one": 1.0 + normal * (0.5 / self._longest**0.5) / 8,
         }
         if dtype.is_float:
+            digits = xp.to_float(_scramble(place // self._run + stream) & 0xFFFFFF) * 2.0**-24
+            values["constant rows"] = (1.0 + digits) * (2.0**31 if FLOAT_FORMAT[dtype][2] > 2.0**64 else 128.0)
             special = xp.where(last | (parts[1] % 3 == 0), NAN, sign * INF)
             values["NaN and infinity"] = xp.where(rare | (last & (recipe.position == 0)), special, normal)
             values["masked"] = xp.where(other & 15 == 0, normal, -INF)

@@ -14,9 +14,10 @@ from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, 
 from warptune_compiler.index import FUNCTIONS, Apply, Index, Symbol
 from warptune_compiler.op import Op, Sizes
 
-from .bounds import NAN, NOTHING, Bounds, anything, choose, exactly, union
+from .bounds import NAN, NOTHING, Bounds, anything, choose, clamped, exactly, union
 from .comparison import Expected
 from .machine import Buffer, Coords, Machine, Math, Step, Value, flatten, new_buffer
+from .normalising import normalised_nodes
 from .reductions import Facts, Reducer, Totals, reducer
 from .rules import apply_map
 from .structure import is_raw, rewritable_sums, stored_nodes
@@ -57,6 +58,7 @@ class Reference:
     ) -> None:
         self.op, self.inputs, self.scalars = op, inputs, scalars
         self.symbols = op.symbols(sizes)
+        self.normalised = normalised_nodes(op, self.symbols, scalars)
         self.tables: dict[Node, _Table] = {}
         self._shapes: dict[Node, tuple[int, ...]] = {}
         self._machine = machine
@@ -143,7 +145,8 @@ class _Reading:
                 return exactly(self._evaluate(node.value) + np.int64(0), node.dtype)
             case Map():
                 args = [self.value(arg) for arg in node.args]
-                return apply_map(xp, node.op, node.args[-1].dtype, node.dtype, reference.op.fast, *args)
+                value = apply_map(xp, node.op, node.args[-1].dtype, node.dtype, reference.op.fast, *args)
+                return clamped(xp, value, reference.normalised[node].limit) if node in reference.normalised else value
             case View():
                 if node.coords not in self._views:
                     self._views[node.coords] = _Reading(reference, xp, tuple(map(self._evaluate, node.coords)))
