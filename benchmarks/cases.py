@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_tuner.evaluation import Task
-from warptune_tuner.evaluators.shrinking import Shrinker
+from warptune_tuner.evaluators.shrinking import shrink_named_sizes
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 TOY_ELEMENTS = 2**12
@@ -36,7 +36,7 @@ class Case:
 
     def toy(self, math: str = "fast") -> Task:
         """Small enough for a rehearsal on the CPU."""
-        return Shrinker(self.load(math)).shrink(TOY_ELEMENTS, kept_first=False)
+        return shrink_named_sizes(self.load(math), TOY_ELEMENTS)
 
 
 _ROWS = ((32768, 256), (32768, 4096), (32768, 32768), (8192, 262144))

@@ -7,7 +7,7 @@ from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Reduce, Scalar, View, topological
 from warptune_compiler.ops import OPS, cast_reference
 from warptune_tuner.evaluation import Task
-from warptune_tuner.evaluators.shrinking import Shrinker
+from warptune_tuner.evaluators.shrinking import shrink_named_sizes
 from warptune_tuner.gate.gate import Gate
 from warptune_tuner.gate.host import as_array
 from warptune_tuner.gate.numpy_machine import NumpyMachine
@@ -24,7 +24,7 @@ def task_of(program, outputs="y", more=None, **inputs):
 def workload(name, elements=None, math="precise"):
     parsed = parse_spec({**read_document((EXAMPLES / f"{name}.yaml").read_bytes(), name), "math": math})
     task = Task(parsed.document, parsed.op, parsed.op.combinations[-1])
-    return Shrinker(task).shrink(elements, kept_first=False) if elements else task
+    return shrink_named_sizes(task, elements) if elements else task
 
 
 @np.errstate(all="ignore")

@@ -34,7 +34,14 @@ def test_a_big_op_is_compiled_as_it_is_and_checked_at_recorded_smaller_sizes(eva
         assert session.copy_us(1000) is None
     assert build.resources[0].registers > 0 and build.source_hash
     assert (verdict.outcome, verdict.time_us) == ("ok", None), verdict.detail
-    assert verdict.checked[0] == "x[32, 4096], g[4096]" and "first and last blocks" in verdict.checked[-1]
+    assert verdict.checked[0] == "x[31, 4096], g[4096]" and "first and last blocks" in verdict.checked[-1]
+
+
+def test_a_block_too_long_to_emulate_is_left_out_and_the_record_says_so(evaluator):
+    task = task_of("y = sum(abs(a[:, None] - b))", a="f32[1048576]", b="f32[1048576]")
+    with closing(evaluator.open(task)) as session:
+        [verdict] = session.confirm([default_build(session, task)])
+    assert verdict.outcome == "ok" and "no block at full size" in verdict.checked[-1]
 
 
 def test_code_that_computes_something_else_is_wrong(evaluator):
@@ -96,5 +103,5 @@ def test_the_gate_accepts_every_strategy(name, math):
     needs_compiler()
     task = workload(name, 2**14, math)
     for schedule in sample_schedules(task.op, 6, 0, TARGET):
-        fault, _ = run_gate(task, tuned_program(task.op, task.sizes, schedule, TARGET))
+        fault, _ = run_gate(task.op, task.sizes, tuned_program(task.op, task.sizes, schedule, TARGET))
         assert fault is None, schedule

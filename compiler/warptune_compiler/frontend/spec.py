@@ -37,9 +37,15 @@ def parse_spec(
         if sizes:
             declared = clean_document(document, None).get("sizes", {})
             _check_overrides(clean.get("sizes", {}), declared, signature.read | program.read)
-        return ParsedSpec(_build(clean, signature, _results(clean["outputs"], program)), clean)
+        return ParsedSpec(build_op(clean, signature, _results(clean["outputs"], program)), clean)
     except Fault as fault:
         raise fault.report(origin) from None
+
+
+def read_terms(document: dict[str, Any]) -> tuple[Signature, list[Term]]:
+    """The signature and the results of `ParsedSpec.document`, from which `build_op` makes its op."""
+    signature = read_signature(document)
+    return signature, _results(document["outputs"], _run(document, signature))
 
 
 def _run(document: dict[str, Any], signature: Signature) -> Interpreter:
@@ -76,7 +82,7 @@ def _results(outputs: list[str], program: Interpreter) -> list[Term]:
     return results
 
 
-def _build(document: dict[str, Any], signature: Signature, results: list[Term]) -> Op:
+def build_op(document: dict[str, Any], signature: Signature, results: list[Term]) -> Op:
     terms, fast = post_order(results), document.get("math") == "fast"
     defaults = document.get("scalars", {})
     scalars = list(dict.fromkeys([*(term.params[0] for term in terms if term.op == "scalar"), *defaults]))

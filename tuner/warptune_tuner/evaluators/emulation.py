@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from warptune_compiler.backend import check_schedule, tuned_program
+from warptune_compiler.backend import Space, check_schedule, tuned_program
 from warptune_compiler.errors import DeviceError, ScheduleError
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.graph import Reduce, topological
-from warptune_compiler.op import Sizes
+from warptune_compiler.op import Op, Sizes
 from warptune_compiler.program import Call, Program
+from warptune_compiler.schedule import PlanChoice, Schedule
 from warptune_compiler.targets import Target
 from warptune_runtime.emulator import emulate, probe
 from warptune_runtime.errors import CompileError, EmulationError
@@ -19,78 +19,133 @@ from ..evaluation import Build, Outcome, Task, Verdict
 from ..gate.gate import Gate
 from ..gate.host import as_array
 from ..gate.numpy_machine import NumpyMachine
-from .shrinking import Shrinker, work
+from .shrinking import Shrinker, Shrunk
 
-SMALL, MEDIUM, LARGE, MOST = 2**15, 2**17, 2**20, 2**26  # elements
+# Elements of an op's largest value. They are chosen so that a check takes seconds, and the limit a few minutes.
+SMALL, MEDIUM, LARGE, MOST = 2**15, 2**17, 2**20, 2**24
+OPERATIONS = 128  # a program with k times as many gets 1/k of those elements
+MOST_PROBED = 2**27  # estimated instructions, in the blocks that run at full size
 
 
-def reduced_tasks(task: Task) -> list[Task]:
-    """One with whole reductions as far as can be afforded, and one with many results. A small task is itself."""
-    if work(task) <= MEDIUM:
-        return [task]
-    shrinker = Shrinker(task)
-    long = shrinker.shrink(MEDIUM, kept_first=True, reduced_budget=LARGE)
-    if work(long) > MOST:
-        raise DeviceError(
-            f"this op is too big to check without a GPU: it shrinks no further than {work(long):,} elements, and the "
-            f"limit is {MOST:,}. Write its dimensions as named sizes, or tune it on a GPU."
+class SmallerOps:
+    """The versions of one task that a schedule is checked on. A small task is checked as it is."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self._shrinker = task, Shrinker(task)
+        self.weight = -(-self._shrinker.operations // OPERATIONS)
+        self._found: dict[tuple[PlanChoice, int, int], Shrunk] = {}
+
+    def _shrink(self, plan: PlanChoice, elements: int, rows: int = 0) -> Shrunk:
+        if (key := (plan, elements, rows)) not in self._found:
+            self._found[key] = self._shrinker.shrink(
+                elements // self.weight, plan, whole_rows_up_to=rows // self.weight
+            )
+        return self._found[key]
+
+    def for_schedule(self, schedule: Schedule, target: Target) -> list[Shrunk]:
+        """One with whole reductions as far as can be afforded, and one with many results, over several blocks."""
+        plan, whole, most = schedule.plan, self._shrinker.whole, MOST // self.weight
+        if whole.elements <= MEDIUM // self.weight:
+            return [whole]
+        versions = [self._shrink(plan, MEDIUM, LARGE)] if self._shrinker.reduces else []
+        wanted = _several_blocks(whole, schedule, target)
+        for elements in (SMALL, MEDIUM, LARGE) if versions else (MEDIUM, LARGE):
+            even = self._shrink(plan, elements)
+            if _several_blocks(even, schedule, target) >= wanted:
+                break
+        versions += (
+            [even] if all(each.op.inputs != even.op.inputs or each.sizes != even.sizes for each in versions) else []
         )
-    if not any(isinstance(node, Reduce) for node in topological(task.op.results)):
-        return [long]
-    even = shrinker.shrink(SMALL, kept_first=False)
-    return [long] if even is long or work(even) > MOST else [long, even]
+        if (least := min(each.elements for each in versions)) > most:
+            size = f" for a program of {self._shrinker.operations:,} operations" if self.weight > 1 else ""
+            raise DeviceError(
+                f"this op is too big to check without a GPU: it shrinks no further than {least:,} elements, and the "
+                f"limit{size} is {most:,}. Tune it at smaller sizes, or on a GPU."
+            )
+        return [each for each in versions if each.elements <= most]
 
 
-def run_gate(task: Task, program: Program) -> tuple[str | None, str]:
+def _several_blocks(version: Shrunk, schedule: Schedule, target: Target) -> bool:
+    """Whether some launch has more than one block, or more than one cluster."""
+    try:
+        check_schedule(version.op, schedule, target)
+    except ScheduleError:
+        return False
+    launches = Space(version.op, version.sizes, target).outline(schedule)
+    return any(launch.blocks > launch.cluster for launch in launches)
+
+
+def run_gate(op: Op, sizes: Sizes, program: Program, every_data_set: bool = True) -> tuple[str | None, str]:
     """What is wrong, if anything, and the sizes in words. Findings of the emulator are raised."""
-    gate, call = Gate(NumpyMachine(), task.op, task.sizes), Call.tuned(task.op, task.sizes)
+    gate, call = Gate(NumpyMachine(), op, sizes), Call.tuned(op, sizes)
     inputs, outputs = ([as_array(placed) for placed in group] for group in (gate.inputs, gate.outputs))
 
     def check() -> str | None:
-        return gate.check(lambda: emulate(program, task.op, task.sizes, inputs, outputs, gate.scalars, call=call))
+        return gate.check(lambda: emulate(program, op, sizes, inputs, outputs, gate.scalars, call=call))
 
     first = gate.load_most_telling()
-    others = gate.data_sets if work(task) <= 2 * MEDIUM else ["small integers"]
-    for data_set in dict.fromkeys([first, *others]):
+    for data_set in dict.fromkeys([first, *(gate.data_sets if every_data_set else ["small integers"])]):
         gate.load(data_set)
         if fault := check():
             return fault, gate.describe()
     return None, gate.describe()
 
 
+def _probe(task: Task, build: Build, target: Target) -> str:
+    """Run the first and last blocks of the real kernel, if that is affordable, and say what was done."""
+    assert build.program is not None
+    launches = Space(task.op, task.sizes, target).outline(build.schedule)
+    if sum(2 * launch.cluster * launch.threads * launch.instructions for launch in launches) > MOST_PROBED:
+        return "no block at full size, since one would take too long to emulate"
+    probe(build.program, task.op, Call.tuned(task.op, task.sizes))
+    return "the first and last blocks at full size, for memory errors only"
+
+
 class Emulation:
     def __init__(self) -> None:
-        self._tasks: tuple[str, Task, list[Task]] | None = None
+        self._last: tuple[str, SmallerOps] | None = None
+
+    def _smaller_ops(self, document: Mapping[str, Any], sizes: Sizes) -> SmallerOps:
+        key = repr((document, sizes))
+        if self._last is None or self._last[0] != key:
+            parsed = parse_spec(document)
+            self._last = key, SmallerOps(Task(parsed.document, parsed.op, sizes))
+        return self._last[1]
+
+    def prepare(self, document: Mapping[str, Any], sizes: Sizes, target: Target) -> None:
+        """Raise `DeviceError` if the op cannot be checked, so that no trial is spent on it."""
+        smaller = self._smaller_ops(document, sizes)
+        smaller.for_schedule(Space(smaller.task.op, sizes, target).default, target)
 
     def confirm(self, document: Mapping[str, Any], sizes: Sizes, build: Build, target: Target) -> Verdict:
-        key = repr((document, sizes))
-        if self._tasks is None or self._tasks[0] != key:
-            task = Task(document, parse_spec(document).op, sizes)
-            self._tasks = key, task, reduced_tasks(task)
         try:
-            return self._confirm(*self._tasks[1:], build, target)
+            return self._confirm(self._smaller_ops(document, sizes), build, target)
         except CompileError as error:
             return Verdict("compile_error", str(error))
         except EmulationError as error:
             outcomes: dict[str, Outcome] = {"timeout": "timeout", "unwritten output": "wrong"}
             return Verdict(outcomes.get(error.kind, "fault"), str(error))
 
-    def _confirm(self, real: Task, reduced: list[Task], build: Build, target: Target) -> Verdict:
+    def _confirm(self, smaller: SmallerOps, build: Build, target: Target) -> Verdict:
         assert build.program is not None
-        checked = []
-        for task in reduced:
+        real, schedule, checked = smaller.task, build.schedule, []
+        try:
+            versions = smaller.for_schedule(schedule, target)
+        except DeviceError as error:  # under this schedule's plan only, or `prepare` would have said so
+            return Verdict("compile_error", str(error))
+        for version in versions:
+            op, sizes = version.op, version.sizes
             try:
-                check_schedule(task.op, build.schedule, target)
+                check_schedule(op, schedule, target)
             except ScheduleError:
                 continue
-            program = build.program if task is real else tuned_program(task.op, task.sizes, build.schedule, target)
-            fault, sizes = run_gate(task, program)
+            program = build.program if op is real.op else tuned_program(op, sizes, schedule, target)
+            fault, shapes = run_gate(op, sizes, program, version.elements * smaller.weight <= 2 * MEDIUM)
             if fault:
-                return Verdict("wrong", f"at {sizes}, {fault}")
-            checked.append(sizes)
+                return Verdict("wrong", f"at {shapes}, {fault}")
+            checked.append(shapes)
         if not checked:
             return Verdict("compile_error", "the schedule is not legal at any size that can be emulated")
-        if reduced[0] is not real:
-            probe(build.program, real.op, Call.tuned(real.op, real.sizes))
-            checked.append("the first and last blocks at full size, for memory errors only")
+        if all(version.op is not real.op for version in versions):
+            checked.append(_probe(real, build, target))
         return Verdict("ok", checked=tuple(checked))

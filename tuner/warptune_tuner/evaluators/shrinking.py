@@ -1,128 +1,200 @@
-"""Smaller versions of a task, for the emulator. Fixed sizes are compiled in, so each is a spec of its own."""
+"""Smaller versions of an op, for the emulator: the same program under the same plan, at shapes that it can afford."""
 
 from __future__ import annotations
 
 import itertools
-import re
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from warptune_compiler.errors import SpecError
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.graph import Input, Map, Reduce, topological
+from warptune_compiler.frontend.equations import Equations, Values, halved, smaller_values
+from warptune_compiler.frontend.resize import Resizer
+from warptune_compiler.frontend.ties import Axes
+from warptune_compiler.op import Op, Sizes, contiguous_strides
+from warptune_compiler.planning.plan import make_plan
+from warptune_compiler.planning.sweeps import arrange
+from warptune_compiler.schedule import PlanChoice
 
 from ..evaluation import Task
 
-LEAST_EXTENT = 9  # the compiler plans shorter axes differently
-_INTEGER = re.compile(r"(?<![\w.])\d+(?![\w.])")
+# These are chosen, not measured.
+LEAST_EXTENTS = (9, 2)  # the compiler plans axes below 9 differently, so they are a last resort
+CONTIGUOUS_WEIGHT = 4  # a contiguous axis ends so many times longer than the others, to span vectors and tiles
+MOST_PLANS = 100  # that one search may make
 
-Values = dict[str | int, int]
-"""For each named size, and each integer that is written as a dimension: its value now."""
+DEFAULT_PLAN = PlanChoice()
 
 
 @dataclass(frozen=True)
-class _Facts:
-    work: int  # elements of the largest tensor, or of the largest value that is reduced
-    reduced: tuple[int, ...]
-    structure: tuple[object, ...]
+class Shrunk:
+    op: Op
+    sizes: Sizes
+    elements: int  # of its largest value
 
 
-def work(task: Task) -> int:
-    return _facts(task).work
-
-
-def _facts(task: Task) -> _Facts:
-    symbols, nodes = task.op.symbols(task.sizes), topological(task.op.results)
-    spans = [
-        1 + sum((n.evaluate(symbols) - 1) * abs(s.evaluate(symbols)) for n, s in zip(t.shape, t.strides, strict=True))
-        for t in task.op.tensors
-    ]
-    steps = [node for node in nodes if isinstance(node, Reduce) or (isinstance(node, Map) and node.op != "cast")]
-    walked = [node.source if isinstance(node, Reduce) else node for node in nodes if isinstance(node, Reduce | Input)]
-    walked += task.op.results
-    structure = [
-        (getattr(node, "op", ""), [min(extent.evaluate(symbols), LEAST_EXTENT) for extent in node.shape])
-        for node in (*steps, *task.op.results)
-    ]
-    return _Facts(
-        max([node.numel.evaluate(symbols) for node in walked] + [span // 4 for span in spans]),
-        tuple(node.extent.evaluate(symbols) for node in nodes if isinstance(node, Reduce)),
-        tuple(structure),
-    )
-
-
-def _halved(value: int) -> int:
-    """Drops the top bit and sets the next, so tile remainders and alignment stay as they are."""
-    half = 1 << max(value.bit_length() - 2, 0)
-    return half + value % half
-
-
-def _divided(value: int) -> list[int]:
-    """Exact quotients, for a size that must stay a multiple of something other than a power of two."""
-    return [value // factor for factor in (2, 3, 5, 7) if value % factor == 0 and value // factor >= LEAST_EXTENT]
+def shrink(document: Mapping[str, Any], sizes: Sizes, elements: int) -> Shrunk:
+    """The op of a spec, with about this many elements in its largest value if it can shrink so far."""
+    parsed = parse_spec(document)
+    return Shrinker(Task(parsed.document, parsed.op, sizes)).shrink(elements)
 
 
 class Shrinker:
     def __init__(self, task: Task) -> None:
-        self._task, self._original = task, _facts(task)
-        declared = " ".join(task.document.get("inputs", {}).values()) + " ".join(
-            re.findall(r"arange\([^)]*\)", task.document["program"])
-        )
-        self._start: Values = dict(task.document.get("sizes", {}))
-        self._start.update(task.op.named(task.sizes).items())
-        self._start.update({int(text): int(text) for text in _INTEGER.findall(declared)})
-        self._tried: dict[tuple[int, ...], tuple[Task, _Facts] | None] = {}
+        self._task, self._search = task, _Search(task.document, task.sizes)
+        self.whole = Shrunk(task.op, task.sizes, self._search.elements(self._search.start))
+        self.operations = len(self._search.resizer.terms)
+        self.reduces = bool(self._search.resizer.ties.reduced)
 
-    def shrink(self, budget: int, *, kept_first: bool, reduced_budget: int = 0) -> Task:
-        """Halve sizes, largest first, until the work fits or none can shrink without changing the op's structure.
+    def shrink(self, elements: int, plan: PlanChoice = DEFAULT_PLAN, *, whole_rows_up_to: int = 0) -> Shrunk:
+        """Halve the longest axes until no value has more than `elements`, or none can shrink under the same plan.
 
-        With `kept_first`, reduced axes shrink last, and only while the work is above `reduced_budget`.
+        With `whole_rows_up_to`, reduced axes shrink last, and only while a value has more elements than that.
         """
-        values, task, facts = self._start, self._task, self._original
-        while facts.work > budget:
-            names = [name for name in values if _halved(values[name]) >= LEAST_EXTENT]
-            names.sort(key=lambda name: -values[name])
-            fallback = None
-            # Sizes that a reshape ties together can only shrink in pairs, or by one of their factors.
-            groups = itertools.chain(zip(names), itertools.combinations(names, 2))
-            changes = [{name: _halved(values[name]) for name in group} for group in groups]
-            changes += [{name: part} for name in names for part in _divided(values[name])]
-            for position, change in enumerate(changes):
-                if position >= len(names) and fallback:
-                    break
-                smaller = {**values, **change}
-                found = self._attempt(smaller)
-                if found is None or found[1].work > facts.work:
-                    continue
-                if not kept_first or found[1].reduced == facts.reduced:
-                    fallback = smaller, *found
-                    break
-                if facts.work > reduced_budget:
-                    fallback = fallback or (smaller, *found)
-            if fallback is None:
+        if self.whole.elements <= elements:
+            return self.whole
+        best, wanted = self.whole, _outline(self._task.op, plan)
+        for search, equations, careful in self._attempts():
+            plans = iter(range(MOST_PLANS))
+
+            def fair(values: Values, search: _Search = search, plans: Iterator[int] = plans) -> bool:
+                return next(plans, None) is not None and _outline(search.resizer.op(values), plan) == wanted
+
+            values = search.run(equations, elements, whole_rows_up_to, fair if careful else lambda values: True)
+            if (found := search.elements(values)) < best.elements:
+                op = search.resizer.op(values)
+                best = Shrunk(op, op.combinations[0], found) if _outline(op, plan) == wanted else best
+            if best.elements <= max(elements, whole_rows_up_to):
                 break
-            values, task, facts = fallback
-        return task
+        return best
 
-    def _attempt(self, values: Values) -> tuple[Task, _Facts] | None:
-        key = tuple(values.values())
-        if key not in self._tried:
+    def _attempts(self) -> Iterator[tuple[_Search, Equations, bool]]:
+        """Ways to search, the cheapest and most faithful first. A careful search makes the plan after every step."""
+        yield from self._search.attempts()
+        if self._task.sizes:  # the formula of a dynamic size can pin a long axis
+            fixed = parse_spec(self._task.document, self._task.op.named(self._task.sizes))
+            yield from _Search(fixed.document, ()).attempts()
+
+
+def _outline(op: Op, choice: PlanChoice) -> list[tuple[object, ...]]:
+    """What must stay the same for a schedule to mean the same."""
+    return [
+        (
+            [reduction.node.kind for reduction in stage.reductions + stage.columns],
+            [write.output for write in stage.writes + stage.row_writes],
+            [view is None for view in (stage.finish, stage.by_rows, stage.transposition)],
+            len(arrange(stage, True)),
+        )
+        for stage in make_plan(op, choice).stages
+    ]
+
+
+class _Search:
+    def __init__(self, document: Mapping[str, Any], sizes: Sizes) -> None:
+        self.resizer = Resizer(document, sizes)
+        self._ties = ties = self.resizer.ties
+        self.start: Values = ties.values
+        self._shapes = {ties.roots(axes) for axes in (*ties.inputs, *ties.axes.values())}
+        self._strided = [k for k, t in enumerate(self.resizer.inputs) if t.strides != contiguous_strides(t.shape)]
+        self._reduced = {unknown for axes in ties.reduced.values() for unknown in ties.roots(axes)}
+        self._dynamic = set(ties.roots(range(len(sizes))))
+        in_memory = ties.inputs + [ties.axes[t] for t in ties.axes if t.op == "reshape" or t in self.resizer.results]
+        long = [[unknown for unknown in ties.roots(axes) if self.start[unknown] > 1] for axes in in_memory]
+        most = max([_numel(self.start, axes) for axes in long], default=0)
+        self._contiguous = {axes[-1] for axes in long if axes and 16 * _numel(self.start, axes) >= most}
+
+    def attempts(self) -> Iterator[tuple[_Search, Equations, bool]]:
+        yield self, self._needed, False
+        yield self, self._needed, True
+        yield self, self._ties.equations(self._coincidences()), True
+
+    @cached_property
+    def _needed(self) -> Equations:
+        return self._ties.equations()
+
+    def _coincidences(self) -> Iterator[tuple[Axes, Axes]]:
+        """Counts that happen to be equal. The planner may put such results in one kernel."""
+        ties, first = self._ties, dict[int, Axes]()
+        counted = [*self.resizer.results, *ties.reduced, *(term.args[0] for term in ties.reduced)]
+        for axes in [ties.axes[term] for term in counted] + list(ties.reduced.values()):
+            yield axes, first.setdefault(_numel(self.start, axes), axes)
+
+    def _counts(self, values: Values) -> Iterator[tuple[int, Axes]]:
+        yield from ((_numel(values, axes), axes) for axes in self._shapes)
+        # The gaps of a layout are filled with data, which costs less than computing on it.
+        yield from ((self.resizer.span(k, values) // 4, self._ties.roots(self._ties.inputs[k])) for k in self._strided)
+
+    def elements(self, values: Values) -> int:
+        return max(count for count, _ in self._counts(values))
+
+    def run(self, equations: Equations, elements: int, rows_up_to: int, fair: Callable[[Values], bool]) -> Values:
+        values, limit = self.start, max(elements, rows_up_to)
+        for floor in LEAST_EXTENTS:
+            for goal, frozen in [(elements, self._reduced), (limit, set())] if rows_up_to else [(elements, set())]:
+                least = {
+                    unknown: 1 if unknown in self._ties.positions else floor
+                    for unknown, value in enumerate(values)
+                    if value > (1 if unknown in self._ties.positions else floor) and unknown not in frozen
+                }
+                values = self._descend(equations, values, least, goal, fair)
+            if self.elements(values) <= limit:
+                break
+        return values
+
+    def _descend(
+        self, equations: Equations, values: Values, least: dict[int, int], goal: int, fair: Callable[[Values], bool]
+    ) -> Values:
+        tried = set()
+        while large := [axes for count, axes in self._counts(values) if count > goal]:
+            unknowns = (equations.tied_to(itertools.chain(*large)) & least.keys()) - self._ties.positions
+            for step in self._steps(values, unknowns, least):
+                if step not in tried:
+                    tried.add(step)
+                    if (smaller := equations.lower(values, *step, least)) is not None and fair(smaller):
+                        values = smaller
+                        break
+            else:
+                break
+        return values
+
+    def _steps(self, values: Values, unknowns: set[int], least: dict[int, int]) -> Iterator[tuple[int, int]]:
+        """The longest axes go first, and an axis that is a product of others goes last."""
+
+        def rank(unknown: int) -> tuple[bool, float, int]:
+            weight = CONTIGUOUS_WEIGHT if unknown in self._contiguous else 1
+            return unknown in self._ties.products, -values[unknown] / weight, unknown
+
+        for unknown in sorted(unknowns, key=rank):
+            options = smaller_values(values[unknown], least[unknown])
+            if unknown in self._dynamic - self._contiguous - self._reduced and options:
+                # The kernel will also serve sizes that are not listed, so give it a tail.
+                options.insert(0, options[0] - 1 + options[0] % 2)
+            yield from ((unknown, value) for value in options if value >= least[unknown])
+
+
+def _numel(values: Values, axes: Axes | list[int]) -> int:
+    return math.prod([values[unknown] for unknown in axes])
+
+
+def shrink_named_sizes(task: Task, elements: int) -> Task:
+    """A smaller task that has a document: the spec with its named sizes halved, the largest first."""
+    named = {**task.document.get("sizes", {}), **task.op.named(task.sizes)}
+    while Shrinker(task).whole.elements > elements:
+        for name in sorted(
+            (name for name in named if halved(named[name]) >= LEAST_EXTENTS[0]), key=lambda n: -named[n]
+        ):
+            smaller = {**named, name: halved(named[name])}
             try:
-                task = self._resized(values)
-                facts = _facts(task)
-                self._tried[key] = (task, facts) if facts.structure == self._original.structure else None
+                parsed = parse_spec(
+                    task.document, smaller | {size.name: [smaller[size.name]] for size in task.op.sizes}
+                )
             except SpecError:
-                self._tried[key] = None
-        return self._tried[key]
-
-    def _resized(self, values: Values) -> Task:
-        def replaced(text: str) -> str:
-            return _INTEGER.sub(lambda match: str(values.get(int(match[0]), match[0])), text)
-
-        document: Mapping[str, Any] = self._task.document
-        inputs = {name: replaced(text) for name, text in document.get("inputs", {}).items()}
-        listed = document.get("sizes", {})
-        sizes = {name: [values[name]] if isinstance(listed[name], list) else values[name] for name in listed}
-        parsed = parse_spec({**document, "inputs": inputs, "program": replaced(document["program"])}, sizes)
-        return Task(parsed.document, parsed.op, parsed.op.combinations[0])
+                continue
+            named, task = smaller, Task(parsed.document, parsed.op, parsed.op.combinations[0])
+            break
+        else:
+            break
+    return task
