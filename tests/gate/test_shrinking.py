@@ -11,8 +11,11 @@ from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph import Concat, Map, View, topological
 from warptune_compiler.schedule import KernelSchedule
 from warptune_compiler.targets import get_target
-from warptune_tuner.evaluators.emulation import LARGE, MEDIUM, Emulation, SmallerOps
+from warptune_tuner.evaluators.emulation import LARGE, MEDIUM, SmallerOps
+from warptune_tuner.evaluators.estimating import EstimatingEvaluator
 from warptune_tuner.evaluators.shrinking import shrink
+from warptune_tuner.store import MemoryStore
+from warptune_tuner.tuning import tune
 
 TARGET = get_target("h100-sxm")
 
@@ -71,8 +74,7 @@ def test_a_dynamic_size_stays_dynamic_and_gets_a_tail():
             lambda x, y: (y[0], y[2], y[1], y[3]),
         ),
         (
-            "y = x.reshape(16, {0}, 2, 2, {1}, {2}).transpose(0, 1, 4, 2, 5, 3).reshape(16, {0}, 2 * {1}, 2 * {2})"
-            .replace("16", "{3}"),
+            "y = x.reshape({3}, {0}, 2, 2, {1}, {2}).transpose(0, 1, 4, 2, 5, 3).reshape({3}, {0}, 2 * {1}, 2 * {2})",
             "f16[{3}, 4 * {0}, {1}, {2}]",
             (64, 270, 480, 16),
             lambda x, y: (y[1], x[2], x[3], x[0]),
@@ -84,8 +86,18 @@ def test_a_dynamic_size_stays_dynamic_and_gets_a_tail():
         ("y = x[:, ::2] + x[:, 1::2]", "f32[{0}, 2 * {1}]", (8191, 8191), lambda x, y: y),
         ("y = x[::-1] + x[arange({0} - 1, -1, -1)]", "f32[{0}]", (99_999_989,), lambda x, y: x),
         ("y = x[::{0}]", "f32[{0} * ({1} - 1) + 1]", (2**25, 32), lambda x, y: ((x[0] - 1) // (y[0] - 1), y[0])),
-        ("y = x.reshape(-1)[1:].reshape({2}, {3}).T", "f32[{0}, {1}]", (8192, 8192, 8191, 8193), lambda x, y: x + y[::-1]),
-        ("y = x.T.reshape({2}, {3}).T", "u8[{0}, {1}]", (101 * 103, 107 * 109, 101 * 107, 103 * 109), lambda x, y: x + y[::-1]),
+        (
+            "y = x.reshape(-1)[1:].reshape({2}, {3}).T",
+            "f32[{0}, {1}]",
+            (8192, 8192, 8191, 8193),
+            lambda x, y: x + y[::-1],
+        ),
+        (
+            "y = x.T.reshape({2}, {3}).T",
+            "u8[{0}, {1}]",
+            (101 * 103, 107 * 109, 101 * 107, 103 * 109),
+            lambda x, y: x + y[::-1],
+        ),
         (
             "y = concatenate([x[:, :1, 0], x.reshape({0}, -1)], 1) + arange(1 + {1} * {2})",
             "f32[{0}, {1}, {2}]",
@@ -93,10 +105,15 @@ def test_a_dynamic_size_stays_dynamic_and_gets_a_tail():
             lambda x, y: x,
         ),
         ("d = x - sum(x) / {0}\ny = sum(d * d)", "f32[{0}]", (100_000_000,), lambda x, y: x),
-        ("y = sum(x.transpose(6, 4, 2, 0, 1, 3, 5), (1, 3))", "f32[{0},{1},{2},{3},{4},{5},{6}]", (14,) * 7, lambda x, y: x),
+        (
+            "y = sum(x.transpose(6, 4, 2, 0, 1, 3, 5), (1, 3))",
+            "f32[{0},{1},{2},{3},{4},{5},{6}]",
+            (14,) * 7,
+            lambda x, y: x,
+        ),
         ("y = x.T", "f16[{0},{1},{2},{3},{4},{5},{6},{7}]", (11, 12, 13, 10, 9, 8, 7, 11), lambda x, y: x),
     ],
-)  # fmt: skip
+)
 def test_a_shrunk_op_is_the_one_that_a_user_would_write_at_those_sizes(program, x, real, read):
     def at(sizes):
         return task_of(program.format(*sizes), x=x.format(*sizes))
@@ -170,8 +187,13 @@ def test_values_that_nested_gathers_never_form_do_not_count():
 def test_an_op_that_cannot_shrink_is_refused_before_any_trial():
     doubling = "\n".join(["x = (x[:, None] * pair).reshape(-1)"] * 26)
     task = task_of(f"x = pair\n{doubling}\ny = x", pair="f32[2]")
-    with pytest.raises(DeviceError, match=r"too big to check without a GPU.*134,217,728 elements.*16,777,216"):
-        Emulation().prepare(task.document, task.sizes, TARGET)
+    store, words = (
+        MemoryStore(task.op.key, TARGET.name),
+        r"too big to check without a GPU.*134,217,728 elements.*16,777,216",
+    )
+    with EstimatingEvaluator(TARGET, parallelism=1) as evaluator, pytest.raises(DeviceError, match=words):
+        tune(task, evaluator, store)
+    assert store.job_trials(task.sizes) == []
 
 
 def test_every_view_of_a_shrunk_random_program_stays_in_range():

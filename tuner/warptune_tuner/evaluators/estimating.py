@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Self
 
+from warptune_compiler.errors import DeviceError
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import compiler_version
 
-from ..deadline import Check, carry_on
+from ..deadline import COMPILER_SECONDS, Check, carry_on, too_slow
 from ..evaluation import Build, Environment, Evidence, Task, Verdict
 from .building import COMPILE_SECONDS, Builder, BuildPool, usable_cores
 from .capacity import check_fits
@@ -74,7 +75,12 @@ class EstimatingSession:
         self._checker, self._timeout, self._check = checker, timeout, check
 
     def prepare(self) -> None:
-        self._checker.start()
+        try:
+            self._ask("prepare", self._target, timeout=COMPILER_SECONDS)
+        except ChildFailure as failure:
+            if failure.outcome == "timeout":
+                raise too_slow("shrinking the op for its check", COMPILER_SECONDS) from None
+            raise DeviceError(f"this op cannot be checked without a GPU: {failure}") from None
 
     def build(self, schedule: Schedule) -> Future[Build]:
         return self._pool.submit(self._task, schedule, self._target)
