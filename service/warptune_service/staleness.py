@@ -6,6 +6,8 @@ Asking means generating code, so each verdict is stored with the generator that 
 from __future__ import annotations
 
 import contextlib
+import functools
+import json
 import logging
 import threading
 import time
@@ -15,11 +17,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from warptune_compiler.backend import GENERATOR
 from warptune_compiler.errors import WarptuneError
 from warptune_compiler.frontend import parse_spec
+from warptune_compiler.op import Op
 from warptune_compiler.staleness import is_stale
 from warptune_compiler.targets import TARGETS, Target
+from warptune_tuner.deadline import TooSlow
 from warptune_tuner.records import Result
 
-from .errors import Unavailable
+from .bounded import bounded
+from .errors import Refusal, Unavailable
 from .store import ops, results, workers
 from .store.database import Database
 from .store.paging import Row
@@ -52,16 +57,29 @@ def judge(database: Database, rows: Iterable[Row]) -> dict[int, bool]:
 
 
 def _verdicts(spec: Mapping[str, object], rows: Sequence[Row], targets: Mapping[str, Target]) -> dict[int, bool]:
-    """What this release cannot even read is stale."""
-    verdicts, op = {row.seq: True for row in rows}, None
+    """What this release cannot even read, or cannot compile in time, is stale."""
+    verdicts = {row.seq: True for row in rows}
     for row in rows:
-        with contextlib.suppress(WarptuneError):
-            op, result = op or parse_spec(spec).op, Result.from_json(row.record)
+        try:
             if target := targets.get(row.target):
-                verdicts[row.seq] = is_stale(
-                    op, result.sizes, result.schedule, target, result.generator, result.source_hash
-                )
+                verdicts[row.seq] = bounded("checking a result", _is_stale, json.dumps(spec), row.record, target)
+        except TooSlow:
+            break  # the op's other results would take as long
+        except Refusal:  # the server is too busy to say
+            del verdicts[row.seq]
+        except WarptuneError:
+            pass
     return verdicts
+
+
+def _is_stale(spec: str, record: Mapping[str, object], target: Target) -> bool:
+    result = Result.from_json(record)
+    return is_stale(_parsed(spec), result.sizes, result.schedule, target, result.generator, result.source_hash)
+
+
+@functools.lru_cache(maxsize=1)  # an op's results are judged in a row
+def _parsed(spec: str) -> Op:
+    return parse_spec(json.loads(spec)).op
 
 
 def sweep(database: Database, stop: threading.Event) -> None:
