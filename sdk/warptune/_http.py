@@ -21,8 +21,10 @@ from ._refusals import Refused, SpecRefused, Unreachable
 ATTEMPTS = 4
 FIRST_PAUSE = 0.05
 MAX_REPLY_BYTES = 2**26
-_NOT_TAKEN = (429, 503)  # the service did nothing, so any request may go again
-_MAYBE_TAKEN = (500, 502, 504)
+# The service asks for these to be sent again. After a 503 a submission may have made its job, which the repeat joins.
+_TRY_AGAIN = (429, 503)
+_SERVER_FAULTS = (500, 502, 504)
+_MAY_EXIST = "; the request may still have taken effect, and repeating it is harmless"
 
 
 class Reply(NamedTuple):
@@ -78,6 +80,7 @@ class Connection:
             content = None if body is None else json.dumps(body, allow_nan=False, default=_plain)
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"the request cannot be written: {error}") from None
+        doubt, note = "", "" if safe else _MAY_EXIST
         for attempt in itertools.count(1):
             pause, attempts = FIRST_PAUSE * 2 ** (attempt - 1), ATTEMPTS if safe else 1
             left = max(deadline - time.monotonic(), 0.001)
@@ -87,18 +90,20 @@ class Connection:
             try:
                 reply = self._exchange(request, left)
             except (queue.Empty, httpx.TimeoutException):
-                raise Unreachable(f"the service at {self.url} did not answer within {timeout:g} s") from None
+                raise Unreachable(f"the service at {self.url} did not answer within {timeout:g} s{note}") from None
             except httpx.HTTPError as error:
-                failure = Unreachable(f"cannot reach the service at {self.url}: {error}")
+                doubt = doubt if isinstance(error, httpx.ConnectError) else note
+                failure = Unreachable(f"cannot reach the service at {self.url}: {error}{doubt}")
                 attempts = 2 if isinstance(error, httpx.ConnectError) else attempts
             else:
                 if 200 <= reply.status < 300 or reply.status == 304:
                     return reply
-                if reply.status not in _NOT_TAKEN + _MAYBE_TAKEN:
+                if reply.status not in _TRY_AGAIN + _SERVER_FAULTS:
                     raise self._refusal(reply)
                 asked = _retry_after(reply.headers.get("Retry-After", ""))
-                failure = Unreachable(str(self._refusal(reply)), asked)
-                pause, attempts = max(pause, asked), ATTEMPTS if reply.status in _NOT_TAKEN else attempts
+                doubt = doubt if reply.status == 429 else note
+                failure = Unreachable(f"{self._refusal(reply)}{doubt}", asked)
+                pause, attempts = max(pause, asked), ATTEMPTS if reply.status in _TRY_AGAIN else attempts
             if attempt >= attempts or time.monotonic() + pause >= deadline:
                 break
             time.sleep(pause)

@@ -58,9 +58,9 @@ def test_safe_requests_retry_and_honour_retry_after(pauses):
 @pytest.mark.parametrize(
     ("failure", "attempts"), [(httpx.ReadError("reset"), 1), (httpx.Response(502), 1), (httpx.Response(503), 4)]
 )
-def test_a_submission_goes_again_only_if_it_was_not_taken(pauses, failure, attempts):
+def test_a_submission_goes_again_only_when_asked_and_its_error_says_that_it_may_exist(pauses, failure, attempts):
     service = FakeService(None, failure)
-    with pytest.raises(ServiceError):
+    with pytest.raises(ServiceError, match="may still have taken effect"):
         service.client().submit(AXPY)
     assert len(service.requests) == attempts
 
