@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import tempfile
 import time
 
 from warptune_runtime.errors import DriverError
@@ -20,3 +21,18 @@ class Echo:
 
     def refuse(self):
         raise DriverError("no such device", 101)
+
+    def signal_once(self, marker, number):
+        """Gets the signal in mid-call, unless an earlier process did."""
+        if not os.path.exists(marker):
+            open(marker, "w").close()
+            os.kill(os.getpid(), number)
+            time.sleep(60)
+        return "answered"
+
+    def run_out(self):
+        raise MemoryError
+
+    def sleep_in_folder(self, parent):
+        with tempfile.TemporaryDirectory(dir=parent):
+            time.sleep(60)

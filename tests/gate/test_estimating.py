@@ -1,8 +1,10 @@
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+from harness.fleet import until
 from harness.needs import needs_compiler
 from tests.gate.fakes import TroubledBuilder, scripted
 from tests.gate.support import WORKLOADS, task_of, workload
@@ -105,3 +107,13 @@ def test_the_gate_accepts_every_strategy(name, math):
     for schedule in sample_schedules(task.op, 6, 0, TARGET):
         fault, _ = run_gate(task.op, task.sizes, tuned_program(task.op, task.sizes, schedule, TARGET))
         assert fault is None, schedule
+
+
+def test_a_dropped_build_does_not_hold_up_the_next_session(evaluator):
+    task = workload("small_row_sum")
+    with closing(evaluator.open(task)) as session:
+        hung = session.build(scripted("hang"))
+        until(hung.running)
+    with closing(evaluator.open(task)) as session:
+        assert default_build(session, task).outcome == "ok"
+    assert isinstance(hung.exception(), CancelledError)

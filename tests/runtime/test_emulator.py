@@ -207,9 +207,27 @@ def test_a_damaged_build_is_made_again():
     np.testing.assert_array_equal(run_planted("copy", 0), X)
 
 
-def test_it_works_where_the_cache_cannot_be_written(monkeypatch):
+def test_it_works_where_the_cache_cannot_be_written_and_leaves_no_file(monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setenv("WARPTUNE_CACHE_DIR", os.devnull + "/cache")
     np.testing.assert_array_equal(run_planted("copy", 0), X)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("script", "kind"),
+    [
+        ("kill -9 $$", MachineError),
+        ("echo 'g++: fatal error: Killed signal terminated program cc1plus' >&2", MachineError),
+        ("echo '<stdin>:9:1: fatal error: error writing to /tmp/c.s: No space left on device' >&2", MachineError),
+        ("echo 'virtual memory exhausted: Cannot allocate memory' >&2", MachineError),
+        ("echo 'kernel.cu:3:5: error: x was not declared in this scope' >&2", CompileError),
+    ],
+)
+def test_only_a_complaint_about_the_source_is_a_compile_error(tmp_path, script, kind):
+    (tmp_path / "compiler").write_text(f"{script}; exit 1")
+    with pytest.raises(kind):
+        build._compile(["sh", str(tmp_path / "compiler")], "", ())
 
 
 @pytest.mark.parametrize("setting", [("PATH", "/nowhere"), ("CXX", "no-such-compiler"), ("CXX", "false")])
