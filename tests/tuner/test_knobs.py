@@ -12,6 +12,7 @@ from warptune_compiler.schedule import KernelSchedule
 from warptune_compiler.scheduling.knobs import MOST_LISTED
 from warptune_compiler.strategies.legality import ALL_KNOBS
 from warptune_tuner.records import Settings
+from warptune_tuner.search import proposals
 from warptune_tuner.store import MemoryStore
 from warptune_tuner.tuning import tune
 
@@ -74,20 +75,26 @@ def test_the_kernels_shares_of_the_trials_follow_their_time():
     assert sizes[True] <= 12 and sizes[False] >= 48
 
 
+@pytest.fixture
+def eager_climbing(monkeypatch):
+    """Half of each turn in place of a fifth, which reaches the same moves in fewer trials."""
+    monkeypatch.setattr(proposals, "CLIMB_SHARE", 2)
+
+
 def favouring(strategy):
     """All schedules of that strategy take the same time, so the search stays with one and tries every move from it."""
     return Scripted(lambda schedule: 5.0 if schedule.kernels[0].strategy == strategy else 9.0)
 
 
 @pytest.mark.long
-def test_a_measuring_job_can_reach_every_value_of_every_knob():
+def test_a_measuring_job_can_reach_every_value_of_every_knob(eager_climbing):
     reached = set()
     for strategy, each, trials in [
-        ("pointwise", task("y = x + b", x="f32[6, 9]", b="f32[9]"), 400),
-        ("transpose", task("y = x.T", x="f32[256, 256]"), 700),
-        ("short_rows", task("y = softmax(x, -1)", x="f32[5, 13, 4]"), 900),
-        ("cluster_row", task("y = softmax(x, -1)", x="f32[2, 4096]"), 300),
-        ("row_and_column", task(BACKWARD, "y w", x="f32[8192, 1024]"), 300),
+        ("pointwise", task("y = x + b", x="f32[6, 9]", b="f32[9]"), 280),
+        ("transpose", task("y = x.T", x="f32[256, 256]"), 170),
+        ("short_rows", task("y = softmax(x, -1)", x="f32[5, 13, 4]"), 300),
+        ("cluster_row", task("y = softmax(x, -1)", x="f32[2, 4096]"), 120),
+        ("row_and_column", task(BACKWARD, "y w", x="f32[8192, 1024]"), 220),
     ]:
         _, store = job(each, favouring(strategy), trials=trials, sampler="random", early_stop=False)
         reached |= {
@@ -95,7 +102,7 @@ def test_a_measuring_job_can_reach_every_value_of_every_knob():
         }
     # From one step, sixteen look hopeless; the way there is by gains.
     stepping = Scripted(lambda schedule: 5.0 - 0.1 * schedule.kernels[0].knobs["steps"])
-    result, _ = job(task("y = x + 1", x="f32[54]"), stepping, trials=150, sampler="random", early_stop=False)
+    result, _ = job(task("y = x + 1", x="f32[54]"), stepping, trials=60, sampler="random", early_stop=False)
     reached |= set(result.schedule.kernels[0].settings)
     listed = [knob for knob in ALL_KNOBS.values() if len(knob.values) <= MOST_LISTED]
     assert [(knob.name, v) for knob in listed for v in knob.values if (knob.name, v) not in reached] == []
@@ -104,14 +111,14 @@ def test_a_measuring_job_can_reach_every_value_of_every_knob():
 
 @pytest.mark.long
 @pytest.mark.parametrize(("knob", "strategy"), [("splits", "split"), ("blocks", "row_and_column")])
-def test_a_measuring_job_climbs_to_a_count_that_no_option_has(knob, strategy):
+def test_a_measuring_job_climbs_to_a_count_that_no_option_has(knob, strategy, eager_climbing):
     each = task("y = sum(x)", x="f32[16000000]") if knob == "splits" else task(BACKWARD, "y w", x="f32[8192, 256]")
 
     def time(schedule):
         kernel = schedule.kernels[0]
         return 1 + 100 * abs(math.log(kernel.knobs[knob] / 700)) if kernel.strategy == strategy else 9999.0
 
-    result, _ = job(each, Scripted(time, copy_us=0.1), trials=120, sampler="random", early_stop=False)
+    result, _ = job(each, Scripted(time, copy_us=0.1), trials=100, sampler="random", early_stop=False)
     space = Space(each.op, each.sizes, TARGET)
     listed = [result.schedule.with_kernel(0, option) for option in space.options(result.schedule, 0)]
     assert result.time_us < min(map(time, listed))
