@@ -22,8 +22,8 @@ from warptune_compiler.errors import ScheduleError
 from warptune_compiler.outline import Outline
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target, get_target
+from warptune_runtime.nvrtc import Resources
 from warptune_tuner.cost import CONSTANTS, Constants, estimate_us, kernel_uses
-from warptune_tuner.evaluation import Resources
 from warptune_tuner.records import KernelUse
 
 WITHIN, SHARE = 1.10, 0.80

@@ -25,7 +25,7 @@ from warptune_service.settings import load_settings
 from warptune_service.store import tables
 from warptune_service.store.jobs import trial_values
 from warptune_service.store.results import row_values
-from warptune_tuner.records import KernelUse, Result, Trial
+from warptune_tuner.records import KernelUse, Trial, Winner
 
 OPS, TRIALS, LIMIT_MS, REPEATS = 10_000, 5_000, 300, 7
 SPEC = Path(__file__).parent.parent / "examples" / "rmsnorm.yaml"
@@ -38,7 +38,7 @@ def fill(service: Service) -> tuple[str, str]:
     service.cancel(job.id)
     schedules = sample_schedules(parsed.op, TRIALS, 0, TARGETS[job.target])
     sizes, uses = parsed.op.combinations, (KernelUse(8192, 256, 32, 64, 0, 1.0),)
-    model = Result(job.op, job.target, (), schedules[0], "measured", GENERATOR, "0" * 64, kernels=uses)
+    model = Winner(job.op, job.target, (), schedules[0], "measured", GENERATOR, "0" * 64, kernels=uses)
     with service.db.write() as connection:
         connection.execute(tables.jobs.update().values(state="done", trials_done=TRIALS))
         op_row, job_row = (connection.execute(sa.select(t)).one()._asdict() for t in (tables.ops, tables.jobs))

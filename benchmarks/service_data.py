@@ -9,7 +9,7 @@ from warptune_compiler.frontend import parse_spec
 from warptune_compiler.targets import DEFAULT_TARGET, TARGETS
 from warptune_service.service import Service
 from warptune_service.store import results, tables
-from warptune_tuner.records import KernelUse, Result
+from warptune_tuner.records import KernelUse, Winner
 
 SPEC = {"inputs": {"x": "f32[T, 4096]"}, "sizes": {"T": [64]}, "program": "y = sum(x, -1)", "outputs": ["y"]}
 
@@ -17,7 +17,7 @@ SPEC = {"inputs": {"x": "f32[T, 4096]"}, "sizes": {"T": [64]}, "program": "y = s
 def fill(service: Service, ops: int, results_each: int) -> list[str]:
     """Add this many ops, each with a finished job and its results. Returns their keys."""
     schedule = Space(parse_spec(SPEC).op, (64,), TARGETS[DEFAULT_TARGET]).default
-    model = Result(
+    model = Winner(
         "", DEFAULT_TARGET, (), schedule, "measured", GENERATOR, "0" * 64, 12.5, None, 0.1, 14.0, 11.0, 2**20
     )
     model = replace(model, device="made up", kernels=(KernelUse(64, 256, 32, 128, 0, 0.5),), structure="rows")

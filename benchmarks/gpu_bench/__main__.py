@@ -15,7 +15,7 @@ from warptune_compiler.errors import WarptuneError
 from warptune_compiler.targets import get_target
 from warptune_tuner.evaluators.building import usable_cores
 from warptune_tuner.evaluators.cuda_device import CudaDevice
-from warptune_tuner.records import Settings
+from warptune_tuner.records import Budget
 
 from ..cases import Case, choose
 from .ahead import compile_ahead
@@ -53,7 +53,7 @@ def _run(args: argparse.Namespace) -> int:
         print(f"{compile_ahead(choose(args.cases), get_target(args.ahead), args.processes)} programs are in the cache")
         return 0
     peers = UNTUNED_PEERS if args.defaults else PEERS
-    settings = Settings(trials=args.trials or (3 if args.rehearse else None), seconds=args.tune_seconds)
+    settings = Budget(trials=args.trials or (3 if args.rehearse else None), seconds=args.tune_seconds)
     options = Options(
         cases=choose(args.cases),
         folder=args.out,

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from harness.memory_store import MemoryStore
 from warptune_compiler.backend import Space, check_schedule
 from warptune_compiler.errors import JobError, ScheduleError
 from warptune_compiler.schedule import Schedule
@@ -21,8 +22,7 @@ from warptune_tuner.cost import estimate_us
 from warptune_tuner.evaluation import Build, Task
 from warptune_tuner.evaluators.measuring import MeasuringEvaluator
 from warptune_tuner.gate.device import Device
-from warptune_tuner.records import Result, Settings, Trial
-from warptune_tuner.store import MemoryStore
+from warptune_tuner.records import Budget, Trial, Winner
 from warptune_tuner.tuning import tune
 
 from ..cases import Case
@@ -53,7 +53,7 @@ class Options:
     resume_from: Sequence[Path]
     commit: str
     peers: Sequence[str]
-    settings: Settings | None  # of the search; without them only the default schedules are timed
+    settings: Budget | None  # of the search; without them only the default schedules are timed
     seconds: float  # for the whole run
     warm_seconds: float | None
     processes: int
@@ -197,7 +197,7 @@ class Run:
         return record
 
     def _tune(
-        self, case: Case, task: Task, space: Space, settings: Settings, results: Results
+        self, case: Case, task: Task, space: Space, settings: Budget, results: Results
     ) -> tuple[Schedule, Record]:
         """Every case starts from an empty store, so its tuning time is that of a cold job."""
         target = self._evaluator.target
@@ -230,7 +230,7 @@ class Run:
         return self._build(task, {"precise": schedule})
 
 
-def _calibration(case: Case, result: Result, trials: Sequence[Trial]) -> Record:
+def _calibration(case: Case, result: Winner, trials: Sequence[Trial]) -> Record:
     kept = [
         {
             "schedule": trial.schedule.to_json(),

@@ -25,7 +25,7 @@ class Resources:
     registers: int
     stack_bytes: int
     spill_bytes: int
-    shared_bytes: int
+    shared_bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from fastapi import FastAPI
 
 from warptune_runtime.driver import Device, devices
 
-from .api.access import is_loopback
+from .access import is_loopback
 from .api.app import create_app
 from .engine.supervisor import Supervisor
 from .errors import Refusal

@@ -19,7 +19,7 @@ from warptune._diff import diff_jobs
 from warptune_compiler.backend import GENERATOR
 from warptune_compiler.errors import Problem
 from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target
-from warptune_tuner.records import Settings as Budget
+from warptune_tuner.records import Budget
 
 from . import specs, staleness, views
 from .ages import age_seconds
@@ -32,7 +32,7 @@ from .store.paging import Row
 from .store.tokens import Token
 
 if TYPE_CHECKING:
-    from .engine.queue import Queue
+    from .job_queue import Queue
 
 
 class Service:
@@ -62,7 +62,7 @@ class Service:
         """Made on first need, since DBOS is slow to import. It migrates, so never call this inside a transaction."""
         with self._queue_lock:
             if self._queue is None:
-                from .engine.queue import Queue
+                from .job_queue import Queue
 
                 self._queue = Queue(self.db)
             return self._queue

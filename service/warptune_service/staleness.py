@@ -21,7 +21,7 @@ from warptune_compiler.op import Op
 from warptune_compiler.staleness import is_stale
 from warptune_compiler.targets import TARGETS, Target
 from warptune_tuner.deadline import TooSlow
-from warptune_tuner.records import Result
+from warptune_tuner.records import Winner
 
 from .bounded import bounded
 from .errors import Refusal, Unavailable
@@ -73,7 +73,7 @@ def _verdicts(spec: Mapping[str, object], rows: Sequence[Row], targets: Mapping[
 
 
 def _is_stale(spec: str, record: Mapping[str, object], target: Target) -> bool:
-    result = Result.from_json(record)
+    result = Winner.from_json(record)
     return is_stale(_parsed(spec), result.sizes, result.schedule, target, result.generator, result.source_hash)
 
 

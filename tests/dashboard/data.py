@@ -6,7 +6,7 @@ from tests.service import samples
 from tests.tuner.scripted import Scripted, task_of
 from warptune_compiler.targets import TARGETS
 from warptune_service.store.tables import results
-from warptune_tuner.records import Settings
+from warptune_tuner.records import Budget
 from warptune_tuner.tuning import tune
 
 
@@ -28,7 +28,7 @@ def tuned(service, document, mode="measure", target="h100-sxm", trials=2, seed=0
     evaluator = Scripted(evidence="measured" if mode == "measure" else "estimated", **script)
     evaluator.target, task = TARGETS[target], task_of(document)
     for sizes in task.op.combinations:
-        tune(replace(task, sizes=sizes), evaluator, ledger, Settings(trials, seed=seed, early_stop=False))
+        tune(replace(task, sizes=sizes), evaluator, ledger, Budget(trials, seed=seed, early_stop=False))
     ledger.end(None)
     return service.job(job.id)
 

@@ -10,14 +10,14 @@ from warptune_compiler.schedule import KernelSchedule, PlanChoice, Schedule
 from warptune_runtime.errors import DriverError
 from warptune_runtime.timing import Timing
 from warptune_tuner.evaluators.bench import Bench
-from warptune_tuner.evaluators.building import Builder
+from warptune_tuner.evaluators.building import CandidateBuilder
 
 
 def scripted(behaviour, us=10):
     return Schedule(PlanChoice(), (KernelSchedule.of(behaviour, {"us": us}),))
 
 
-class TroubledBuilder(Builder):
+class TroubledBuilder(CandidateBuilder):
     """Generates a legal schedule as it is."""
 
     def generate(self, op, sizes, schedule, target):

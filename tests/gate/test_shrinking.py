@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from harness.memory_store import MemoryStore
 from tests.gate.support import WORKLOADS, task_of, workload
 from tests.language.programs import random_document
 from warptune_compiler.backend import Space
@@ -14,7 +15,6 @@ from warptune_compiler.targets import get_target
 from warptune_tuner.evaluators.emulation import LARGE, MEDIUM, SmallerOps
 from warptune_tuner.evaluators.estimating import EstimatingEvaluator
 from warptune_tuner.evaluators.shrinking import shrink
-from warptune_tuner.store import MemoryStore
 from warptune_tuner.tuning import tune
 
 TARGET = get_target("h100-sxm")

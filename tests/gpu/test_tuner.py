@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.memory_store import MemoryStore
 from tests.gate.fakes import scripted
 from tests.gate.support import task_of, workload
 from warptune_compiler.backend import Space
@@ -12,8 +13,7 @@ from warptune_runtime.handwritten import handwritten, tensor
 from warptune_runtime.nvrtc import compile_program
 from warptune_tuner.evaluation import Build
 from warptune_tuner.evaluators.measuring import MeasuringEvaluator
-from warptune_tuner.records import Settings
-from warptune_tuner.store import MemoryStore
+from warptune_tuner.records import Budget
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_a_job_gives_a_measured_result(evaluator):
 
     task = workload("rmsnorm")
     store = MemoryStore(task.op.key, evaluator.target.name)
-    result = tune(task, evaluator, store, Settings(trials=12))
+    result = tune(task, evaluator, store, Budget(trials=12))
     assert [trial.error for trial in store.trials if trial.error] == []
     assert (result.evidence, result.checked) == ("measured", ("x[8192, 4096], g[4096]",))
     assert result.device and result.driver and result.spread_us is not None

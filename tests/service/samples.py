@@ -10,7 +10,7 @@ from warptune_compiler.targets import TARGETS
 from warptune_runtime.driver import Device
 from warptune_service.engine.ledger import Ledger, Patient
 from warptune_service.store import jobs
-from warptune_tuner.records import Result, Trial
+from warptune_tuner.records import Trial, Winner
 
 
 def spec(name="sum", width=64, size="T", values=(8,)):
@@ -46,7 +46,7 @@ def trial(number, sizes=(8,), measured=False, **fields):
 def result(job, number=0, microseconds=10.0, sizes=(8,), **fields):
     measured = job.mode == "measure"
     evidence = "measured" if measured else "estimated"
-    made = Result(job.op, job.target, sizes, schedule(number), evidence, GENERATOR, f"hash{number}")
+    made = Winner(job.op, job.target, sizes, schedule(number), evidence, GENERATOR, f"hash{number}")
     return replace(made, **figure(measured, microseconds), **fields)
 
 

@@ -13,7 +13,7 @@ from tests.service.samples import gpu, spec
 from tests.service.test_routes import problem
 from warptune.wire import JobRequest
 from warptune_service import bounded, server, specs
-from warptune_service.api.access import COOKIE, safe_next, sign_in
+from warptune_service.access import COOKIE, safe_next, sign_in
 from warptune_service.api.app import create_app
 from warptune_service.api.guard import RateLimit
 from warptune_service.errors import Refusal

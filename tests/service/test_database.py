@@ -42,7 +42,7 @@ def test_the_revisions_match_the_models(service):
 
 
 MIGRATE_ON_A_SIGNAL = """
-import os, time, alembic.command, warptune_service.engine.queue
+import os, time, alembic.command, warptune_service.job_queue
 from warptune_service.settings import load_settings
 from warptune_service.service import migrate
 print("ready", flush=True)

@@ -13,7 +13,7 @@ from warptune_compiler.targets import TARGETS
 from warptune_service import staleness
 from warptune_service.engine.heartbeat import Heartbeat
 from warptune_service.store.jobs import Fenced
-from warptune_tuner.records import Settings
+from warptune_tuner.records import Budget
 from warptune_tuner.tuning import tune
 
 
@@ -112,7 +112,7 @@ def test_trials_are_reused_only_for_the_same_op_target_sizes_and_evidence(servic
 def test_a_real_search_resumes_from_the_database_and_a_second_job_times_nothing_again(service):
     def search(ledger, trials):
         evaluator = Scripted()
-        tune(task_of(NORM), evaluator, ledger, Settings(trials, early_stop=False))
+        tune(task_of(NORM), evaluator, ledger, Budget(trials, early_stop=False))
         return evaluator.screened
 
     class Killed(Exception):

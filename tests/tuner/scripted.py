@@ -6,7 +6,8 @@ from concurrent.futures import Future
 
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.targets import get_target
-from warptune_tuner.evaluation import Build, Environment, Resources, Task, Verdict
+from warptune_runtime.nvrtc import Resources
+from warptune_tuner.evaluation import Build, Environment, Task, Verdict
 
 TARGET = get_target("h100-sxm")
 

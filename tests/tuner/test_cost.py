@@ -4,8 +4,8 @@ import pytest
 
 from warptune_compiler.outline import Outline
 from warptune_compiler.targets import get_target
+from warptune_runtime.nvrtc import Resources
 from warptune_tuner.cost import copy_estimate_us, estimate_us, kernel_uses, resident_blocks
-from warptune_tuner.evaluation import Resources
 
 H100 = get_target("h100-sxm")
 BYTES = 2**28

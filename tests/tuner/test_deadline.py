@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 
+from harness.memory_store import MemoryStore
 from tests.tuner.scripted import TARGET, Scripted, task_of
 from warptune_compiler.backend import Space
 from warptune_compiler.errors import JobError
@@ -12,8 +13,8 @@ from warptune_runtime.errors import MachineError
 from warptune_tuner import deadline
 from warptune_tuner.deadline import TooSlow, limited
 from warptune_tuner.evaluation import Build
-from warptune_tuner.records import Settings
-from warptune_tuner.store import Cancelled, MemoryStore
+from warptune_tuner.records import Budget
+from warptune_tuner.store import Cancelled
 from warptune_tuner.tuning import MOST_TIMEOUTS, tune
 
 TASK = task_of()
@@ -79,7 +80,7 @@ def test_a_cancel_ends_planning_and_listing(store, monkeypatch, stage):
 def test_seconds_ends_a_listing_that_does_not_end(store, monkeypatch):
     monkeypatch.setattr(deadline, "COMPILER_SECONDS", 1e6)
     monkeypatch.setattr(Space, "starts", spin)
-    result = tune(TASK, Scripted(), store, Settings(seconds=0.5))
+    result = tune(TASK, Scripted(), store, Budget(seconds=0.5))
     assert result.stop == "seconds" and result.trials >= 1
 
 
@@ -97,7 +98,7 @@ def test_seconds_ends_the_wait_for_a_build(store):
         def build(self, schedule):
             return super().build(schedule) if schedule == default else Future()
 
-    result = tune(TASK, Stuck(), store, Settings(seconds=0.5))
+    result = tune(TASK, Stuck(), store, Budget(seconds=0.5))
     assert (result.schedule, result.stop) == (default, "seconds")
 
 
@@ -110,7 +111,7 @@ def test_an_op_that_only_times_out_does_not_spend_its_budget(store):
 def test_after_one_emulation_times_out_only_the_default_is_tried(store):
     evaluator = Scripted(evidence="estimated", confirm=lambda schedule: "timeout")
     with pytest.raises(JobError, match="timeout"):
-        tune(TASK, evaluator, store, Settings(trials=8))
+        tune(TASK, evaluator, store, Budget(trials=8))
     assert len(evaluator.rounds) <= 2 and evaluator.rounds[-1] == [store.trials[0].schedule]
 
 
@@ -119,7 +120,7 @@ def test_the_machines_trouble_in_the_final_round_costs_no_candidate(store):
         raise MachineError("no space left")
 
     with pytest.raises(MachineError):
-        tune(TASK, Scripted(evidence="estimated", confirm=full_disk), store, Settings(trials=6))
-    result = tune(TASK, Scripted(evidence="estimated"), store, Settings(trials=6))
+        tune(TASK, Scripted(evidence="estimated", confirm=full_disk), store, Budget(trials=6))
+    result = tune(TASK, Scripted(evidence="estimated"), store, Budget(trials=6))
     assert [trial.outcome for trial in store.trials] == ["ok"] * 6
     assert result.estimate_us == min(trial.estimate_us for trial in store.trials)

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 
+from harness.memory_store import MemoryStore
 from tests.tuner.scripted import TARGET, Scripted, task_of
 from warptune_compiler.backend import Space, measured_only, needs_measuring
 from warptune_compiler.schedule import KernelSchedule
 from warptune_compiler.scheduling.knobs import MOST_LISTED
 from warptune_compiler.strategies.legality import ALL_KNOBS
-from warptune_tuner.records import Settings
+from warptune_tuner.records import Budget
 from warptune_tuner.search import proposals
-from warptune_tuner.store import MemoryStore
 from warptune_tuner.tuning import tune
 
 BACKWARD = "y = x - mean(x, -1, keepdims=True)\nw = sum(x, 0)"
@@ -25,7 +25,7 @@ def task(program, outputs="y", **inputs):
 
 def job(task, evaluator, store=None, **settings):
     store = store or MemoryStore(task.op.key, TARGET.name)
-    return tune(task, evaluator, store, Settings(**settings)), store
+    return tune(task, evaluator, store, Budget(**settings)), store
 
 
 def as_first_release(record):

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+from harness.memory_store import MemoryStore
 from tests.tuner.scripted import NORM, TARGET, TWO_KERNELS, Scripted, rough, task_of
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, tuned_program
 from warptune_compiler.errors import ArgumentError, JobError
 from warptune_compiler.schedule import KernelSchedule
-from warptune_tuner.records import Result, Settings, Trial
+from warptune_tuner.records import Budget, Trial, Winner
 from warptune_tuner.search.proposals import _thinned
 from warptune_tuner.search.warm import nearest_first, structure
 from warptune_tuner.staleness import is_stale
-from warptune_tuner.store import Cancelled, MemoryStore, supersedes
+from warptune_tuner.store import Cancelled, supersedes
 from warptune_tuner.tuning import tune
 
 TASK = task_of()
@@ -21,7 +22,7 @@ SPACE = Space(TASK.op, TASK.sizes, TARGET)
 
 def job(evaluator=None, store=None, task=TASK, trials=14, **settings):
     store = store or MemoryStore(task.op.key, TARGET.name)
-    return tune(task, evaluator or Scripted(), store, Settings(trials=trials, **settings)), store
+    return tune(task, evaluator or Scripted(), store, Budget(trials=trials, **settings)), store
 
 
 def schedules(store):
@@ -70,7 +71,7 @@ def test_a_result_says_how_it_was_obtained(first):
     assert (result.evidence, result.device, result.driver, result.compiler) == ("measured", "Test GPU", "580.1", "13.0")
     assert (result.default_us, result.copy_us, result.spread_us) == (rough(SPACE.default), 1.0, 0.01)
     assert (result.generator, result.estimate_us, result.trials, result.stop) == (GENERATOR, None, 14, "trials")
-    assert Result.from_json(json.loads(json.dumps(result.to_json()))) == result
+    assert Winner.from_json(json.loads(json.dumps(result.to_json()))) == result
     assert [Trial.from_json(json.loads(json.dumps(trial.to_json()))) for trial in store.trials] == store.trials
 
 
@@ -275,4 +276,4 @@ def test_a_result_is_stale_only_if_its_code_has_changed(first):
 @pytest.mark.parametrize("bad", [{"trials": 0}, {"trials": 5001}, {"seconds": float("nan")}, {"sampler": "grid"}])
 def test_bad_settings_are_refused_by_name(bad):
     with pytest.raises(ArgumentError, match=next(iter(bad))):
-        Settings(**bad)
+        Budget(**bad)

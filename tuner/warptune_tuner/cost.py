@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from warptune_compiler.outline import Outline
 from warptune_compiler.targets import Target
+from warptune_runtime.nvrtc import Resources
 
-from .evaluation import Resources
 from .records import KernelUse
 
 WARP = 32

@@ -11,6 +11,7 @@ from warptune_compiler.op import Op, Sizes
 from warptune_compiler.program import Program
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target
+from warptune_runtime.nvrtc import Resources
 
 from .deadline import Check, carry_on
 
@@ -34,15 +35,6 @@ class Environment:
     gpu: str | None
     driver: str | None
     compiler: str
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What ptxas gave one launch."""
-
-    registers: int
-    stack_bytes: int
-    spill_bytes: int
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ Stop = Literal["trials", "seconds", "limit", "stalled", "exhausted"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class Budget:
     """The budget of one size combination, and how to spend it."""
 
     trials: int | None = None  # None: `DEFAULT_TRIALS`, or up to `MAX_TRIALS` when `seconds` is given
@@ -76,7 +76,7 @@ class Trial:
     error: str | None = None
     origin: Origin = "search"
     kernel: int = 0  # the kernel of the plan that this trial varied
-    stream: str = ""  # `Settings.stream`
+    stream: str = ""  # `Budget.stream`
     reused: bool = False  # the figure was taken from an earlier job
     seconds: float = 0.0  # of the budget that had been spent at its end
     kernels: tuple[KernelUse, ...] = ()
@@ -99,7 +99,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Result:
+class Winner:
     """The winner for one op, target and size combination, and how we know."""
 
     op: str
@@ -139,8 +139,8 @@ class Result:
         return _to_json(self)
 
     @staticmethod
-    def from_json(data: Mapping[str, Any]) -> Result:
-        return Result(**_arguments(Result, data))
+    def from_json(data: Mapping[str, Any]) -> Winner:
+        return Winner(**_arguments(Winner, data))
 
 
 def strategies(schedule: Schedule) -> str:
@@ -151,14 +151,14 @@ def _cost(time_us: float | None, estimate_us: float | None) -> float:
     return next((value for value in (time_us, estimate_us) if value is not None), math.inf)
 
 
-def _to_json(record: Trial | Result) -> dict[str, Any]:
+def _to_json(record: Trial | Winner) -> dict[str, Any]:
     data = {field.name: getattr(record, field.name) for field in fields(record)}
     data = {name: list(value) if isinstance(value, tuple) else value for name, value in data.items()}
     kernels = [asdict(use) for use in record.kernels]
     return {"format": FORMAT, **data, "schedule": record.schedule.to_json(), "kernels": kernels}
 
 
-def _arguments(kind: type[Trial | Result], data: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(kind: type[Trial | Winner], data: Mapping[str, Any]) -> dict[str, Any]:
     if data.get("format") != FORMAT:
         raise ScheduleError(f"record format {data.get('format')!r} is unknown; this release reads {FORMAT}")
     known = {field.name: data[field.name] for field in fields(kind) if field.name in data}

@@ -7,10 +7,10 @@ from warptune_compiler.errors import ScheduleError
 from warptune_compiler.op import Op
 from warptune_compiler.targets import Target
 
-from .records import Result
+from .records import Winner
 
 
-def is_stale(op: Op, result: Result, target: Target) -> bool:
+def is_stale(op: Op, result: Winner, target: Target) -> bool:
     """A new generator makes a result stale only if it changes that result's source, or refuses its schedule."""
     if result.generator == GENERATOR:
         return False

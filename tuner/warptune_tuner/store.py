@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Protocol
 
 from warptune_compiler.errors import JobError
 from warptune_compiler.op import Sizes
 
 from .evaluation import Evidence
-from .records import Result, Trial
+from .records import Trial, Winner
 
 LEAST_GAIN = 0.005
 """Times closer than this share are equal, however steady the samples: clocks drift by more."""
@@ -21,7 +20,7 @@ class Cancelled(JobError):
     """The store asked the search to stop."""
 
 
-class Store(Protocol):
+class JobStore(Protocol):
     """One job's view of the database. A job has one op key and one target. Exceptions pass through `tune`."""
 
     def job_trials(self, sizes: Sizes) -> Sequence[Trial]:
@@ -30,13 +29,13 @@ class Store(Protocol):
     def earlier_trials(self, sizes: Sizes, evidence: Evidence) -> Sequence[Trial]:
         """Other jobs' trials of this op, target, sizes and evidence, oldest first. Reused ones may be left out."""
 
-    def related(self, sizes: Sizes, structure: str) -> Sequence[Result]:
+    def related(self, sizes: Sizes, structure: str) -> Sequence[Winner]:
         """Current bests of this op, and of others with this structure, at any sizes and target.
 
         The search picks the nearest, so the order is free. A few hundred of each kind are plenty.
         """
 
-    def best(self, sizes: Sizes) -> Result | None:
+    def best(self, sizes: Sizes) -> Winner | None:
         """The current best of this op and target."""
 
     def record(self, trial: Trial) -> None:
@@ -45,7 +44,7 @@ class Store(Protocol):
     def reject(self, trial: Trial) -> None:
         """Replace this job's trial of the same sizes and schedule: it looked right, but failed the whole gate."""
 
-    def save(self, result: Result) -> None:
+    def save(self, result: Winner) -> None:
         """Keep the job's result, and in the same transaction make it the best if it `supersedes` the current one."""
 
     def cancelled(self) -> bool:
@@ -58,7 +57,7 @@ def noise_us(*timings: tuple[float, float | None]) -> float:
     return max(spread, LEAST_GAIN * min(median for median, _ in timings))
 
 
-def supersedes(result: Result, stored: Result | None) -> bool:
+def supersedes(result: Winner, stored: Winner | None) -> bool:
     """Whether `result` takes the place of the best of its op, target and sizes."""
     if stored is None:
         return True
@@ -71,43 +70,3 @@ def supersedes(result: Result, stored: Result | None) -> bool:
     # Another job stored its best meanwhile, so the two were never timed side by side.
     margin = noise_us((result.cost_us, result.spread_us), (stored.cost_us, stored.spread_us))
     return result.cost_us < stored.cost_us - margin
-
-
-@dataclass
-class MemoryStore:
-    """A `Store` in lists, for benchmarks and tests."""
-
-    op: str
-    target: str
-    trials: list[Trial] = field(default_factory=list)
-    earlier: list[Trial] = field(default_factory=list)
-    bests: dict[tuple[str, str, Sizes], Result] = field(default_factory=dict)  # may be shared between stores
-
-    def next_job(self) -> MemoryStore:
-        return MemoryStore(self.op, self.target, earlier=self.earlier + self.trials, bests=self.bests)
-
-    def job_trials(self, sizes: Sizes) -> Sequence[Trial]:
-        return [trial for trial in self.trials if trial.sizes == sizes]
-
-    def earlier_trials(self, sizes: Sizes, evidence: Evidence) -> Sequence[Trial]:
-        other = [t.estimate_us if evidence == "measured" else t.time_us for t in self.earlier]
-        return [t for t, figure in zip(self.earlier, other, strict=True) if t.sizes == sizes and figure is None]
-
-    def related(self, sizes: Sizes, structure: str) -> Sequence[Result]:
-        return [result for result in self.bests.values() if result.op == self.op or result.structure == structure]
-
-    def best(self, sizes: Sizes) -> Result | None:
-        return self.bests.get((self.op, self.target, sizes))
-
-    def record(self, trial: Trial) -> None:
-        self.trials.append(trial)
-
-    def reject(self, trial: Trial) -> None:
-        self.trials[:] = [trial if (t.sizes, t.schedule) == (trial.sizes, trial.schedule) else t for t in self.trials]
-
-    def save(self, result: Result) -> None:
-        if supersedes(result, self.best(result.sizes)):
-            self.bests[self.op, self.target, result.sizes] = result
-
-    def cancelled(self) -> bool:
-        return False

@@ -19,11 +19,11 @@ from . import deadline
 from .cost import copy_estimate_us, estimate_us, kernel_uses
 from .deadline import POLL_SECONDS, Check, TooSlow, limited
 from .evaluation import Build, Evaluator, Session, Task, Verdict
-from .records import KernelUse, Result, Settings, Stop, Trial
+from .records import Budget, KernelUse, Stop, Trial, Winner
 from .search.proposals import Proposal, Proposer
 from .search.stopping import Stopper, limit_us
 from .search.warm import extents, nearest_first, structure
-from .store import Cancelled, Store, noise_us
+from .store import Cancelled, JobStore, noise_us
 
 MOST_AHEAD = 8  # candidates in flight; each is chosen without knowing how the others did
 FINALISTS = 4
@@ -38,7 +38,7 @@ class _OutOfTime(Exception):
     """The budget in seconds ran out during a wait."""
 
 
-def tune(task: Task, evaluator: Evaluator, store: Store, settings: Settings | None = None) -> Result:
+def tune(task: Task, evaluator: Evaluator, store: JobStore, settings: Budget | None = None) -> Winner:
     """Find, check and save the best schedule for one size combination, going on from the job's stored trials.
 
     Raises `Cancelled` if the store says so, `TooSlow` if the op cannot be compiled in time, and `JobError` if no
@@ -50,15 +50,15 @@ def tune(task: Task, evaluator: Evaluator, store: Store, settings: Settings | No
             raise Cancelled("the job was cancelled")
 
     with contextlib.closing(evaluator.open(task, check_cancelled)) as session:
-        search = _Search(task, evaluator, session, store, settings or Settings(), check_cancelled)
+        search = _TuningLoop(task, evaluator, session, store, settings or Budget(), check_cancelled)
         result = search.conclude(search.explore())
     store.save(result)
     return result
 
 
-class _Search:
+class _TuningLoop:
     def __init__(
-        self, task: Task, evaluator: Evaluator, session: Session, store: Store, settings: Settings, check: Check
+        self, task: Task, evaluator: Evaluator, session: Session, store: JobStore, settings: Budget, check: Check
     ) -> None:
         self._op, self._sizes, self._check_cancelled = task.op, task.sizes, check
         self._evaluator, self._session, self._store, self._settings = evaluator, session, store, settings
@@ -133,7 +133,7 @@ class _Search:
         outcomes = [trial.outcome for trial in self._trials]
         return "ok" not in outcomes and outcomes.count("timeout") >= MOST_TIMEOUTS
 
-    def conclude(self, stop: Stop) -> Result:
+    def conclude(self, stop: Stop) -> Winner:
         stored = self._store.best(self._sizes)
         ranked = sorted((t for t in self._trials if t.outcome == "ok"), key=lambda trial: trial.cost_us)
         contenders = [trial.schedule for trial in ranked if self._is_legal(trial)]
@@ -204,7 +204,7 @@ class _Search:
         if self._is_legal(trial):
             self._proposer.tell(trial.schedule, trial.cost_us)
 
-    def _measured(self, contenders: list[Schedule], stored: Result | None) -> Result | None:
+    def _measured(self, contenders: list[Schedule], stored: Winner | None) -> Winner | None:
         """Screening favours the lucky, so the best few are timed afresh beside the default and the stored best."""
         default = self._space.default
         fixed = [default] if all(t.outcome == "ok" for t in self._trials if t.schedule == default) else []
@@ -224,7 +224,7 @@ class _Search:
             winner = winner if winner.cost_us < rival.cost_us - noise else rival
         return replace(winner, default_us=passed[default].time_us if default in passed else None)
 
-    def _estimated(self, contenders: list[Schedule], stored: Result | None) -> Result | None:
+    def _estimated(self, contenders: list[Schedule], stored: Winner | None) -> Winner | None:
         """The best estimate that passes the gate. Emulation is slow, so only a would-be winner gets it."""
         default = self._space.default
         costs = {trial.schedule: trial.cost_us for trial in self._trials}
@@ -239,7 +239,7 @@ class _Search:
         for schedule in queue:
             if self._check_timed_out and schedule != default:
                 continue  # its check would take as long
-            winner: Result | None
+            winner: Winner | None
             if stored and (stored.schedule, stored.generator, stored.evidence) == (schedule, GENERATOR, "estimated"):
                 winner = replace(stored, estimate_us=costs[schedule])  # this very code has passed already
             else:
@@ -248,7 +248,7 @@ class _Search:
                 return replace(winner, default_us=costs[default] if default in contenders else None)
         return None
 
-    def _confirm(self, schedules: list[Schedule]) -> dict[Schedule, Result]:
+    def _confirm(self, schedules: list[Schedule]) -> dict[Schedule, Winner]:
         """The results of those that pass the whole gate. The trials of the others are corrected."""
         self._check_cancelled()
         futures = [self._session.build(schedule) for schedule in dict.fromkeys(schedules)]
@@ -267,9 +267,9 @@ class _Search:
                     self._store.reject(trial)
         return passed
 
-    def _result(self, build: Build, verdict: Verdict) -> Result:
+    def _result(self, build: Build, verdict: Verdict) -> Winner:
         environment, uses, least_bytes = self._evaluator.environment, self._uses(build), self._space.least_bytes
-        return Result(
+        return Winner(
             self._op.key,
             self._target.name,
             self._sizes,
@@ -298,7 +298,7 @@ class _Search:
         written = sum(node.numel.evaluate(symbols) * node.dtype.itemsize for node in self._op.results)
         return limit_us(self._copy_us, max(0, self._space.least_bytes - written), written)
 
-    def _is_legal(self, record: Trial | Result) -> bool:
+    def _is_legal(self, record: Trial | Winner) -> bool:
         """What an earlier release stored may not be: its estimates had settings that now take a measurement."""
         if record.generator != GENERATOR:
             try:

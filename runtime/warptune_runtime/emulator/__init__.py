@@ -15,7 +15,7 @@ from warptune_compiler.program import Call, Program
 
 from ..views import call_of, needs_temporary, same_view, view_of
 from .build import host_compiler
-from .request import Request, Tensor
+from .request import PackedTensor, Request
 
 __all__ = ["emulate", "host_compiler", "probe"]
 
@@ -72,7 +72,7 @@ def probe(program: Program, op: Op, call: Call, *, samples: int = 2, timeout: fl
     Request(program, op, call, (), samples).run(None, 0, timeout)
 
 
-def _both_sides(tensor: Tensor, array: np.ndarray, data: mmap.mmap) -> tuple[np.ndarray, np.ndarray]:
+def _both_sides(tensor: PackedTensor, array: np.ndarray, data: mmap.mmap) -> tuple[np.ndarray, np.ndarray]:
     """The tensor's place in the data file, and the view of `array` that has the same elements in the same order."""
     bits = array.view(np.ndarray).view(f"u{array.itemsize}")
     if array.size:

@@ -34,7 +34,7 @@ class Role(IntEnum):
 
 
 @dataclass
-class Tensor:
+class PackedTensor:
     """A view whose distinct elements are packed at `start` in the data file, in the order of `axes`."""
 
     name: str
@@ -87,11 +87,11 @@ class Request:
             shape = tuple(extent.evaluate(symbols) for extent in tensor.shape)
             view = View(place.address, shape, place.strides, tensor.dtype.itemsize)
             role = Role.INPUT if number < len(op.inputs) else Role.OUTPUT
-            self.tensors.append(Tensor(tensor.name, role, view, number, tensor.dtype in (DType.I32, DType.I64)))
+            self.tensors.append(PackedTensor(tensor.name, role, view, number, tensor.dtype in (DType.I32, DType.I64)))
         self.first_workspace = len(self.tensors)
         for number, (_, length) in enumerate(self.bound.workspaces):
             view = View(0, (length,), (1,), 1)
-            self.tensors.append(Tensor(f"workspace {number}", Role.WORKSPACE, view, len(self.tensors)))
+            self.tensors.append(PackedTensor(f"workspace {number}", Role.WORKSPACE, view, len(self.tensors)))
 
     def lay_out(self) -> int:
         """Give each tensor its place in the data file, and return that file's length."""

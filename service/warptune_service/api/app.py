@@ -18,9 +18,9 @@ from starlette.types import Scope
 from warptune import wire
 
 from .. import dashboard, staleness
+from ..access import AccessControl
 from ..service import Service
-from .access import Access
-from .guard import POLICY, Guard
+from .guard import POLICY, RequestGuard
 from .lookups import Lookups
 from .metrics import Metrics
 from .problems import install_handlers
@@ -86,9 +86,9 @@ def create_app(service: Service) -> FastAPI:
     state = app.state
     state.service, state.closing = service, threading.Event()
     state.least_deadline = service.settings.db_timeout_seconds
-    state.access, state.lookups, state.metrics = Access(service.settings), Lookups(service), Metrics(service.db)
+    state.access, state.lookups, state.metrics = AccessControl(service.settings), Lookups(service), Metrics(service.db)
     state.spec_threads = anyio.CapacityLimiter(32)  # their own, so that waiting specs leave threads for other routes
-    app.add_middleware(Guard, settings=service.settings, access=state.access, metrics=state.metrics)
+    app.add_middleware(RequestGuard, settings=service.settings, access=state.access, metrics=state.metrics)
     install_handlers(app)
     app.router.routes.append(_Shortcut(BEST_PATH, best, include_in_schema=False))
     app.include_router(router)

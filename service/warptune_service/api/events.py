@@ -10,9 +10,9 @@ from fastapi import Request
 
 from warptune import wire
 
+from ..blocking import blocking
 from ..errors import Unavailable
 from ..service import Service
-from .blocking import blocking
 
 _POLL_SECONDS = 0.25
 _QUIET_SECONDS = 15

@@ -11,9 +11,9 @@ from fastapi import Request
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..access import AccessControl
 from ..errors import Refusal, Unavailable
 from ..settings import Settings
-from .access import Access
 from .metrics import Metrics
 from .problems import refuse
 
@@ -50,8 +50,8 @@ class RateLimit:
             raise Refusal(429, "rate_limited", detail, retry_after=math.ceil((1 - left) / self._rate))
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, settings: Settings, access: Access, metrics: Metrics) -> None:
+class RequestGuard:
+    def __init__(self, app: ASGIApp, settings: Settings, access: AccessControl, metrics: Metrics) -> None:
         self._app, self._access, self._metrics = app, access, metrics
         self._rate = RateLimit(settings.max_requests_per_second)
         self._max_body = settings.max_body_bytes

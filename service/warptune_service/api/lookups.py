@@ -12,11 +12,11 @@ from fastapi import Request, Response
 
 from warptune_compiler.targets import Target
 
+from ..blocking import Batcher, blocking
 from ..service import Service, default_target
 from ..staleness import needs_judging
 from ..store import results, workers
 from ..store.paging import Row
-from .blocking import Batcher, blocking
 
 _JUDGING_SECONDS = 30
 _TARGETS_SECONDS = 0.1  # how long a GPU model that has just registered may go unnoticed; results are never held

@@ -14,12 +14,12 @@ from pydantic import BaseModel
 
 from warptune import wire
 
+from ..blocking import blocking
 from ..errors import PROBLEM_TYPE, checked
 from ..service import Service
 from ..specs import Submitted
 from ..store.ops import KEY_LENGTH
 from ..store.paging import CURSOR_PATTERN
-from .blocking import blocking
 from .bodies import body_schema, check_media_type, read_body
 from .events import job_events
 

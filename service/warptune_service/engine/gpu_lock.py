@@ -12,13 +12,13 @@ from pathlib import Path
 
 from warptune_compiler.errors import DeviceError
 
-from .ledger import Ledger
+from .ledger import JobLedger
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def gpu_lock(folder: Path, uuid: str, ledger: Ledger) -> Iterator[None]:
+def gpu_lock(folder: Path, uuid: str, ledger: JobLedger) -> Iterator[None]:
     """The kernel releases the lock when its holder dies."""
     descriptor = _open(folder / f"warptune-{uuid}.lock")
     try:

@@ -1,4 +1,4 @@
-"""One claimed job's view of the database: the tuner's `Store`, fenced and patient."""
+"""One claimed job's view of the database: the tuner's `JobStore`, fenced and patient."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from warptune_compiler.errors import ScheduleError
 from warptune_compiler.op import Sizes
-from warptune_tuner.records import Evidence, Result, Trial
+from warptune_tuner.records import Evidence, Trial, Winner
 
 from ..errors import Unavailable
 from ..store import jobs, results
@@ -59,7 +59,7 @@ class Patient:
         raise Fenced
 
 
-class Ledger:
+class JobLedger:
     def __init__(self, database: Patient, job: Row) -> None:
         self._db, self._job = database, job
         self._number: int = job.trials_done
@@ -85,10 +85,10 @@ class Ledger:
         mode = "measure" if evidence == "measured" else "estimate"
         return _readable(self._db.read(lambda connection: jobs.others_trials(connection, self._job, sizes, mode)))
 
-    def related(self, sizes: Sizes, structure: str) -> Sequence[Result]:
+    def related(self, sizes: Sizes, structure: str) -> Sequence[Winner]:
         return self._db.read(lambda connection: results.related(connection, self._job.op, structure))
 
-    def best(self, sizes: Sizes) -> Result | None:
+    def best(self, sizes: Sizes) -> Winner | None:
         return self._db.read(lambda connection: results.best(connection, self._job.op, self._job.target, sizes))
 
     def record(self, trial: Trial) -> None:
@@ -98,7 +98,7 @@ class Ledger:
     def reject(self, trial: Trial) -> None:
         self._write(lambda connection: jobs.replace_trial(connection, self._job, trial))
 
-    def save(self, result: Result) -> None:
+    def save(self, result: Winner) -> None:
         self._write(lambda connection: results.save(connection, self._job.id, result))
 
     def cancelled(self) -> bool:

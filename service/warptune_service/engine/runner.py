@@ -16,7 +16,7 @@ from warptune_tuner.deadline import POLL_SECONDS, limited
 from warptune_tuner.evaluation import Evaluator, Task
 from warptune_tuner.evaluators.estimating import EstimatingEvaluator
 from warptune_tuner.evaluators.measuring import MeasuringEvaluator
-from warptune_tuner.records import Settings as Budget
+from warptune_tuner.records import Budget
 from warptune_tuner.store import Cancelled
 from warptune_tuner.tuning import tune
 
@@ -27,7 +27,7 @@ from ..store.jobs import Fenced
 from ..store.paging import Row
 from .gpu_lock import gpu_lock
 from .heartbeat import Heartbeat
-from .ledger import Ledger, Patient
+from .ledger import JobLedger, Patient
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Runner:
 
     def run(self, job: Row) -> None:
         """Returns when the job has ended or is no longer ours."""
-        ledger, about = Ledger(self.db, job), {"job": job.id, "op": job.name, "worker": job.worker}
+        ledger, about = JobLedger(self.db, job), {"job": job.id, "op": job.name, "worker": job.worker}
         log.info("job started", extra={**about, "attempt": job.attempts, "trials_done": job.trials_done})
         try:
             with self._busy:
@@ -64,7 +64,7 @@ class Runner:
         else:
             log.info("job failed" if error else "job done", extra={**about, "error": error} if error else about)
 
-    def _attempt(self, job: Row, ledger: Ledger) -> str | None:
+    def _attempt(self, job: Row, ledger: JobLedger) -> str | None:
         try:
             self._outlast_trouble(job, ledger)
         except (Fenced, Cancelled, Unavailable):
@@ -76,7 +76,7 @@ class Runner:
             return f"internal error: {type(error).__name__}: {error}"[:_ERROR_CHARACTERS]
         return None
 
-    def _outlast_trouble(self, job: Row, ledger: Ledger) -> None:
+    def _outlast_trouble(self, job: Row, ledger: JobLedger) -> None:
         """While the machine cannot run the job, say why, pause, and resume from the stored trials."""
         since = pause = 0.0
         while True:
@@ -95,7 +95,7 @@ class Runner:
                 ledger.check()
                 time.sleep(POLL_SECONDS)
 
-    def _tune(self, job: Row, ledger: Ledger) -> None:
+    def _tune(self, job: Row, ledger: JobLedger) -> None:
         op = limited("reading the spec", lambda: parse_spec(job.spec).op, ledger.check)
         evaluator = self._evaluator_for((TARGETS | self.db.read(workers.registered_targets))[job.target])
         finished = ledger.finished_sizes()

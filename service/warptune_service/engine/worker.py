@@ -18,13 +18,13 @@ from warptune.wire import ENDED
 from warptune_runtime.driver import Device, devices, get_device
 
 from ..errors import Refusal, Unavailable
+from ..job_queue import APPLICATION, APPLICATION_VERSION, WORKFLOW, queue_name
 from ..logs import configure_logs
 from ..service import Service
 from ..settings import Settings
 from ..store import jobs
 from ..store.paging import Row
 from .janitor import MAX_RECOVERIES, keep_house
-from .queue import APPLICATION, APPLICATION_VERSION, WORKFLOW, queue_name
 from .runner import Runner
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from warptune_compiler.errors import ScheduleError
 from warptune_compiler.op import Sizes
-from warptune_tuner.records import Result
+from warptune_tuner.records import Winner
 from warptune_tuner.store import supersedes
 
 from .database import now
@@ -61,30 +61,30 @@ def _slot(key: str, target: str, sizes: Sizes) -> sa.ColumnElement[bool]:
     return sa.and_(results.c.op == key, results.c.target == target, results.c.sizes == sizes_key(sizes), IS_BEST)
 
 
-def best(connection: sa.Connection, key: str, target: str, sizes: Sizes) -> Result | None:
+def best(connection: sa.Connection, key: str, target: str, sizes: Sizes) -> Winner | None:
     found = readable(connection.scalars(sa.select(results.c.record).where(_slot(key, target, sizes))).all())
     return found[0] if found else None
 
 
-def related(connection: sa.Connection, key: str, structure: str) -> list[Result]:
+def related(connection: sa.Connection, key: str, structure: str) -> list[Winner]:
     latest = sa.select(results.c.record).where(IS_BEST).order_by(results.c.seq.desc()).limit(_RELATED)
     own = connection.scalars(latest.where(results.c.op == key)).all()
     alike = connection.scalars(latest.where(results.c.structure == structure, results.c.op != key)).all()
     return readable([*own, *alike])
 
 
-def readable(stored: Iterable[Mapping[str, Any]]) -> list[Result]:
+def readable(stored: Iterable[Mapping[str, Any]]) -> list[Winner]:
     """Leaves out records in a format that this release does not know."""
     found = []
     for record in stored:
         try:
-            found.append(Result.from_json(record))
+            found.append(Winner.from_json(record))
         except ScheduleError:
             continue
     return found
 
 
-def save(connection: sa.Connection, job_id: str, result: Result) -> None:
+def save(connection: sa.Connection, job_id: str, result: Winner) -> None:
     """Safe to repeat, for when a commit's reply is lost."""
     # Two jobs of one op take turns here. The weaker lock lets foreign-key checks through.
     connection.execute(sa.select(ops.c.seq).where(ops.c.key == result.op).with_for_update(key_share=True))
@@ -101,7 +101,7 @@ def save(connection: sa.Connection, job_id: str, result: Result) -> None:
     connection.execute(results.insert().values(row_values(job_id, result, "best" if wins else "unused", created_at)))
 
 
-def row_values(job_id: str, result: Result, standing: str, created_at: float) -> dict[str, Any]:
+def row_values(job_id: str, result: Winner, standing: str, created_at: float) -> dict[str, Any]:
     copied = ("op", "target", "structure", "evidence", "strategy", "time_us", "estimate_us", "default_us", "copy_us")
     return {
         **{name: getattr(result, name) for name in copied},

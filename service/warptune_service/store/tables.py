@@ -166,7 +166,7 @@ results = sa.Table(
     sa.Column("copy_us", sa.Double),
     sa.Column("least_bytes", sa.BigInteger, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
-    sa.Column("record", sa.JSON, nullable=False),  # warptune_tuner.records.Result
+    sa.Column("record", sa.JSON, nullable=False),  # warptune_tuner.records.Winner
     sa.UniqueConstraint("job", "sizes"),
     sa.Index("ix_results_best", "op", "target", "sizes", unique=True, sqlite_where=IS_BEST, postgresql_where=IS_BEST),
     sa.Index("ix_results_structure", "structure", "seq", sqlite_where=IS_BEST, postgresql_where=IS_BEST),

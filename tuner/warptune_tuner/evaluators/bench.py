@@ -34,7 +34,7 @@ ROUNDS, FEWEST_ROUNDS = 15, 5
 RACE_US = 400_000  # what the final round should take
 
 
-class Stage:
+class LoadedTask:
     """One task on the device: the gate's tensors, and the copies of them that keep L2 cold."""
 
     def __init__(self, device: Device, machine: CudaMachine, task: Task) -> None:
@@ -91,7 +91,7 @@ class Bench:
     def __init__(self, device: Device) -> None:
         self.device = device
         self._machine = CudaMachine(device, ThreadPoolExecutor(16, "warptune-gate"))
-        self._stage: Stage | None = None
+        self._stage: LoadedTask | None = None
         self._key = ""
         self._best_us = math.inf
 
@@ -99,7 +99,7 @@ class Bench:
         return self.device.target, self.device.environment
 
     @property
-    def stage(self) -> Stage:
+    def stage(self) -> LoadedTask:
         assert self._stage is not None, "load a task first"
         return self._stage
 
@@ -109,7 +109,7 @@ class Bench:
             self.unload()
             task, available = Task(document, parse_spec(document).op, sizes), self.device.free_bytes()
             try:
-                self._stage = Stage(self.device, self._machine, task)
+                self._stage = LoadedTask(self.device, self._machine, task)
             except MemoryError:
                 self._stage = None
             if self._stage is None:

@@ -21,7 +21,7 @@ from warptune_runtime.errors import CompileError
 from warptune_runtime.nvrtc import compile_program
 
 from ..deadline import TooSlow, limited
-from ..evaluation import Build, Outcome, Resources, Task
+from ..evaluation import Build, Outcome, Task
 from .child import Child, ChildFailure, retrying
 
 COMPILE_SECONDS = 60.0
@@ -32,7 +32,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-class Builder:
+class CandidateBuilder:
     """The child's side. Graphs can be too deep to pickle, so it parses the document itself."""
 
     def __init__(self) -> None:
@@ -56,8 +56,7 @@ class Builder:
             cubin = compile_program(program)
         except CompileError as error:
             return Build(schedule, "compile_error", str(error), program.source_hash)
-        used = [cubin.resources[launch.name] for launch in program.launches]
-        resources = tuple(Resources(each.registers, each.stack_bytes, each.spill_bytes) for each in used)
+        resources = tuple(cubin.resources[launch.name] for launch in program.launches)
         return Build(schedule, "ok", "", program.source_hash, resources, program, cubin.image)
 
 
@@ -79,7 +78,9 @@ class _Batch:
 
 
 class BuildPool:
-    def __init__(self, size: int, timeout: float = COMPILE_SECONDS, builder: Callable[[], Builder] = Builder) -> None:
+    def __init__(
+        self, size: int, timeout: float = COMPILE_SECONDS, builder: Callable[[], CandidateBuilder] = CandidateBuilder
+    ) -> None:
         self.size, self._timeout = size, timeout
         self._children = [Child(builder) for _ in range(size)]
         self._idle: queue.LifoQueue[Child] = queue.LifoQueue()

@@ -48,18 +48,18 @@ class Child:
 
     def __init__(self, factory: Callable[[], object]) -> None:
         self._factory = factory
-        self._process: _Process | None = None
+        self._process: _ProcessGroup | None = None
         self._lock = threading.Lock()
 
     @property
     def running(self) -> bool:
         return self._process is not None
 
-    def start(self) -> _Process:
+    def start(self) -> _ProcessGroup:
         """Returns at once; the first call waits."""
         with self._lock:
             try:
-                self._process = self._process or _Process()
+                self._process = self._process or _ProcessGroup()
             except OSError as error:
                 raise MachineError(f"cannot start a child process: {error}") from None
             return self._process
@@ -83,7 +83,7 @@ class Child:
             self.stop()  # it may have run out of memory half-way through changing its state
         raise error
 
-    def _prepare(self, process: _Process, check: Check) -> None:
+    def _prepare(self, process: _ProcessGroup, check: Check) -> None:
         try:
             error, _ = process.exchange(self._factory, START_SECONDS, check)
         except ChildFailure as failure:
@@ -99,7 +99,7 @@ class Child:
             process.end()
 
 
-class _Process:
+class _ProcessGroup:
     """The leader of a process group, which also holds any compiler or emulator that it starts."""
 
     def __init__(self) -> None:

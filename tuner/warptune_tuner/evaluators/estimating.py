@@ -13,7 +13,7 @@ from warptune_runtime.nvrtc import compiler_version
 
 from ..deadline import COMPILER_SECONDS, Check, carry_on, too_slow
 from ..evaluation import Build, Environment, Evidence, Task, Verdict
-from .building import COMPILE_SECONDS, Builder, BuildPool, usable_cores
+from .building import COMPILE_SECONDS, BuildPool, CandidateBuilder, usable_cores
 from .capacity import check_fits
 from .child import Child, ChildFailure, retrying
 
@@ -38,7 +38,7 @@ class EstimatingEvaluator:
         parallelism: int | None = None,
         compile_seconds: float = COMPILE_SECONDS,
         check_seconds: float = CHECK_SECONDS,
-        builder: Callable[[], Builder] = Builder,
+        builder: Callable[[], CandidateBuilder] = CandidateBuilder,
     ) -> None:
         self.target = target
         self.parallelism = parallelism or min(usable_cores(), 8)

@@ -16,7 +16,7 @@ from warptune_compiler.targets import Target
 from ..deadline import Check, carry_on
 from ..evaluation import Build, Environment, Evidence, Task, Verdict
 from ..gate.data import data_sets_for
-from .building import COMPILE_SECONDS, Builder, BuildPool, usable_cores
+from .building import COMPILE_SECONDS, BuildPool, CandidateBuilder, usable_cores
 from .capacity import check_fits
 from .child import Child, ChildFailure, retrying
 
@@ -43,7 +43,7 @@ class MeasuringEvaluator:
         parallelism: int | None = None,
         compile_seconds: float = COMPILE_SECONDS,
         kernel_seconds: float = KERNEL_SECONDS,
-        builder: Callable[[], Builder] = Builder,
+        builder: Callable[[], CandidateBuilder] = CandidateBuilder,
         bench: Callable[[], object] | None = None,
     ) -> None:
         # Two cores stay free: the search and the timer's host side need them.

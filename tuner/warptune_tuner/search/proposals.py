@@ -14,7 +14,7 @@ from warptune_compiler.schedule import KernelSchedule, PlanChoice, Schedule
 from warptune_compiler.targets import Target
 
 from ..cost import estimate_us
-from ..records import Origin, Result, Settings
+from ..records import Budget, Origin, Winner
 from .sampler import STARTS
 from .study import KernelStudy
 from .warm import closest_option
@@ -46,7 +46,7 @@ class Proposer:
     It keeps no state that `tell` cannot give it back, which is how a job resumes.
     """
 
-    def __init__(self, space: Space, target: Target, settings: Settings, measuring: bool = False) -> None:
+    def __init__(self, space: Space, target: Target, settings: Budget, measuring: bool = False) -> None:
         self._space, self._target, self._settings, self._measuring = space, target, settings, measuring
         self._costs: dict[Schedule, float] = {}
         self._proposed: set[Schedule] = set()
@@ -65,7 +65,7 @@ class Proposer:
             if _varies_only(schedule, base, kernel):
                 study.tell(schedule.kernels[kernel], cost)
 
-    def proposals(self, replay: Iterable[Proposal], related: Iterable[Result]) -> Iterator[Proposal | None]:
+    def proposals(self, replay: Iterable[Proposal], related: Iterable[Winner]) -> Iterator[Proposal | None]:
         """Every schedule at most once. None means that the next choice depends on those still being tried."""
         default = [Proposal(self._space.default, "default")]
         opening = itertools.chain(default, replay, self._warm(related), self._starts())
@@ -76,7 +76,7 @@ class Proposer:
                 self._proposed.add(proposal.schedule)
                 yield proposal
 
-    def _warm(self, related: Iterable[Result]) -> Iterator[Proposal]:
+    def _warm(self, related: Iterable[Winner]) -> Iterator[Proposal]:
         plans = {schedule.plan: schedule for schedule in self._space.plans}
         found: set[Schedule] = set()
         for result in itertools.islice(related, RELATED_TRIED):

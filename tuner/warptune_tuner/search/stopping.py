@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..records import Settings, Stop, Trial
+from ..records import Budget, Stop, Trial
 
 PROGRESS = 0.005  # a smaller gain is no progress
 LEAST_PATIENCE = 30
@@ -22,7 +22,7 @@ def limit_us(copy_us: float, read_bytes: int, written_bytes: int) -> float:
 class Stopper:
     """It judges by the trials, so a resumed or repeated job ends where the first would have."""
 
-    def __init__(self, settings: Settings, limit: float | None) -> None:
+    def __init__(self, settings: Budget, limit: float | None) -> None:
         self._settings, self._limit = settings, limit or 0.0
         half = max(LEAST_PATIENCE, settings.trial_limit // 2)
         self._patience = min(half, TIMED_PATIENCE) if settings.seconds else half

@@ -11,7 +11,7 @@ from warptune_compiler.op import Op, Sizes
 from warptune_compiler.schedule import KernelSchedule
 from warptune_compiler.scheduling.knobs import KnobValue
 
-from ..records import Result
+from ..records import Winner
 
 # What each difference counts for, in doublings of every tensor's size.
 OTHER_OP = 0.5
@@ -33,10 +33,10 @@ def extents(op: Op, sizes: Sizes) -> tuple[int, ...]:
     return tuple(extent.evaluate(symbols) for tensor in op.tensors for extent in tensor.shape)
 
 
-def nearest_first(results: Iterable[Result], op: Op, sizes: Sizes, target: str) -> list[Result]:
+def nearest_first(results: Iterable[Winner], op: Op, sizes: Sizes, target: str) -> list[Winner]:
     own = extents(op, sizes)
 
-    def distance(result: Result) -> float:
+    def distance(result: Winner) -> float:
         apart = sum(abs(math.log2(max(a, 1) / max(b, 1))) for a, b in zip(own, result.extents, strict=False))
         return (
             apart / len(op.tensors)

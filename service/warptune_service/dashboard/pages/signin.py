@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from ...api.access import safe_next, sign_in, sign_out
+from ...access import safe_next, sign_in, sign_out
 from ..rendering import page_router, render
 
 router = page_router()

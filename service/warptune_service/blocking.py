@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 import anyio
 import sqlalchemy as sa
 
-from ..errors import Unavailable
-from ..settings import Settings
-from ..store.database import Database
+from .errors import Unavailable
+from .settings import Settings
+from .store.database import Database
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")

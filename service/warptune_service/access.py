@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 import sqlalchemy as sa
 from fastapi import Request, Response
 
-from ..errors import Refusal
-from ..settings import Settings
-from ..store import tokens
-from ..store.tokens import Token
 from .blocking import Batcher
+from .errors import Refusal
+from .settings import Settings
+from .store import tokens
+from .store.tokens import Token
 
 COOKIE = "warptune_token"
 _COOKIE_SECONDS = 30 * 86_400
@@ -32,7 +32,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-class Access:
+class AccessControl:
     def __init__(self, settings: Settings) -> None:
         self._exposed = not is_loopback(settings.host)
         self._allowed = {name.strip().lower() for name in settings.allowed_hosts.split(",") if name.strip()}

@@ -13,10 +13,10 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
 from dbos import error as dbos_error
 
-from ..errors import Unavailable
-from ..store import jobs, workers
-from ..store.database import Database
-from ..store.paging import Row
+from .errors import Unavailable
+from .store import jobs, workers
+from .store.database import Database
+from .store.paging import Row
 
 APPLICATION = "warptune"
 APPLICATION_VERSION = "1"  # a worker takes only workflows of its own version: changing this strands queued jobs
