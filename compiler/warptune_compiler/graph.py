@@ -81,6 +81,7 @@ class Map(Node):
 
     op: str
     args: tuple[Node, ...]
+    by_reciprocal: bool = False  # a division that need not be correctly rounded: the last step of `softmax`
 
     @property
     def operands(self) -> tuple[Node, ...]:

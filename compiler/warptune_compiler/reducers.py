@@ -63,7 +63,8 @@ class Reducer:
         """The state that the second pass starts from."""
         return list(state)
 
-    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T, centre: T | None = None) -> list[T]:
+        """The totals. `centre` is the mean that a sum of squared deviations is taken about."""
         return list(state)
 
 
@@ -91,7 +92,7 @@ class ArgExtreme(Reducer):
             take = b.call("where", BOOL, x_nan, b.call("and", BOOL, y_nan, earlier), b.call("or", BOOL, y_nan, take))
         return [b.call("where", dtype, take, new, old) for dtype, old, new in zip(self.dtypes, x, y, strict=True)]
 
-    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T, centre: T | None = None) -> list[T]:
         return [state[1] if self.position is DType.I64 else b.call("cast", DType.I64, state[1])]
 
 
@@ -125,7 +126,7 @@ class OnlineSoftmax(Reducer):
             return [b.call("maximum", self.dtype, state[0], element[0]), state[1]]
         return [state[0], b.call("add", self.dtype, state[1], self._weight(b, element[0], state[0]))]
 
-    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T, centre: T | None = None) -> list[T]:
         # As written, a row of nothing but -inf sums NaNs.
         masked = b.call("and", BOOL, nonempty, b.call("eq", BOOL, state[0], b.literal(-math.inf, self.dtype)))
         return [state[0], b.call("where", self.dtype, masked, b.literal(math.nan, self.dtype), state[1])]
@@ -133,20 +134,31 @@ class OnlineSoftmax(Reducer):
 
 @dataclass(frozen=True)
 class Welford(Reducer):
-    """(count, mean, sum of squared deviations): two passes within a chunk, and Chan's formula between chunks."""
+    """(count, pivot, sum of v - pivot, sum of (v - pivot)**2), where the pivot is a running mean.
+
+    The pivot is rounded differently from the mean that the program subtracts, and on a nearly constant row that gap is
+    all the variance there is. Keeping the first sum lets the second move to any centre, and at last to that mean.
+    """
 
     passes = 2
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
-        return (self.dtype,) * 3
+        return (self.dtype,) * 4
 
     @property
     def identity(self) -> tuple[Number, ...]:
-        return (0, 0, 0)
+        return (0, 0, 0, 0)
 
     def _share(self, b: Arithmetic[T], part: T, count: T) -> T:
         return b.call("div", self.dtype, part, b.call("maximum", self.dtype, count, b.literal(1, self.dtype)))
+
+    def _about(self, b: Arithmetic[T], state: Sequence[T], centre: T) -> tuple[T, T]:
+        """The two sums, with `centre` in place of the pivot."""
+        count, pivot, deviations, squares = state
+        gap = b.call("sub", self.dtype, pivot, centre)
+        moved = b.call("fma", self.dtype, count, gap, deviations)
+        return moved, b.call("fma", self.dtype, gap, b.call("add", self.dtype, deviations, moved), squares)
 
     def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
         def call(op: str, *args: T) -> T:
@@ -157,23 +169,27 @@ class Welford(Reducer):
         tied, larger = b.call("eq", BOOL, x[0], y[0]), b.call("gt", BOOL, x[1], y[1])
         x_leads = b.call("where", BOOL, tied, larger, b.call("gt", BOOL, x[0], y[0]))
         heavy = call("where", x_leads, x[1], y[1])
-        gap = call("sub", call("where", x_leads, y[1], x[1]), heavy)
-        weight = call("mul", call("maximum", x[0], y[0]), share)
-        squares = call("fma", gap, call("mul", gap, weight), call("add", x[2], y[2]))
-        return [count, call("fma", gap, share, heavy), squares]
+        pivot = call("fma", call("sub", call("where", x_leads, y[1], x[1]), heavy), share, heavy)
+        sums = zip(self._about(b, x, pivot), self._about(b, y, pivot), strict=True)
+        return [count, pivot, *(call("add", *pair) for pair in sums)]
 
     def absorb(self, b: Arithmetic[T], turn: int, state: Sequence[T], element: Sequence[T]) -> list[T]:
+        count, pivot, deviations, squares = state
         if turn == 0:
-            count = b.call("add", self.dtype, state[0], b.literal(1, self.dtype))
-            return [count, b.call("add", self.dtype, state[1], element[0]), state[2]]
-        gap = b.call("sub", self.dtype, element[0], state[1])
-        return [state[0], state[1], b.call("fma", self.dtype, gap, gap, state[2])]
+            count = b.call("add", self.dtype, count, b.literal(1, self.dtype))
+            return [count, b.call("add", self.dtype, pivot, element[0]), deviations, squares]
+        gap = b.call("sub", self.dtype, element[0], pivot)
+        return [count, pivot, b.call("add", self.dtype, deviations, gap), b.call("fma", self.dtype, gap, gap, squares)]
 
     def between(self, b: Arithmetic[T], state: Sequence[T]) -> list[T]:
-        return [state[0], self._share(b, state[1], state[0]), state[2]]
+        return [state[0], self._share(b, state[1], state[0]), *state[2:]]
 
-    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T) -> list[T]:
-        return [state[2]]
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T, centre: T | None = None) -> list[T]:
+        assert centre is not None
+        # Rounding can take a sum of no spread below 0. The mean of an empty row is NaN, but its sum is 0.
+        zero = b.literal(0, self.dtype)
+        squares = b.call("maximum", self.dtype, self._about(b, state, centre)[1], zero)
+        return [b.call("where", self.dtype, nonempty, squares, zero)]
 
 
 def reducer_for(kind: str, dtype: DType, most_elements: int) -> Reducer:

@@ -193,7 +193,8 @@ def test_no_accumulator_takes_a_long_chain():
 
 @pytest.mark.parametrize("divisor", [1e-44, 1e-39, 3.0, 3e38, 0.0, np.inf])
 def test_a_hoisted_reciprocal_survives_extreme_divisors(divisor):
-    kernel = warptune.compile(spec("y = x / max(d, 1, keepdims=True)", {"x": "f32[1, 16]", "d": "f32[1, 16]"}))
+    inputs = {"x": "f32[1, 16]", "d": "f32[1, 16]"}
+    kernel = warptune.compile(spec("y = x / max(d, 1, keepdims=True)", inputs, math="fast"))
     d = np.full((1, 16), divisor, np.float32)
     x = np.float32([[0, 1e-44, 1e-38, 1, 3e38, np.inf, np.nan, divisor] * 2])
     with np.errstate(all="ignore"):

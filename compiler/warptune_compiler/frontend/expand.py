@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from ..coordinates import flatten, unflatten
 from ..dtypes import DType
-from ..graph import Constant, Input, Node, Scalar, Shape, own_coords
+from ..graph import Constant, Input, Map, Node, Scalar, Shape, own_coords
 from ..index import ONE, ZERO, Index, product
 from . import reductions
 from .builder import Builder, replaced
@@ -125,7 +125,7 @@ def _reduction(build: Builder, term: Term, x: Node) -> Node:
     shifted = do("sub", v, spread(top))
     total = build.reduce("sum", do("exp", shifted), axes)
     if kind == "softmax":
-        return do("div", do("exp", shifted), spread(total))
+        return build.node(Map, v.dtype, v.shape, "div", (do("exp", shifted), spread(total)), True)
     if kind == "log_softmax":
         return do("sub", shifted, spread(do("log", total)))
     return do("where", do("isinf", top), top, do("add", top, do("log", total)))

@@ -132,7 +132,7 @@ class _PartialStates:
             reads = [Read(node.dtype, (), node, self._coords(stage.row.index, stage.col.index)) for node in nodes]
             for read in reads:
                 read.axes = frozenset((stage.row, stage.col))
-            folds.append(Fold(fold.reducer, tuple(reads), fold.totals, of_states=True))
+            folds.append(replace(fold, element=tuple(reads), of_states=True))
         return folds
 
 

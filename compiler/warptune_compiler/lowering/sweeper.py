@@ -217,7 +217,9 @@ class Sweeper:
             buffers = [launch.temporary(fold.reducer.kind, total.dtype, (geometry.rows,)) for total in fold.totals]
             with launch.loops(geometry.row_loops):
                 slot = (geometry.row_slot,)
-                launch.assign(buffers, slot, fold.reducer.results(launch, read(state, slot), nonempty))
+                scope = Scope(launch, Point(ZERO, ZERO, geometry.row_slot, ZERO), self.kept)
+                centre = scope.values([fold.centre])[0] if fold.centre else None
+                launch.assign(buffers, slot, fold.reducer.results(launch, read(state, slot), nonempty, centre))
             self.kept.update((t, buffer_fetch(b, _by_row)) for t, b in zip(fold.totals, buffers, strict=True))
 
     def write_rows(self, writes: Sequence[Write], *also: Index) -> None:

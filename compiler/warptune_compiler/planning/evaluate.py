@@ -11,6 +11,7 @@ from ..dtypes import DType
 from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
 from ..index import ZERO, Index, Symbol, Var, const, never_negative, step
 from ..reducers import Number, reducer_for
+from .rewrite import exact_reciprocal
 from .values import Binding, Compute, HostValue, Literal, Position, Read, Total, Value
 
 Coords = tuple[Index, ...]
@@ -112,6 +113,9 @@ class Evaluator:
                 return self._make(HostValue, node.dtype, (), node.position)
             case Iota():
                 return self.position(node.value.substitute(_at(node, coords)))
+            case Map(op="div", args=(dividend, Constant() as divisor)) if factor := exact_reciprocal(divisor):
+                # Here and not in `rewrite`, so that no sum takes this product unrounded.
+                return self.call("mul", node.dtype, (yield dividend, coords, unsure), self.literal(factor, node.dtype))
             case Map():
                 args = []
                 for arg in node.args:

@@ -69,7 +69,7 @@ def make_plan(op: Op, choice: PlanChoice) -> Plan:
 class _Planner:
     def __init__(self, op: Op, choice: PlanChoice) -> None:
         self.op, self.choice = op, choice
-        self.results = rewrite(op.results)
+        self.results = rewrite(op.results, op.fast)
         self.order = topological(self.results)
         self.uses = count_uses(self.results)
         self.cuts = choose_cuts(self.order, self.results, choice.inline)

@@ -12,12 +12,18 @@ from ..graph import Concat, Constant, Gather, Map, Node, Reduce, View, topologic
 _LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}
 
 
+def exact_reciprocal(divisor: Constant) -> float | None:
+    """For a power of two, the factor that gives the same bits as dividing by it."""
+    fraction, exponent = math.frexp(divisor.value)
+    return 1 / divisor.value if abs(fraction) == 0.5 and abs(exponent) < _LARGEST_EXPONENT[divisor.dtype] else None
+
+
 def count_uses(results: tuple[Node, ...]) -> Counter[Node]:
     return Counter([*results, *(operand for node in topological(results) for operand in node.operands)])
 
 
-def rewrite(results: tuple[Node, ...]) -> tuple[Node, ...]:
-    """Fuse products into sums, and turn division by a broadcast reduction into multiplication."""
+def rewrite(results: tuple[Node, ...], fast: bool) -> tuple[Node, ...]:
+    """Fuse products into sums. In `softmax` and under `math: fast`, multiply by the reciprocal of a broadcast total."""
     uses = count_uses(results)
     new: dict[Node, Node] = {}
     reduced: set[Node] = set()
@@ -30,8 +36,9 @@ def rewrite(results: tuple[Node, ...]) -> tuple[Node, ...]:
             if node.op in ("add", "sub"):
                 lone = [isinstance(arg, Map) and arg.op == "mul" and uses[arg] == 1 for arg in old.args]
                 node = _fuse_product(node, lone)
-            elif node.op == "div":
-                node = _multiply_instead(node, old.args[1] in reduced, reciprocals)
+            elif node.op == "div" and old.args[1] in reduced:
+                inexact = node.by_reciprocal or (fast and node.dtype is DType.F32)
+                node = _multiply_instead(node, reciprocals) if inexact else node
         new[old] = node
     return tuple(new[result] for result in results)
 
@@ -64,18 +71,13 @@ def _fuse_product(node: Map, lone: list[bool]) -> Node:
     return _map("fma", a, b, other)
 
 
-def _multiply_instead(node: Map, after_reduction: bool, reciprocals: dict[Node, tuple[Node, Node]]) -> Node:
-    """Other divisors keep the exact quotient, which `floor(x / width)` relies on."""
+def _multiply_instead(node: Map, reciprocals: dict[Node, tuple[Node, Node]]) -> Node:
     x, divisor = node.args
     views = []
     while isinstance(divisor, View):
         views.append(divisor)
         divisor = divisor.source
-    if isinstance(divisor, Constant):
-        fraction, exponent = math.frexp(divisor.value)
-        exact = abs(fraction) == 0.5 and abs(exponent) < _LARGEST_EXPONENT[node.dtype]
-        return _map("mul", x, Constant(node.dtype, node.shape, 1 / divisor.value)) if exact else node
-    if not after_reduction or divisor.numel == node.numel:
+    if divisor.numel == node.numel:
         return node
     if divisor not in reciprocals:
         reciprocals[divisor] = _scaled_reciprocal(divisor)

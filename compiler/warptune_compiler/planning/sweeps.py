@@ -19,6 +19,7 @@ class Fold:
     element: tuple[Value, ...]
     totals: tuple[Value, ...]
     of_states: bool = False
+    centre: Value | None = None  # for Welford's method: the mean, made from the total of an earlier fold of the sweep
 
 
 @dataclass(eq=False)
@@ -97,7 +98,7 @@ def _online_form(
         case (gap, same) if gap is same and _args(gap, "sub"):
             v, mean = gap.args
             if _is_mean(mean, count) and is_total(mean.args[0], "sum", v):
-                return Fold(Welford("welford", dtype), (v,), (reduction.total,)), mean.args[0]
+                return Fold(Welford("welford", dtype), (v,), (reduction.total,), centre=mean), mean.args[0]
     return None
 
 

@@ -42,7 +42,7 @@ class Accuracy:
 PRECISE = {
     "exp": Accuracy(3, slope=1),
     "sigmoid": Accuracy(5, flushes=True),
-    "div": Accuracy(4),  # x * (1 / d)
+    "div_by_reciprocal": Accuracy(4),
     "pow": Accuracy(5),
     "sinh": Accuracy(4),
     **dict.fromkeys(("sqrt", "log", "log2", "log1p", "expm1"), Accuracy(2)),
@@ -64,8 +64,8 @@ class FloatRules:
     """One method for each op that gives a float, or tests one."""
 
     def __init__(self, xp: Math, dtype: DType, fast: bool) -> None:
-        self.xp, self.dtype = xp, dtype
-        self.accuracy = PRECISE | FAST if fast and dtype is DType.F32 else PRECISE
+        self.xp, self.dtype, self.fast = xp, dtype, fast and dtype is DType.F32
+        self.accuracy = PRECISE | FAST if self.fast else PRECISE
 
     def apply(self, op: str, *args: Bounds) -> Bounds:
         if op in ("exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "sinh", "tanh", "erf"):
@@ -167,10 +167,16 @@ class FloatRules:
         return self.add(self.mul(a, b), c)
 
     def div(self, a: Bounds, b: Bounds) -> Bounds:
+        return self.div_by_reciprocal(a, b) if self.fast else rounded(self.xp, self._quotient(a, b), self.dtype)
+
+    def div_by_reciprocal(self, a: Bounds, b: Bounds) -> Bounds:
+        return self._inexact("div_by_reciprocal", self._quotient(a, b))
+
+    def _quotient(self, a: Bounds, b: Bounds) -> Bounds:
         invalid = (a.holds(0) & b.holds(0)) | (a.has_infinity & b.has_infinity)
         quotient = self._corners(lambda p, q: p / q, a, b, invalid)
         pole = b.holds(0) & ((a.lo < 0) | (a.hi > 0))
-        return self._inexact("div", choose(self.xp, pole, Bounds(-INF, INF, quotient.nan), quotient))
+        return choose(self.xp, pole, Bounds(-INF, INF, quotient.nan), quotient)
 
     def _floored(self, a: Value, b: Value) -> tuple[Value, Value]:
         xp = self.xp

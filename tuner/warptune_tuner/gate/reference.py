@@ -145,7 +145,8 @@ class _Reading:
                 return exactly(self._evaluate(node.value) + np.int64(0), node.dtype)
             case Map():
                 args = [self.value(arg) for arg in node.args]
-                value = apply_map(xp, node.op, node.args[-1].dtype, node.dtype, reference.op.fast, *args)
+                op = "div_by_reciprocal" if node.by_reciprocal else node.op
+                value = apply_map(xp, op, node.args[-1].dtype, node.dtype, reference.op.fast, *args)
                 return clamped(xp, value, reference.normalised[node].limit) if node in reference.normalised else value
             case View():
                 if node.coords not in self._views:
