@@ -195,6 +195,23 @@ class Index:
     def hi(self) -> int:
         return self.interval[1]
 
+    @property
+    def arguments(self) -> list[Index]:
+        """Those of each function in its terms, leaving out functions that the host computes."""
+        calls = [atom for m, _ in self.terms for atom in m if isinstance(atom, Apply) and not atom.on_host]
+        return [arg for call in calls for arg in call.args]
+
+    @cached_property
+    def atom_count(self) -> int:
+        """How many atoms it has when written out in a kernel."""
+        return sum(len(m) for m, _ in self.terms) + sum(arg.atom_count for arg in self.arguments)
+
+    @cached_property
+    def peak(self) -> int:
+        """A bound on the magnitude of every partial sum, here and within arguments."""
+        own = sum(abs(c) * math.prod([max(-atom.lo, atom.hi) for atom in m]) for m, c in self.terms)
+        return max([own, *(arg.peak for arg in self.arguments)])
+
     @cached_property
     def folded(self) -> Index:
         """The same value with `mod` atoms wherever they narrow the interval. Not canonical."""

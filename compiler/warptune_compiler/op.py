@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 from .dtypes import DType
 from .errors import ArgumentError
-from .graph import Node, Shape, size_symbol
+from .graph import Node, Shape, size_symbol, topological
 from .index import Index, product
+from .size_limits import SizeLimit, size_limits
 
 Sizes = tuple[int, ...]
 """A value for each of `Op.sizes`, in that order. Positional, because names are no part of an op's identity."""
@@ -75,12 +77,20 @@ class Op:
     def named(self, sizes: Sizes) -> dict[str, int]:
         return {size.name: value for size, value in zip(self.sizes, sizes, strict=True)}
 
+    @cached_property
+    def limits(self) -> tuple[SizeLimit, ...]:
+        others = [index for tensor in self.inputs for index in (*tensor.shape, *tensor.strides, tensor.offset)]
+        others += [requirement.holds for requirement in self.requirements]
+        return size_limits(topological(self.results), others) if self.sizes else ()
+
     def check_sizes(self, sizes: Sizes) -> None:
         symbols = self.symbols(sizes)
-        for requirement in self.requirements:
-            if requirement.holds.evaluate(symbols) < 0:
-                given = ", ".join(f"{name}={value}" for name, value in self.named(sizes).items())
-                raise ArgumentError(f"{requirement.message} (called with {given})")
+        broken = [requirement.message for requirement in self.requirements if requirement.holds.evaluate(symbols) < 0]
+        for message in broken or [limit.message for limit in self.limits if not limit.holds(symbols)]:
+            raise ArgumentError(f"{message} (called with {self.spell(sizes)})")
+
+    def spell(self, sizes: Sizes) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.named(sizes).items())
 
 
 def contiguous_strides(shape: Shape) -> tuple[Index, ...]:

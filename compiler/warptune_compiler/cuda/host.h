@@ -3,6 +3,7 @@ static inline long long wt_div(long long a, long long b) { return b > 0 ? a / b 
 static inline long long wt_mod(long long a, long long b) { return a - b * wt_div(a, b); }
 static inline long long wt_min(long long a, long long b) { return a < b ? a : b; }
 static inline long long wt_max(long long a, long long b) { return a > b ? a : b; }
+static inline long long wt_magnitude(long long a) { return wt_max(wt_max(a, -a), 1); }
 static inline long long wt_step(long long a) { return a >= 0; }
 static inline long long wt_shift(long long d) {
   long long shift = 0;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..errors import CompilerBug
 from ..index import Apply, Atom, Index, Symbol, Term, Var, minimum, term_bounds
 from ..program import CType, Parameter
 
@@ -13,6 +12,19 @@ _I32 = range(-(2**31) + 1, 2**31 - 1)
 
 def integer_type(lo: int, hi: int) -> CType:
     return "i32" if lo in _I32 and hi in _I32 else "i64"
+
+
+def _may_overflow(terms: list[Term], bounds: list[tuple[int, int]]) -> bool:
+    """Whether terms beyond 64 bits may cancel. Unsigned arithmetic, which wraps, still gets their sum right.
+
+    A product of sizes alone is within the limits on a call. Any other is not: it has a variable, or a free stride.
+    """
+    large_signs = {
+        coefficient > 0
+        for (atoms, coefficient), (lo, hi) in zip(terms, bounds, strict=True)
+        if max(-lo, hi) > 2**62 and any(atom.lo < 0 or not atom.on_host for atom in atoms)
+    }
+    return len(large_signs) == 2 or any(abs(coefficient) >= 2**63 for _, coefficient in terms)
 
 
 def index_to_c(index: Index) -> str:
@@ -58,6 +70,8 @@ class IndexPrinter:
     def _sum(self, index: Index) -> str:
         terms = sorted(index.terms, key=lambda term: (not term[0], term[1] < 0, -abs(term[1])))
         bounds = [term_bounds([term]) for term in terms]
+        if _may_overflow(terms, bounds):
+            return f"(i64)({' + '.join(map(self._wrapping_product, terms))})"
         narrow = integer_type(sum(min(lo, 0) for lo, _ in bounds), sum(max(hi, 0) for _, hi in bounds)) == "i32"
         text = ""
         for term, (lo, hi) in zip(terms, bounds, strict=True):
@@ -67,10 +81,11 @@ class IndexPrinter:
 
     def _product(self, term: Term, widen: bool) -> str:
         atoms, coefficient = term[0], abs(term[1])
-        if coefficient >= 2**63:
-            raise CompilerBug(f"the constant {coefficient} of an index does not fit 64 bits")
         factors = [self._atom(atom) for atom in atoms] + [str(coefficient)] * (coefficient != 1 or not atoms)
         return ("(i64)" if widen else "") + " * ".join(factors)
+
+    def _wrapping_product(self, term: Term) -> str:
+        return " * ".join([f"{term[1] % 2**64}ull", *(f"(u64){self._atom(atom)}" for atom in term[0])])
 
     def _atom(self, atom: Atom) -> str:
         if isinstance(atom, Var):

@@ -145,7 +145,7 @@ class Scope:
             case Read():
                 return self.load(value)
             case Binding():
-                var = Var(self.launch.name("at"), self.launch.frame.sized(value.var.extent), lo=-1)
+                var = Var(self.launch.name("at"), self.launch.frame.sized(value.var.extent), value.var.lo)
                 self.launch.add(ir.Let(var, self._exprs[value.args[0]]))
                 self._at[value.var] = var.index if var.hi >= 0 else const(-1)
                 return ir.IndexValue(var.index, DType.I64)

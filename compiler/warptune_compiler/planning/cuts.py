@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from ..graph import Concat, Gather, Map, Node, Reduce, View
 from ..index import Apply, Index
 
 SMALL_REDUCTION = 8
 MOST_COPIES = 64  # of one node in the code, through views and inlined reductions
+MOST_GATHERED_COPIES = 8  # of a node under DEEP_GATHERS gathers, where each copy is a chain of dependent loads
+DEEP_GATHERS = 4
 MOST_INLINED_NODES = 2000
 MOST_SWEEPS = 6
 MOST_RECOMPUTED = 16  # nodes of a value that is needed again after that many sweeps
 MOST_NESTED_INDICES = 12
+MOST_CHAINED_LOOKUPS = 8  # each the index of the next; every one recomputes the range checks of those before it
 
 
 def nominal(index: Index) -> int:
@@ -24,11 +27,15 @@ def choose_cuts(order: list[Node], results: tuple[Node, ...], inline: bool) -> s
     """Reductions that are not inlined, and values whose recomputation would make the code grow faster than linearly."""
     cuts = _cut_copies(order, results, inline)
     nesting: dict[Node, int] = {}
+    lookups: dict[Node, int] = {}
     for node in order:
         nesting[node] = max((nesting[operand] for operand in node.operands), default=0) + _nests(node)
-        if node in cuts or nesting[node] > MOST_NESTED_INDICES:
+        lookups[node] = max((lookups[operand] for operand in node.operands), default=0)
+        if isinstance(node, Gather):
+            lookups[node] = max(lookups[node], lookups[node.index] + 1)
+        if node in cuts or nesting[node] > MOST_NESTED_INDICES or lookups[node] > MOST_CHAINED_LOOKUPS:
             cuts.add(node)
-            nesting[node] = 0
+            nesting[node] = lookups[node] = 0
     _cut_long_chains(order, cuts)
     return cuts
 
@@ -68,6 +75,7 @@ def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> s
         size[node] = min(1 + sum(size[operand] for operand in node.operands), len(order))
     names: dict[object, int] = {}
     ways: dict[Node, set[int]] = defaultdict(set)
+    gathers: Counter[Node] = Counter()  # the most gathers whose source a node is in, within one kernel
     repeated: set[Node] = set()
     cuts: set[Node] = set()
 
@@ -78,6 +86,7 @@ def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> s
         ways[result].add(way(result.shape))
     for node in reversed(order):
         reached = ways.pop(node)
+        most_copies = MOST_GATHERED_COPIES if gathers[node] >= DEEP_GATHERS else MOST_COPIES
         if isinstance(node, Reduce):
             extent = node.extent.value
             copies = len(reached) * (extent or 0)
@@ -87,7 +96,7 @@ def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> s
             else:
                 cuts.add(node)
                 reached = {way(node.source.shape)}
-        elif len(reached) > MOST_COPIES and _computes(node):
+        elif len(reached) > most_copies and _computes(node):
             cuts.add(node)
             reached = {way(node.shape)}
         if isinstance(node, View):
@@ -95,6 +104,8 @@ def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> s
         for position, operand in enumerate(node.operands):
             moved = isinstance(node, Concat) or (isinstance(node, Gather) and position == 0)
             ways[operand] |= {way(node, position, w) for w in reached} if moved else reached
+            above = 0 if node in cuts else gathers[node]
+            gathers[operand] = max(gathers[operand], above + (moved and isinstance(node, Gather)))
             widened = isinstance(node, View | Gather) and nominal(node.numel) > nominal(operand.numel)
             if widened or (node in repeated and node not in cuts):
                 repeated.add(operand)

@@ -9,14 +9,17 @@ from typing import Any, TypeVar
 from ..coordinates import unflatten
 from ..dtypes import DType
 from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
-from ..index import ZERO, Index, Symbol, Var, const, never_negative, step
+from ..index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
 from ..reducers import Number, reducer_for
+from .overflow import MOST_ATOMS, OverflowCheck
 from .rewrite import exact_reciprocal
 from .values import Binding, Compute, HostValue, Literal, Position, Read, Total, Value
 
 Coords = tuple[Index, ...]
-# The flag says that the coordinates may be out of range: under a gather, or in an untaken part of a concatenation.
-Request = tuple[Node, Coords, bool]
+Doubt = tuple[Index, ...] | None
+"""None where the coordinates are in range. Under a gather, or in an untaken part of a concatenation, they may not be,
+and each read tests its own. It then also tests these guards, without which the ranges of its indices do not hold."""
+Request = tuple[Node, Coords, Doubt]
 Steps = Generator[Request, Value, Value]
 V = TypeVar("V", bound=Value)
 
@@ -28,8 +31,8 @@ class Evaluator:
     at which it holds them; at any other coordinates they are read like another kernel's.
     """
 
-    def __init__(self, stored: Mapping[Node, int]) -> None:
-        self.stored = stored
+    def __init__(self, stored: Mapping[Node, int], overflow: OverflowCheck) -> None:
+        self.stored, self.overflow = stored, overflow
         self.homes: dict[Node, Coords] = {}
         self._done: dict[Request, Value] = {}
         self._shared: dict[tuple[Any, ...], Any] = {}
@@ -37,7 +40,7 @@ class Evaluator:
 
     def value(self, node: Node, coords: Coords, compute: bool = False) -> Value:
         """`compute` gives a cut node's own formula, not a read of it. A stack of generators stands in for recursion."""
-        request: Request = (node, coords, False)
+        request: Request = (node, coords, None)
         stack = [(request, self._formula(*request) if compute else self._steps(*request))]
         result: Any = None
         while stack:
@@ -86,11 +89,11 @@ class Evaluator:
         value.axes |= self._axes(indices)
         return value
 
-    def _read(self, node: Node, coords: Coords, unsure: bool) -> Value:
-        guards: list[Index] = []
+    def _read(self, node: Node, coords: Coords, doubt: Doubt) -> Value:
+        guards = list(doubt or ())
         for coord, extent in zip(coords, node.shape, strict=True):
             # A read at a fixed coordinate may be hoisted out of the loop whose emptiness would have skipped it.
-            if unsure or not self._axes([coord]):
+            if doubt is not None or not self._axes([coord]):
                 guards += [guard for guard in (coord, extent - 1 - coord) if not never_negative(guard)]
         if node.numel == ZERO or any(guard.hi < 0 for guard in guards):
             return self.literal(0, node.dtype)
@@ -98,40 +101,70 @@ class Evaluator:
         read.after = max(read.after, self.stored.get(node, -1))
         return read
 
-    def _steps(self, node: Node, coords: Coords, unsure: bool) -> Steps:
+    def _steps(self, node: Node, coords: Coords, doubt: Doubt) -> Steps:
         if isinstance(node, Reduce) and self.homes.get(node) == coords:
             return self.total(node)
         if node in self.stored or isinstance(node, Input):
-            return self._read(node, coords, unsure)
-        return (yield from self._formula(node, coords, unsure))
+            return self._read(node, coords, doubt)
+        return (yield from self._formula(node, coords, doubt))
 
-    def _formula(self, node: Node, coords: Coords, unsure: bool) -> Steps:
+    def _formula(self, node: Node, coords: Coords, doubt: Doubt) -> Steps:
         match node:
             case Constant():
                 return self.literal(node.value, node.dtype)
             case Scalar():
                 return self._make(HostValue, node.dtype, (), node.position)
             case Iota():
-                return self.position(node.value.substitute(_at(node, coords)))
+                return self.position(self._mapped(node, (node.value,), coords, doubt)[0])
             case Map(op="div", args=(dividend, Constant() as divisor)) if factor := exact_reciprocal(divisor):
                 # Here and not in `rewrite`, so that no sum takes this product unrounded.
-                return self.call("mul", node.dtype, (yield dividend, coords, unsure), self.literal(factor, node.dtype))
+                return self.call("mul", node.dtype, (yield dividend, coords, doubt), self.literal(factor, node.dtype))
             case Map():
                 args = []
                 for arg in node.args:
-                    args.append((yield arg, coords, unsure))  # noqa: PERF401, RUF100
+                    args.append((yield arg, coords, doubt))  # noqa: PERF401, RUF100
                 return self.call(node.op, node.dtype, *args)
             case View():
-                at = _at(node, coords)
-                return (yield node.source, tuple(coord.substitute(at) for coord in node.coords), unsure)
+                below = doubt if doubt is None else tuple(dict.fromkeys([*doubt, *_nonzero_divisors(node)]))
+                return (yield node.source, self._mapped(node, node.coords, coords, doubt), below)
             case Concat():
-                return (yield from self._select(node, coords, unsure))
+                return (yield from self._select(node, coords, doubt))
             case Gather():
-                return (yield from self._gather(node, coords, unsure))
+                return (yield from self._gather(node, coords, doubt))
         assert isinstance(node, Reduce)
-        return (yield from self._unrolled(node, coords, unsure))
+        return (yield from self._unrolled(node, coords, doubt))
 
-    def _select(self, node: Concat, coords: Coords, unsure: bool) -> Steps:
+    def _mapped(self, node: View | Iota, indices: Coords, coords: Coords, doubt: Doubt) -> Coords:
+        """The node's `indices` at `coords`. Where one would grow too large, the coordinates in it get names first."""
+        own = [axis_var(axis, extent) for axis, extent in enumerate(node.shape)]
+        at: dict[Symbol, Index] = dict(zip(own, coords, strict=True))
+        memo: dict[Atom, Index] = {}
+        mapped = []
+        for index in indices:
+            # Dividing a long index is slow, and a coordinate is made of two such quotients.
+            short = all(2 * arg.substitute(at, memo).atom_count <= MOST_ATOMS for arg in index.arguments)
+            if not short or not self.overflow.is_safe(result := index.substitute(at, memo)):
+                at.update((var, self._named(at[var], var.extent, doubt)) for var in own if var in index.leaves)
+                memo = {}
+                result = index.substitute(at, memo)
+            mapped.append(result)
+        return tuple(mapped)
+
+    def _named(self, coord: Index, extent: Index, doubt: Doubt) -> Index:
+        """A variable for `coord`, which hides its terms. Out of range it is clamped, since the value goes unused."""
+        atom = coord.atom
+        if coord.is_constant or (isinstance(atom, Var) and atom.extent == extent):
+            return coord
+        if doubt is not None:
+            coord = minimum(maximum(coord, 0), extent - 1)
+        return self._bind(self.position(coord), extent, -1 if doubt is not None and extent.lo < 1 else 0)
+
+    def _bind(self, value: Value, extent: Index, lo: int) -> Index:
+        var = self._shared.setdefault((Var, value, extent, lo), Var(f"at{len(self._bindings)}", extent, lo))
+        self._bindings[var] = self._make(Binding, DType.I64, (value,), var)
+        return var.index
+
+    def _select(self, node: Concat, coords: Coords, doubt: Doubt) -> Steps:
         reachable, along = [], coords[node.axis]
         for part in node.parts:
             extent = part.shape[node.axis]
@@ -140,15 +173,15 @@ class Evaluator:
             along = along - extent
         result = self.literal(0, node.dtype)
         for number, (part, along) in enumerate(reachable):
-            value = yield part, _replace(coords, node.axis, along), unsure or len(reachable) > 1
+            value = yield part, _replace(coords, node.axis, along), doubt if len(reachable) == 1 else doubt or ()
             if number:
                 value = self.call("where", node.dtype, self.position(step(along), DType.BOOL), value, result)
             result = value
         return result
 
-    def _gather(self, node: Gather, coords: Coords, unsure: bool) -> Steps:
+    def _gather(self, node: Gather, coords: Coords, doubt: Doubt) -> Steps:
         i64, boolean, extent = DType.I64, DType.BOOL, node.source.shape[node.axis]
-        index = yield node.index, coords, unsure
+        index = yield node.index, coords, doubt
         zero, length = self.literal(0, i64), self.position(extent)
         index = self.call(
             "where", i64, self.call("lt", boolean, index, zero), self.call("add", i64, index, length), index
@@ -157,20 +190,18 @@ class Evaluator:
             "and", boolean, self.call("ge", boolean, index, zero), self.call("lt", boolean, index, length)
         )
         index = self.call("where", i64, valid, index, self.literal(-1, i64))
-        var = self._shared.setdefault((Var, index), Var(f"at{len(self._bindings)}", extent, lo=-1))
-        self._bindings[var] = self._make(Binding, i64, (index,), var)
-        value = yield node.source, _replace(coords, node.axis, var.index), True
+        value = yield node.source, _replace(coords, node.axis, self._bind(index, extent, -1)), doubt or ()
         return self.call(
             "where", node.dtype, valid, value, self.literal(math.nan if node.dtype.is_float else 0, node.dtype)
         )
 
-    def _unrolled(self, node: Reduce, coords: Coords, unsure: bool) -> Steps:
+    def _unrolled(self, node: Reduce, coords: Coords, doubt: Doubt) -> Steps:
         count = node.extent.constant
         reducer = reducer_for(node.kind, node.source.dtype, count)
         state = [self.literal(number, dtype) for number, dtype in zip(reducer.identity, reducer.dtypes, strict=True)]
         for number in range(count):
             reduced = unflatten(const(number), [node.source.shape[axis] for axis in node.axes])
-            value = yield node.source, interleave(node, coords, reduced), unsure
+            value = yield node.source, interleave(node, coords, reduced), doubt
             element = [value, *(self.literal(number, dtype) for dtype in reducer.dtypes[1:])]
             state = reducer.combine(self, state, element) if number else element
         return reducer.results(self, state, self.literal(count > 0, DType.BOOL))[0]
@@ -182,8 +213,11 @@ def interleave(node: Reduce, kept: Sequence[Index], reduced: Sequence[Index]) ->
     return tuple(next(along if axis in node.axes else rest) for axis in range(len(node.source.shape)))
 
 
-def _at(node: Node, coords: Coords) -> dict[Symbol, Index]:
-    return {axis_var(axis, extent): coord for axis, (extent, coord) in enumerate(zip(node.shape, coords, strict=True))}
+def _nonzero_divisors(view: View) -> list[Index]:
+    """Guards that the view's divisors are not 0. In an empty view they may be, and a remainder is then unbounded."""
+    atoms = [atom for coord in view.coords for m, _ in coord.terms for atom in m if not atom.on_host]
+    divisors = [atom.args[1] for atom in atoms if isinstance(atom, Apply) and atom.function == "div"]
+    return [divisor - 1 for divisor in divisors if divisor.lo < 1]
 
 
 def _replace(coords: Coords, axis: int, coord: Index) -> Coords:

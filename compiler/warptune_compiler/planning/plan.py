@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from ..coordinates import flatten, unflatten
+from ..errors import SpecError
 from ..graph import Map, Node, Reduce, Shape, axis_var, own_coords, topological
 from ..index import ONE, ZERO, Index, Var, product
 from ..op import Op
@@ -19,6 +20,7 @@ from ..reducers import reducer_for
 from ..schedule import PlanChoice
 from .cuts import choose_cuts
 from .evaluate import Coords, Evaluator, interleave
+from .overflow import OverflowCheck
 from .pointwise import Result, pointwise_stage
 from .rewrite import count_uses, rewrite
 from .stage import Reduction, Stage, Write, tuned_offset
@@ -63,6 +65,11 @@ class _Pointwise:
 
 @lru_cache(maxsize=64)
 def make_plan(op: Op, choice: PlanChoice) -> Plan:
+    if choice != PlanChoice() and not any(isinstance(node, Reduce) for node in topological(op.results)):
+        return make_plan(op, PlanChoice())
+    for sizes, limit in itertools.product(op.combinations, op.limits):
+        if not limit.holds(op.symbols(sizes)):
+            raise SpecError(f"{limit.message} (at {op.spell(sizes)})")
     return _Planner(op, choice).plan()
 
 
@@ -76,7 +83,8 @@ class _Planner:
         self.stored: dict[Node, int] = {}
         self.after: dict[Node, int] = {}
         self.drafts: list[_Draft | _Pointwise] = []
-        self.probe = Evaluator(dict.fromkeys(self.cuts, -1))
+        self.overflow = OverflowCheck(self.order)
+        self.probe = Evaluator(dict.fromkeys(self.cuts, -1), self.overflow)
 
     def plan(self) -> Plan:
         depth: dict[Node, int] = {}
@@ -102,7 +110,7 @@ class _Planner:
         wanted: set[Node] = set()
         for draft in reversed(self.drafts):
             if isinstance(draft, _Pointwise):
-                stage = pointwise_stage(self.op, draft.results, self.stored)
+                stage = pointwise_stage(self.op, draft.results, self.stored, self.overflow)
                 self._want(stage, wanted)
             else:
                 stage = draft.stage
@@ -169,7 +177,12 @@ class _Planner:
                     return self._add_column(draft, node)
         stage = Stage(Var("row", node.numel), Var("col", node.extent), product(node.shape[1:]))
         draft = _Draft(
-            2 * len(self.drafts), stage, Evaluator(self.stored), node, _coords(node, stage, steps), along_rows
+            2 * len(self.drafts),
+            stage,
+            Evaluator(self.stored, self.overflow),
+            node,
+            _coords(node, stage, steps),
+            along_rows,
         )
         self.drafts.append(draft)
         return self._add_reduction(draft, node, draft.coords)
@@ -200,7 +213,9 @@ class _Planner:
             stage.finish = Stage(Var("row", stage.col.extent), Var("col", stage.row.extent))
             swap = {stage.row: stage.finish.col.index, stage.col: stage.finish.row.index}
             coords = tuple(coord.substitute(swap) for coord in draft.coords)  # type: ignore[arg-type]
-            draft.finish = _Draft(draft.number + 1, stage.finish, Evaluator(self.stored), node, coords, False)
+            draft.finish = _Draft(
+                draft.number + 1, stage.finish, Evaluator(self.stored, self.overflow), node, coords, False
+            )
         reduction = self._reduction(draft, draft.finish, node, draft.coords, draft.finish.coords)
         stage.columns.append(reduction)
         draft.finish.stage.reductions.append(Reduction(node, reduction.reducer, reduction.total, (), reduction.total))
@@ -229,6 +244,8 @@ class _Planner:
             if self.choice.fuse and node.numel == draft.first.source.numel:
                 options.append((draft, stage.writes, _reshaped(draft.coords, shape, node.shape)))
             for part, writes, coords in options:
+                if not all(map(self.overflow.is_safe, coords)):
+                    continue
                 value = part.evaluator.value(node, coords, compute=output is None)
                 if part.accepts(value):
                     writes.append(Write(node, output, coords, value))

@@ -12,6 +12,7 @@ from ..index import ONE, Index, Var, exact_quotient, product
 from ..op import Op
 from .cuts import nominal
 from .evaluate import Evaluator
+from .overflow import OverflowCheck
 from .stage import Stage, Transposition, Write, tuned_offset
 from .values import Position, Read, ordered
 
@@ -27,6 +28,7 @@ class _Domain:
 
     results: Sequence[Result]
     stored: Mapping[Node, int]
+    overflow: OverflowCheck
     parts: int = 1
     run: Index = ONE
 
@@ -38,7 +40,7 @@ class _Domain:
         stage = Stage(Var("row", rows), Var("col", width or points))
         flat = stage.row.index * stage.col.extent + stage.col.index
         first = flat + (flat // self.run) * self.run * (self.parts - 1)
-        evaluator = Evaluator(self.stored)
+        evaluator = Evaluator(self.stored, self.overflow)
         for node, output in self.results:
             for part in range(self.parts):
                 coords = unflatten(first + self.run * part, node.shape)
@@ -46,13 +48,13 @@ class _Domain:
         return stage
 
 
-def pointwise_stage(op: Op, results: Sequence[Result], stored: Mapping[Node, int]) -> Stage:
+def pointwise_stage(op: Op, results: Sequence[Result], stored: Mapping[Node, int], overflow: OverflowCheck) -> Stage:
     """The stage that writes these results, which all have the same number of elements."""
-    domain = _Domain(results, stored)
+    domain = _Domain(results, stored, overflow)
     stage = domain.stage()
     assert stage is not None
     for parts, run in _concatenations(results) if _selects(stage) else ():
-        candidate = _Domain(results, stored, parts, run)
+        candidate = _Domain(results, stored, overflow, parts, run)
         unrolled = exact_quotient(results[0][0].numel, run * parts) and candidate.stage()
         if unrolled and _selects(unrolled) == 0:
             domain, stage = candidate, unrolled

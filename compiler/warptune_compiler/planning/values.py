@@ -62,7 +62,7 @@ class Read(Value):
 
 @dataclass(eq=False, repr=False)
 class Binding(Value):
-    """Makes a gathered index, its one argument, usable in coordinates as `var`."""
+    """Makes its one argument, a gathered index or a long coordinate, usable in coordinates as `var`."""
 
     var: Var
 
