@@ -8,7 +8,7 @@ from warptune_compiler.backend import GENERATOR
 from warptune_compiler.schedule import KernelSchedule, PlanChoice, Schedule
 from warptune_compiler.targets import TARGETS
 from warptune_runtime.driver import Device
-from warptune_service.engine.ledger import Ledger, Patient
+from warptune_service.engine.ledger import JobLedger, Patient
 from warptune_service.store import jobs
 from warptune_tuner.records import Trial, Winner
 
@@ -53,7 +53,7 @@ def result(job, number=0, microseconds=10.0, sizes=(8,), **fields):
 def claim(service, job_id, worker="test"):
     with service.db.write() as connection:
         row = jobs.claim(connection, job_id, worker, None)
-    return Ledger(Patient(service.db, threading.Event(), 0), row)
+    return JobLedger(Patient(service.db, threading.Event(), 0), row)
 
 
 def start(service, document=None, **options):

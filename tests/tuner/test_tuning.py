@@ -6,13 +6,13 @@ import pytest
 
 from harness.memory_store import MemoryStore
 from tests.tuner.scripted import NORM, TARGET, TWO_KERNELS, Scripted, rough, task_of
+from warptune_compiler import staleness
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, tuned_program
 from warptune_compiler.errors import ArgumentError, JobError
 from warptune_compiler.schedule import KernelSchedule
 from warptune_tuner.records import Budget, Trial, Winner
 from warptune_tuner.search.proposals import _thinned
 from warptune_tuner.search.warm import nearest_first, structure
-from warptune_tuner.staleness import is_stale
 from warptune_tuner.store import Cancelled, supersedes
 from warptune_tuner.tuning import tune
 
@@ -262,6 +262,10 @@ def test_structure_ignores_extents_and_arithmetic_but_not_axes():
         return structure(task_of({**NORM, "program": program}, H=77).op)
 
     assert structure(TASK.op) == of("y = x / max(abs(x), 1, keepdims=True)") != of("y = x / max(x, 0)")
+
+
+def is_stale(op, result, target):
+    return staleness.is_stale(op, result.sizes, result.schedule, target, result.generator, result.source_hash)
 
 
 def test_a_result_is_stale_only_if_its_code_has_changed(first):
