@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from ..dtypes import DType
 from ..index import Index
-from . import names, reductions, views
-from .elementwise import apply, cast, plain
-from .faults import Fault, quote, suggest
-from .recipes import INSTEAD
+from ..ops import INTEGER_RANGE
+from . import constants, names, reductions, views
+from .elementwise import apply, cast, common_type, plain
+from .faults import Fault, quote, suggest_spelling
+from .libraries import Library
+from .recipes import hint_for
 from .terms import Term, Trace
 
 _KEYWORDS = {
@@ -28,10 +31,24 @@ class Call:
     keywords: dict[str, Any]
     module: str = ""
     method: bool = False
+    library: Library = Library.NONE
 
     @property
     def function(self) -> str:
         return names.SYNONYMS.get(self.name, self.name)
+
+    @property
+    def gives_pair(self) -> bool:
+        """Whether PyTorch would give values and indices here."""
+        with_axis = len(self.args) > 1 or "axis" in self.keywords
+        return self.name in ("max", "min") and self.library is Library.TORCH and with_axis
+
+    @property
+    def may_alias(self) -> bool:
+        """Whether a library may give a view of the tensor, or the tensor itself if there is nothing to convert."""
+        if self.function in FUNCTIONS:
+            return self.function in _VIEWS and self.name != "astype"
+        return bool(self.method or self.module)
 
     def bind(self, *required: str, positional: int | None = None, **optional: Any) -> list[Any]:
         """The arguments in the order of the parameters, of which only the first `positional` may go unnamed."""
@@ -45,7 +62,7 @@ class Call:
         for written, value in self.keywords.items():
             keyword = _KEYWORDS.get(written, written)
             if keyword not in parameters:
-                hint = suggest(written, parameters, f"its arguments are {', '.join(parameters)}")
+                hint = suggest_spelling(written, parameters, f"its arguments are {', '.join(parameters)}")
                 raise Fault(f"{self.name} has no argument {quote(written)}", hint)
             if keyword in given:
                 raise Fault(f"{self.name} got {keyword} twice")
@@ -64,6 +81,8 @@ class Call:
 
 
 def call(site: Call) -> Any:
+    if site.library is Library.MATH and site.name in _MATH_MODULE:
+        return _MATH_MODULE[site.name](site)
     if site.function in FUNCTIONS:
         return FUNCTIONS[site.function](site)
     dtype = names.find_dtype(site.name, "torch" if site.method else site.module)
@@ -76,8 +95,8 @@ def check_callable(name: str) -> None:
     """Refuse a function before its arguments are looked at, since it is the more basic fault."""
     if name not in FUNCTIONS and name not in names.SYNONYMS and not names.find_dtype(name, "torch"):
         names.refuse_by_name(name)
-        valid = [*FUNCTIONS, *(dtype.value for dtype in DType)]
-        raise Fault(f"unknown function {quote(name)}", INSTEAD.get(name) or suggest(name, valid))
+        valid = [*FUNCTIONS, *names.SYNONYMS, *(dtype.value for dtype in DType)]
+        raise Fault(f"unknown function {quote(name)}", hint_for(name, valid))
 
 
 def is_function(name: str) -> bool:
@@ -98,6 +117,9 @@ def _builtin_number(site: Call) -> Any:
 
 def _dtype(site: Call, value: object) -> DType:
     if isinstance(value, str):
+        if value in names.NUMPY_CLASHES and site.library is not Library.TORCH:
+            message = f"to NumPy, the text {quote(value)} means {names.NUMPY_CLASHES[value]}"
+            raise Fault(message, f"name the dtype without quotes; ours counts bits, so {value} has {value[1:]}")
         return names.parse_dtype(value)
     if not isinstance(value, DType):
         raise Fault(f"{site.name} expected a dtype, got {site.trace.describe(value)}")
@@ -125,8 +147,66 @@ def _where(site: Call) -> Any:
 
 
 def _masked_fill(site: Call) -> Any:
+    """Unlike `where`, it converts the value to the tensor's type."""
     x, mask, value = site.bind("x", "mask", "value")
+    dtype = site.trace.dtype_of(x)
+    if isinstance(x, Term) and not x.weak and common_type(site.trace, (value, x)) is not dtype:
+        if not isinstance(value, int | float):
+            value = cast(site.trace, value, dtype)
+        elif dtype is DType.BOOL or INTEGER_RANGE[dtype][0] <= value <= INTEGER_RANGE[dtype][1]:
+            value = constants.convert(value, dtype)
+        else:
+            message = f"masked_fill keeps the type of {site.trace.describe(x)}, which cannot hold {quote(value)}"
+            raise Fault(message, "cast the tensor first, as in f32(x)")
     return apply(site.trace, "where", mask, value, x)
+
+
+def _unary(site: Call) -> Any:
+    (x,) = site.bind("x")
+    if _gives_floats(site, site.trace.dtype_of(x)):
+        if isinstance(x, Term) and not x.weak:
+            keeps = "abs(x)" if site.name == "fabs" else "x"
+            message = f"in its library, {site.name} turns {x.dtype} into a float"
+            raise Fault(message, f"write {site.name}(f32(x)) for a float, or {keeps} to keep the type")
+        x = float(x) if isinstance(x, int) else x
+    return apply(site.trace, site.function, x)
+
+
+def _gives_floats(site: Call, dtype: DType) -> bool:
+    """Whether the library turns this integer type into a float, where our `abs` and `rint` keep it."""
+    if dtype.is_float:
+        return False
+    if site.name == "round":
+        return site.module == "scipy.special" or (dtype is DType.BOOL and bool(site.module or site.method))
+    return site.name == "fabs" or (site.name == "rint" and site.library is Library.NUMPY)
+
+
+def _reciprocal(site: Call) -> Any:
+    (x,) = site.bind("x")
+    if site.library is Library.NUMPY and not site.trace.dtype_of(x).is_float:
+        raise Fault("NumPy's reciprocal of an integer is an integer, so mostly 0", "write 1 / x for a float")
+    return apply(site.trace, "div", 1, x)
+
+
+def _math_round(site: Call) -> Any:
+    result = _unary(site)
+    return int(result) if isinstance(result, float) and math.isfinite(result) else result
+
+
+def _math_pow(site: Call) -> Any:
+    base, exponent = site.bind("x", "other")
+    return apply(site.trace, "pow", float(base) if isinstance(base, int) else base, exponent)
+
+
+def _math_prod(site: Call) -> Any:
+    result = _reduction(site)
+    if len(site.args) == 1 and not site.keywords and len(site.trace.tensor(site.args[0]).shape) > 1:
+        raise Fault("math.prod multiplies along the first axis only", "write prod(x, 0), or prod(x) for all axes")
+    return result
+
+
+def _math_remainder(site: Call) -> Any:
+    raise Fault("math.remainder rounds the quotient to the nearest integer", "x % y rounds it down")
 
 
 def _clip(site: Call) -> Any:
@@ -139,6 +219,9 @@ def _clip(site: Call) -> Any:
 
 def _gelu(site: Call) -> Any:
     x, approximate = site.bind("x", approximate="none")
+    if site.module == "jax.nn" and len(site.args) == 1 and not site.keywords:
+        hint = "write gelu(x, approximate='tanh') for JAX's, or gelu(x) for the exact one"
+        raise Fault("JAX's gelu is the tanh form by default", hint)
     if not isinstance(approximate, str) or approximate not in ("none", "tanh"):
         raise Fault(f"approximate must be 'none' or 'tanh', not {site.trace.describe(approximate)}")
     return apply(site.trace, "gelu_tanh" if approximate == "tanh" else "gelu", x)
@@ -158,15 +241,37 @@ def _reduction(site: Call) -> Term:
     if site.name in ("max", "min"):
         if "dim" in site.keywords:
             message = f"with dim=, PyTorch's {kind} gives values and indices, while NumPy's gives values"
-            raise Fault(message, f"write {kind}(x, axis={_axis_text(axis)}) or arg{kind}(x, axis={_axis_text(axis)})")
+            raise Fault(
+                message, f"write {kind}({_arguments(axis, keepdims)}) or arg{kind}({_arguments(axis, keepdims)})"
+            )
         if isinstance(axis, Term | Index | float) or (axis is not None and not isinstance(x, Term)):
             raise Fault(f"the second argument of {kind} is an axis", f"compare two values with {kind}imum(a, b)")
+    if kind == "mean" and dtype[0] is not None and not _dtype(site, dtype[0]).is_float:
+        raise Fault("the dtype of a mean must be a float", "for an integer, cast the result, as in i32(mean(x))")
+    if kind not in ("any", "all"):
+        _check_some_axes(site, axis)
     result = reductions.reduce(site.trace, kind, _converted(site, x, *dtype or [None]), axis, keepdims)
     return _converted(site, result, *dtype or [None])
 
 
+def _check_some_axes(site: Call, axis: object) -> None:
+    if axis == () and site.library is Library.TORCH:
+        message = "given an empty list of axes, PyTorch reduces all of them, and NumPy none"
+        raise Fault(message, "leave the axis out to reduce all of them")
+
+
+def _arguments(axis: object, keepdims: object) -> str:
+    """A reduction's arguments in the clean form, for a hint."""
+    if isinstance(axis, tuple):
+        axis = tuple(map(_axis_text, axis[:8])) or None
+        text = f"({', '.join(axis)}{',' * (len(axis) == 1)})" if axis else "None"
+    else:
+        text = "None" if axis is None else _axis_text(axis)
+    return f"x, axis={text}{', keepdims=True' if keepdims else ''}"
+
+
 def _axis_text(axis: object) -> str:
-    return quote(axis) if isinstance(axis, int) else "..."
+    return quote(axis) if type(axis) is int else "..."
 
 
 def _spread(site: Call) -> Term:
@@ -175,16 +280,22 @@ def _spread(site: Call) -> Term:
     )
     if unbiased is not None and (ddof is not None or not isinstance(unbiased, bool)):
         raise Fault("unbiased must be True or False, and cannot go with ddof")
+    if isinstance(axis, bool):
+        message = f"PyTorch reads the {axis} in {site.name}(x, {axis}) as unbiased={axis}, and NumPy wants an axis"
+        raise Fault(message, f"write {site.name}(x, ddof={int(axis)})")
     ddof = ddof if unbiased is None else unbiased
-    if ddof is None and ("dim" in site.keywords or (names.is_torch(site.module) and "axis" not in site.keywords)):
-        form = f"{site.name}(x, axis={'None' if axis is None else _axis_text(axis)}"
+    if ddof is None and (site.library is Library.TORCH or "correction" in site.keywords):
+        form = f"{site.name}({_arguments(axis, keepdims)}"
         message = f"PyTorch's {site.name} divides by n - 1, and NumPy's by n"
         raise Fault(message, f"write {form}, ddof=1) for PyTorch's, or {form}, ddof=0) for NumPy's")
+    _check_some_axes(site, axis)
     return reductions.reduce(site.trace, site.function, x, axis, keepdims, 0 if ddof is None else ddof)
 
 
 def _normaliser(site: Call) -> Term:
     x, axis, dtype = site.bind("x", positional=2, axis=..., dtype=None)
+    if axis is None and site.library is Library.TORCH:
+        axis = ...  # there, None asks for the default
     if axis is ... and len(site.trace.tensor(x).shape) > 1:
         raise Fault(f"{site.name} needs an axis, as libraries differ on the default", f"write {site.name}(x, -1)")
     return reductions.reduce(site.trace, site.function, _converted(site, x, dtype), None if axis is ... else axis)
@@ -217,7 +328,9 @@ def _swapaxes(site: Call) -> Term:
 
 def _arange(site: Call) -> Any:
     start, stop, step, dtype = site.bind(positional=3, start=None, stop=None, step=1, dtype=None)
-    return _converted(site, views.arange(site.trace, 0 if start is None and stop else start, stop, step), dtype)
+    return _converted(
+        site, views.arange(site.trace, 0 if start is None and stop is not None else start, stop, step), dtype
+    )
 
 
 def _size(site: Call) -> Any:
@@ -228,6 +341,14 @@ def _size(site: Call) -> Any:
     if axis is None and not site.method:
         raise Fault("size needs an axis", "the shape is x.shape")
     return shape if axis is None else shape[site.trace.axis(axis, len(shape))]
+
+
+def _take_along(site: Call) -> Term:
+    """With no axis, PyTorch's flattens both tensors, while NumPy's takes the last axis."""
+    x, indices, axis = site.bind("x", "indices", axis=None if site.name == "take_along_dim" else -1)
+    if axis is None:
+        indices = views.reshape(site.trace, site.trace.tensor(indices), (-1,))
+    return views.take_along_axis(site.trace, x, indices, axis)
 
 
 def _on_tensor(function: Callable[..., Any], *required: str, **optional: Any) -> Callable[[Call], Any]:
@@ -245,7 +366,7 @@ _UNARY = (
 _BINARY = "maximum minimum add sub mul div mod pow"
 
 FUNCTIONS: dict[str, Callable[[Call], Any]] = {
-    **dict.fromkeys(_UNARY.split(), lambda site: apply(site.trace, site.function, *site.bind("x"))),
+    **dict.fromkeys(_UNARY.split(), _unary),
     **dict.fromkeys(_BINARY.split(), lambda site: apply(site.trace, site.function, *site.bind("x", "other"))),
     **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], _logical),
     **dict.fromkeys(reductions.PLAIN, _reduction),
@@ -253,7 +374,7 @@ FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(reductions.NORMALISERS, _normaliser),
     "relu": lambda site: apply(site.trace, "maximum", *site.bind("x"), 0),
     "square": lambda site: apply(site.trace, "pow", *site.bind("x"), 2),
-    "reciprocal": lambda site: apply(site.trace, "div", 1, *site.bind("x")),
+    "reciprocal": _reciprocal,
     "gelu": _gelu,
     "clip": _clip,
     "where": _where,
@@ -268,10 +389,25 @@ FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     "expand_dims": _on_tensor(views.expand_dims, "axis"),
     "squeeze": _on_tensor(views.squeeze, axis=None),
     "contiguous": _on_tensor(lambda trace, x: x),
-    "take_along_axis": _on_tensor(views.take_along_axis, "indices", axis=-1),
+    "copy": _on_tensor(lambda trace, x: x),
+    "take_along_axis": _take_along,
     "concatenate": lambda site: views.concatenate(site.trace, *site.bind("arrays", axis=0)),
     "stack": lambda site: views.stack(site.trace, *site.bind("arrays", axis=0)),
     "arange": _arange,
     "size": _size,
     "len": _size,
 }
+
+# Where Python's `math` differs from the array libraries.
+_MATH_MODULE: dict[str, Callable[[Call], Any]] = {
+    "floor": _math_round,
+    "ceil": _math_round,
+    "pow": _math_pow,
+    "prod": _math_prod,
+    "remainder": _math_remainder,
+}
+
+_VIEWS = frozenset(
+    {"reshape", "transpose", "permute", "swapaxes", "flatten", "expand_dims", "squeeze", "contiguous"}
+    | {"astype", "type_as"}
+)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -72,6 +73,21 @@ def suggest(word: str, valid: Iterable[str], otherwise: str = "") -> str:
     by_lower = {name.lower(): name for name in sorted(valid) if len(name) <= 60}
     close = difflib.get_close_matches(word[:60].lower(), list(by_lower)[:2000], n=1, cutoff=0.6)
     return f"did you mean {by_lower[close[0]]!r}?" if close else otherwise
+
+
+def suggest_spelling(word: str, valid: Iterable[str], otherwise: str = "") -> str:
+    """The same for the language's own words, where a near one may mean something else: only a slip of the hand."""
+    slips = [name for name in valid if _is_slip(word[:60].lower(), name.lower())]
+    return suggest(word, slips, otherwise)
+
+
+def _is_slip(typed: str, meant: str) -> bool:
+    """Whether they differ by a wrong, missing or extra letter, or by two swapped ones. Digits are never slips."""
+    if len(typed) < 3 or re.findall(r"\d", typed) != re.findall(r"\d", meant):
+        return False
+    same = next((k for k in range(len(typed)) if typed[k] != meant[k : k + 1]), len(typed))
+    a, b = typed[same:], meant[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
 
 
 def _underline(place: Place) -> list[str]:

@@ -1,18 +1,23 @@
 """Reads the program's syntax tree into terms. Whatever has no case here is refused.
 
-A value is a `Term`, a number, a dynamic size (`Index`), a tuple of values, a dtype, text, None or `...`.
+A value is a tensor (`Array`), a run-time number (a weak `Term`), a number,
+a dynamic size (`Index`), a tuple of values, a dtype, text, None or `...`.
 """
 
 from __future__ import annotations
 
 import ast
 from collections import Counter
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ..dtypes import DType
-from . import calls, constants, names, views
+from . import calls, constants, libraries, names, views
+from .aliases import Array, StaleReads
 from .elementwise import apply, plain
 from .faults import Fault, quote, suggest
+from .libraries import Library
 from .limits import MAX_NESTING, MAX_NODES, check_limit
 from .source import Source
 from .terms import Term, Trace
@@ -45,10 +50,13 @@ class Interpreter:
         self._source = Source("")
         self._depth = 0
         self._work: Counter[str] = Counter()
+        self._statements: list[ast.stmt] = []
+        self._stale_reads = StaleReads()
 
     def run(self, text: str) -> None:
         self._source = Source(text)
-        for statement in self._source.parse():
+        self._statements = self._source.parse()
+        for statement in self._statements:
             try:
                 self._execute(statement)
             except Fault as fault:
@@ -61,6 +69,26 @@ class Interpreter:
             case [ast.Expr(value=node)]:
                 return self._evaluate(node)
         raise Fault(f"{quote(text)} is not an expression")
+
+    def use(self, value: Any) -> Any:
+        """The value with terms in place of arrays, for a use that reads their elements."""
+        for item in value if isinstance(value, tuple) else (value,):
+            if isinstance(item, Array):
+                self._stale_reads.check(item)
+        return _peek(value)
+
+    def _new(self, value: Any) -> Any:
+        """A result as a value of the program, in memory of its own."""
+        if not isinstance(value, Term) or value.weak:
+            return value
+        return Array(value, immutable=not value.shape and not self._is_torch)
+
+    @cached_property
+    def _is_torch(self) -> bool:
+        return libraries.is_torch_program(self._statements)
+
+    def _describe(self, value: object) -> str:
+        return self.trace.describe(_peek(value))
 
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
@@ -92,8 +120,8 @@ class Interpreter:
                     start, end = starred[0], starred[0] + len(value) - len(parts) + 1
                     value = (*value[:start], value[start:end], *value[end:])
                 if not isinstance(value, tuple) or len(value) != len(parts) or len(starred) > 1:
-                    hint = "each function gives one tensor: use max and argmax, or index it" * isinstance(value, Term)
-                    raise Fault(f"cannot unpack {self.trace.describe(value)} into {len(parts)} names", hint)
+                    hint = "each function gives one tensor: use max and argmax, or index it" * isinstance(value, Array)
+                    raise Fault(f"cannot unpack {self._describe(value)} into {len(parts)} names", hint)
                 for part, item in zip(parts, value, strict=True):
                     self._assign(part.value if isinstance(part, ast.Starred) else part, item)
             case ast.Subscript():
@@ -106,9 +134,11 @@ class Interpreter:
             return self._assign(target, None)
         old = self._evaluate(target)
         new = self._operate(op, old, self._evaluate(node))
-        if isinstance(old, Term) and not old.weak and (new.dtype, new.shape) != (old.dtype, old.shape):
-            message = f"this update would turn {self.trace.describe(old)} into {self.trace.describe(new)}"
-            raise Fault(message, "write it as a plain assignment, with a cast if you want one")
+        if isinstance(old, Array):
+            if (new.term.dtype, new.term.shape) != (old.term.dtype, old.term.shape):
+                message = f"this update would turn {self._describe(old)} into {self._describe(new)}"
+                raise Fault(message, "write it as a plain assignment, with a cast if you want one")
+            new = old.updated(new.term, target.id, target.lineno)
         self.variables[target.id] = new
 
     def _evaluate(self, node: ast.expr) -> Any:
@@ -135,8 +165,8 @@ class Interpreter:
             case ast.Call():
                 return self._call(node)
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-                self.trace.dtype_of(result := self._evaluate(operand))
-                return result
+                self.trace.dtype_of(_peek(result := self._evaluate(operand)))
+                return result if self._is_torch else self._new(self.use(result))  # NumPy copies
             case ast.UnaryOp(op=op, operand=operand):
                 return self._operate(op, self._evaluate(operand))
             case ast.Compare(left=left, ops=[comparison], comparators=[right]):
@@ -194,7 +224,10 @@ class Interpreter:
             self._spend("tuple items", len(args[0]) + len(args[1]))
             return args[0] + args[1]
         self._spend("operations", 1)
-        return apply(self.trace, OPERATORS[type(op)], *args)
+        args = tuple(map(self.use, args))
+        if isinstance(op, ast.Add) and all(map(_is_python_bool, args)):
+            args = (apply(self.trace, "add", args[0], 0), args[1])  # True + True is 2
+        return self._new(apply(self.trace, OPERATORS[type(op)], *args))
 
     def _spend(self, what: str, amount: int) -> None:
         """Work that makes no new node still takes time."""
@@ -207,7 +240,7 @@ class Interpreter:
             if isinstance(node, ast.Starred):
                 items = self._evaluate(node.value)
                 if not isinstance(items, tuple):
-                    raise Fault(f"* unpacks a tuple, not {self.trace.describe(items)}")
+                    raise Fault(f"* unpacks a tuple, not {self._describe(items)}")
                 self._spend("tuple items", len(items))
                 values += items
             else:
@@ -216,16 +249,13 @@ class Interpreter:
 
     def _module(self, node: ast.expr) -> str | None:
         """The dotted name, if it starts with a module that no tensor hides."""
-        parts: list[str] = []
-        while isinstance(node, ast.Attribute) and len(parts) < 3:
-            parts.append(node.attr)
-            node = node.value
-        if not isinstance(node, ast.Name) or isinstance(self.variables.get(node.id), Term):
+        dotted = libraries.dotted_name(node)
+        first = dotted.partition(".")[0]
+        if not dotted or isinstance(self.variables.get(first), Array | Term):
             return None
-        dotted = ".".join([node.id, *reversed(parts)])
-        if dotted in names.MODULES:
+        if dotted in libraries.MODULES:
             return dotted
-        if node.id not in self.variables:
+        if first not in self.variables:
             for part in dotted.split("."):
                 names.refuse_by_name(part)
         return None
@@ -250,7 +280,24 @@ class Interpreter:
             keywords[keyword.arg] = self._evaluate(keyword.value)
         self._spend("operations", 1)
         self._spend("tuple items", sum(len(arg) for arg in (*args, *keywords.values()) if isinstance(arg, tuple)))
-        return calls.call(calls.Call(self.trace, name, args, keywords, module, bool(receiver)))
+        library = libraries.of_method(name, node) if receiver else libraries.of_function(module, keywords)
+        if receiver and library is Library.NONE and self._is_torch:
+            library = Library.TORCH
+        terms = {keyword: _peek(value) for keyword, value in keywords.items()}
+        site = calls.Call(self.trace, name, list(map(_peek, args)), terms, module, bool(receiver), library)
+        return self._result(site, calls.call(site), [*args, *keywords.values()])
+
+    def _result(self, site: calls.Call, result: Any, args: list[Any]) -> Any:
+        if site.function in ("size", "len"):
+            return result
+        if site.function == "type_as":
+            args = [arg for arg in args if isinstance(arg, Array) and arg.term in (result, *result.args)][:1]
+        source = next((arg for arg in args if isinstance(arg, Array)), None)
+        if site.may_alias and source and (result is source.term or result.op != "cast"):
+            return source.view(result)
+        for arg in args:
+            self.use(arg)
+        return replace(self._new(result), pair=True) if site.gives_pair else self._new(result)
 
     def _attribute(self, node: ast.Attribute) -> Any:
         name = node.attr
@@ -261,13 +308,13 @@ class Interpreter:
             if calls.is_function(name):
                 raise Fault(f"{module}.{name} is a function, not a value", f"call it, as in {name}(x)")
             return names.parse_dtype(f"{module}.{name}")
-        x = self._evaluate(node.value)
+        x = _peek(value := self._evaluate(node.value))
         if isinstance(x, Term):
             match name:
                 case "shape":
                     return tuple(map(plain, x.shape))
                 case "T":
-                    return views.transpose(self.trace, self.trace.tensor(x), None)
+                    return self._view(value, views.transpose(self.trace, self.trace.tensor(x), None))
                 case "ndim":
                     return len(x.shape)
                 case "dtype":
@@ -286,25 +333,34 @@ class Interpreter:
         self._spend("tuple items", sum(len(item) for item in items if isinstance(item, tuple)))
         if isinstance(value, tuple) and len(items) == 1:
             return self._pick(value, items[0])
-        if not isinstance(value, Term):
-            raise Fault(f"cannot index {self.trace.describe(value)} like this")
-        if isinstance(node.slice, ast.Constant) and type(items[0]) is int and self._is_torch_pair(node.value):
+        if not isinstance(value, Array | Term):
+            raise Fault(f"cannot index {self._describe(value)} like this")
+        alone = not isinstance(node.slice, ast.Tuple)
+        if alone and isinstance(value, Array) and value.pair and isinstance(items[0], int | slice):
             message = "in PyTorch this picks the values or the indices, and in NumPy a row"
             raise Fault(message, "write max(x, axis) or argmax(x, axis), with keepdims=True if you need it")
-        if isinstance(node.slice, ast.Name) and isinstance(items[0], tuple):
+        if alone and isinstance(items[0], tuple) and not _is_list(node.slice):
             raise Fault("NumPy reads a tuple and a list differently here", "write the indices between the brackets")
-        return views.subscript(self.trace, self.trace.tensor(value), items)
+        x = self.trace.tensor(_peek(value))
+        result = views.subscript(self.trace, x, items)
+        is_element = not result.shape and ... not in items and not self._is_torch  # NumPy copies it
+        if not any(isinstance(item, Term | tuple) for item in items):
+            view = self._view(value, result)
+            return self._new(self.use(view)) if is_element else view
+        if self._is_torch:
+            _check_torch_gather(x, items, alone)
+        self.use(value)
+        # A tensor of one integer acts as that integer, and so gives a view of an unknown part.
+        copies = is_element or any(isinstance(item, tuple) or (isinstance(item, Term) and item.shape) for item in items)
+        return value.somewhere(result) if isinstance(value, Array) and not copies else self._new(result)
 
-    def _is_torch_pair(self, node: ast.expr) -> bool:
-        match node:
-            case ast.Call(func=ast.Attribute(value=owner, attr="max" | "min"), keywords=keywords):
-                return names.is_torch(self._module(owner) or "") or any(word.arg == "keepdim" for word in keywords)
-        return False
+    def _view(self, value: Array | Term, term: Term) -> Any:
+        return value.view(term) if isinstance(value, Array) else self._new(term)
 
     def _index(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Slice):
-            return slice(*(part and self._evaluate(part) for part in (node.lower, node.upper, node.step)))
-        return self._evaluate(node)
+            return slice(*(part and self.use(self._evaluate(part)) for part in (node.lower, node.upper, node.step)))
+        return self.use(self._evaluate(node))
 
     def _pick(self, items: tuple[Any, ...], index: object) -> Any:
         if isinstance(index, slice):
@@ -319,3 +375,43 @@ class Interpreter:
         if not -len(items) <= position < len(items):
             raise Fault(f"index {quote(position)} is out of range for a tuple of {len(items)}")
         return items[position]
+
+
+def _peek(value: Any) -> Any:
+    """The value with terms in place of arrays. No function looks into a tuple within a tuple."""
+    if isinstance(value, tuple):
+        return tuple([item.term if isinstance(item, Array) else item for item in value])
+    return value.term if isinstance(value, Array) else value
+
+
+def _is_python_bool(value: object) -> bool:
+    return isinstance(value, bool) or (isinstance(value, Term) and value.weak and value.dtype is DType.BOOL)
+
+
+def _is_list(node: ast.expr) -> bool:
+    while isinstance(node, ast.BinOp):
+        node = node.left
+    return isinstance(node, ast.List)
+
+
+def _check_torch_gather(x: Term, items: list[Any], alone: bool) -> None:
+    """Refuse the indices that PyTorch reads otherwise than NumPy."""
+    if alone and isinstance(items[0], tuple) and any(isinstance(item, Term) and not item.weak for item in items[0]):
+        hint = "write x[a, b] for PyTorch's, or x[stack([a, b])] for NumPy's"
+        raise Fault("PyTorch reads a list of tensors as one index for each axis", hint)
+    skipped = len(x.shape) - sum(item is not None and item is not ... for item in items)
+    spelled = [part for item in items for part in ([slice(None)] * skipped if item is ... else [item])]
+    for axis, item in enumerate(item for item in spelled if item is not None):
+        if isinstance(item, Term) and item.dtype is DType.U8 and item.shape == x.shape[axis : axis + len(item.shape)]:
+            raise Fault("PyTorch reads this u8 index as a mask", "write i64(index) for positions")
+    # Both put the gathered axes first if a slice parts the indices. Only NumPy counts integers and an empty `...`.
+    kept = [item for item in spelled if isinstance(item, slice | tuple | None) or getattr(item, "shape", ())]
+    gathers = [k for k, item in enumerate(kept) if isinstance(item, Term | tuple)]
+    indices = [k for k, item in enumerate(items) if not isinstance(item, slice | None) and item is not ...]
+    if gathers and gathers[0] > 0 and _adjacent(gathers) and not _adjacent(indices):
+        hint = "index in two steps, the integers first, as in x[0][:, index]"
+        raise Fault("NumPy moves the gathered axes to the front here, and PyTorch leaves them in place", hint)
+
+
+def _adjacent(positions: list[int]) -> bool:
+    return positions[-1] - positions[0] < len(positions)

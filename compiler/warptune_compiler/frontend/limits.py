@@ -18,6 +18,7 @@ MAX_TRIALS = 5_000
 MAX_INTEGER_BITS = 1_023
 MAX_SIZE_FACTORS = 256
 MAX_SIZE_EXPRESSIONS = 1_000  # distinct dynamic ones; each is far slower than a node
+MAX_OVERLAP_CHECKS = 1_000  # distinct pairs of a view and an in-place update of the same tensor
 MAX_EXPANDED_NODES = 4 * MAX_NODES
 
 _NOTES = {MAX_SPEC_BYTES: " (256 KiB)", MAX_ELEMENTS: " (2^40)"}

@@ -6,13 +6,8 @@ import math
 import unicodedata
 
 from ..dtypes import DType
-from .faults import Fault, quote, suggest
-
-MODULES = frozenset(
-    {"np", "numpy", "cp", "cupy", "jnp", "jax.nn", "math", "ml_dtypes", "scipy.special"}
-    | {"np.linalg", "numpy.linalg", "torch.linalg"}
-    | {"torch", "torch.special", "torch.nn.functional", "nn.functional", "F"}
-)
+from .faults import Fault, quote, suggest_spelling
+from .libraries import MODULES, Library
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 MODULE_CONSTANTS = {**CONSTANTS, "e": math.e, "newaxis": None}
@@ -25,12 +20,16 @@ _DTYPES = {
 }
 TORCH_DTYPES = {"float": DType.F32, "int": DType.I32}
 
+NUMPY_CODES = {"f2": "f16", "f4": "f32", "f8": "f64", "i1": "i8", "i4": "i32", "u1": "u8"}
+# Our names that are also NumPy's codes, with what they mean there.
+NUMPY_CLASHES = {"i8": "int64", "u8": "uint64", "f16": "float128"}
+
 SYNONYMS = {
     **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip", "expit": "sigmoid"},
     **{"cat": "concatenate", "concat": "concatenate", "take_along_dim": "take_along_axis", "round": "rint"},
     **{"unsqueeze": "expand_dims", "view": "reshape", "power": "pow", "negative": "neg", "ravel": "flatten"},
     **{"subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div", "remainder": "mod"},
-    **{"to": "astype", "type": "astype", "clone": "contiguous", "copy": "contiguous", "detach": "contiguous"},
+    **{"to": "astype", "type": "astype", "clone": "copy", "detach": "contiguous"},
 }
 
 _REFUSED = {
@@ -60,12 +59,8 @@ def refuse_by_name(word: str) -> None:
         raise refusal(_FAMILIES[word], word)
 
 
-def is_torch(module: str) -> bool:
-    return module.startswith(("torch", "nn.")) or module == "F"
-
-
 def find_dtype(name: str, module: str = "") -> DType | None:
-    return _DTYPES.get(name.lower()) or (TORCH_DTYPES.get(name) if is_torch(module) else None)
+    return _DTYPES.get(name.lower()) or (TORCH_DTYPES.get(name) if MODULES.get(module) is Library.TORCH else None)
 
 
 def parse_dtype(text: str) -> DType:
@@ -77,8 +72,10 @@ def parse_dtype(text: str) -> DType:
     if name.lower() in TORCH_DTYPES:
         letter = name[0].lower()
         raise Fault(f"{name} has 32 bits in PyTorch and 64 in NumPy", f"write {letter}32 or {letter}64")
+    if name in NUMPY_CODES:
+        raise Fault(f"unknown dtype {quote(text)}", f"NumPy's code {name} counts bytes; write {NUMPY_CODES[name]}")
     known = f"the dtypes are {', '.join(dtype.value for dtype in DType)}"
-    raise Fault(f"unknown dtype {quote(text)}", f"{suggest(name, _DTYPES)} {known}".strip())
+    raise Fault(f"unknown dtype {quote(text)}", f"{suggest_spelling(name, _DTYPES)} {known}".strip())
 
 
 def identifier(name: str) -> str:

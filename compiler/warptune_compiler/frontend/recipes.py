@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from .faults import suggest_spelling
+
+# Each must be right wherever the library's function is, at zeros, infinities and the ends of the range too.
 FORMULAS = {
     "tan": "sin(x) / cos(x)",
     "log10": "log(x) / log(10)",
-    "erfc": "1 - erf(x)",
     "trunc": "where(x < 0, ceil(x), floor(x))",
-    "fmod": "sign(x) * (abs(x) % abs(y))",
-    "hypot": "sqrt(x * x + y * y)",
-    "lerp": "x + weight * (y - x)",
-    "logaddexp": "logsumexp(stack([x, y]), 0)",
+    "fmod": "where(x < 0, x % -abs(y), x % abs(y))",
+    "hypot": "where(isinf(x) | isinf(y), inf, maximum(abs(x), abs(y))"
+    " * sqrt(1 + where(x == y, 1, minimum(abs(x / y), abs(y / x))) ** 2))",
+    "lerp": "where(abs(weight) < 0.5, x + weight * (y - x), y - (1 - weight) * (y - x))",
+    "logaddexp": "where(x == y, x + log(2), maximum(x, y) + log1p(exp(-abs(x - y))))",
     "softplus": "relu(x) + log1p(exp(-abs(x)))",
     "logsigmoid": "minimum(x, 0) - log1p(exp(-abs(x)))",
     "leaky_relu": "where(x > 0, x, slope * x)",
     "elu": "where(x > 0, x, expm1(x))",
+    "nan_to_num": "clip(where(isnan(x), 0, x), -largest, largest)",
     "nansum": "sum(where(isnan(x), 0, x), axis)",
     "count_nonzero": "sum(x != 0, axis)",
     "norm": "sqrt(sum(x * x, axis))",
@@ -22,34 +28,64 @@ FORMULAS = {
     "rms_norm": "x * rsqrt(mean(x * x, -1, keepdims=True) + eps)",
     "layer_norm": "(x - mean(x, -1, keepdims=True)) * rsqrt(var(x, -1, keepdims=True) + eps)",
     "one_hot": "i64(index[..., None] == arange(classes))",
-    "outer": "x[:, None] * y",
+    "outer": "x.reshape(-1, 1) * y.reshape(-1)",
     "flip": "x[..., ::-1]",
-    "roll": "concatenate([x[..., -shift:], x[..., :-shift]], -1)",
+    "roll": "x[..., (arange(x.shape[-1]) - shift) % x.shape[-1]]",
+    "pad": "where((i >= 0) & (i < x.shape[-1]), x[..., i], 0)",
     "diff": "x[..., 1:] - x[..., :-1]",
+    "repeat_interleave": "x[..., arange(count * x.shape[-1]) // count]",
+    "tile": "x[..., arange(count * x.shape[-1]) % x.shape[-1]]",
     "tril": "where(arange(x.shape[-2])[:, None] >= arange(x.shape[-1]), x, 0)",
     "triu": "where(arange(x.shape[-2])[:, None] <= arange(x.shape[-1]), x, 0)",
+}
+
+# When a formula holds, if the function has more to it.
+_CONDITIONS = {
+    "softplus": "for beta=1",
+    "elu": "for alpha=1",
+    **dict.fromkeys(["norm", "normalize"], "for the 2-norm, with x in f32 or f64"),
+    **dict.fromkeys(["rms_norm", "layer_norm"], "for the last axis and no weight, with x in f32 or f64"),
+    **dict.fromkeys(["flip", "roll", "diff", "repeat_interleave", "tile"], "for the last axis"),
+    "pad": "for zeros on the last axis, with i = arange(-before, x.shape[-1] + after)",
+    **dict.fromkeys(["tril", "triu"], "for the main diagonal"),
 }
 
 _ADVICE = {
     "gather take index_select embedding": "use table[index] or take_along_axis",
     "chunk split unbind narrow": "use slices, as in x[..., :D] and x[..., D:]",
     "expand expand_as broadcast_to": "operators broadcast; add an axis with x[:, None]",
-    "repeat repeat_interleave tile": "index with arange, as in x[arange(2 * N) // 2] or x[arange(2 * N) % N]",
+    "repeat": f"along the last axis, NumPy's is {FORMULAS['repeat_interleave']}, and PyTorch's {FORMULAS['tile']}",
     "zeros ones full zeros_like ones_like full_like": "a number broadcasts",
     "tensor array asarray": "a number needs no wrapping; make a short table with stack([1.0, 2.0]), or an input",
     "moveaxis movedim t": "use x.transpose(*order) or x.T",
     "view_as reshape_as unflatten": "use x.reshape(*shape)",
-    "numel dim": "use x.shape or x.ndim",
+    "hstack vstack dstack": "use concatenate or stack, with an axis",
+    "numel dim ndim shape": "use x.shape or x.ndim",
     "finfo iinfo": "write the number, or inf",
-    "pad": "use concatenate, as in concatenate([0 * x[:1], x])",
-    "nan_to_num": "use where(isnan(x), 0, x) and clip",
     "clamp_min clamp_max": "use maximum or minimum",
-    "eq ne lt le gt ge equal not_equal less less_equal greater greater_equal floor_divide": "use the operator",
+    "eq ne lt le gt ge not_equal less less_equal greater greater_equal floor_divide": "use the operator",
+    "equal": "NumPy's is x == y, and PyTorch's all(x == y)",
     "range linspace": "use arange",
     "asin acos atan atan2 arcsin arccos arctan arctan2": "the trigonometric functions are sin and cos",
+    "asinh acosh atanh arcsinh arccosh arctanh": "the hyperbolic functions are sinh, cosh and tanh",
 }
 
 INSTEAD = {
-    **{name: f"write {formula}" for name, formula in FORMULAS.items()},
+    **{name: f"{_CONDITIONS.get(name, '')}, write {formula}".lstrip(", ") for name, formula in FORMULAS.items()},
     **{name: advice for group, advice in _ADVICE.items() for name in group.split()},
 }
+
+# Real functions whose names are close to ours, and so are no typing errors.
+_LOOKALIKES = (
+    "addr bin celu cov dir dtype erfc erfi exit exp1 expi expn fmax fmin glu isin isnat isqrt le lqn "
+    "map mode modf ne new prelu print rrelu rsub selu sinc smm str svd tan uint vars"
+)
+
+
+def hint_for(name: str, functions: Collection[str]) -> str:
+    """For a call of `name`, which is not among `functions`."""
+    if name in INSTEAD:
+        return INSTEAD[name]
+    if name.endswith("_") and name[:-1] in functions:
+        return f"nothing changes in place: assign the result of {name[:-1]}"
+    return "" if name.rstrip("_") in _LOOKALIKES.split() else suggest_spelling(name, functions)

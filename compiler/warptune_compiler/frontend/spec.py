@@ -9,6 +9,7 @@ from typing import Any
 from ..dtypes import DType
 from ..index import ZERO, Index
 from ..op import HostScalar, Op, Requirement, Tensor, contiguous_strides
+from .aliases import Array
 from .expand import expand
 from .extents import numel, resolve
 from .faults import Fault, in_field, quote, suggest
@@ -51,7 +52,7 @@ def read_terms(document: dict[str, Any]) -> tuple[Signature, list[Term]]:
 def _run(document: dict[str, Any], signature: Signature) -> Interpreter:
     trace, variables = signature.trace, dict(signature.variables)
     for position, tensor in enumerate(signature.inputs):
-        variables[identifier(tensor.name)] = trace.term("input", (), (position,), tensor.dtype, tensor.shape)
+        variables[identifier(tensor.name)] = Array(trace.term("input", (), (position,), tensor.dtype, tensor.shape))
     for name in document.get("scalars", ()):
         variables[identifier(name)] = trace.term("scalar", (), (name,), DType.F64, (), weak=True)
     program = Interpreter(trace, variables)
@@ -74,7 +75,8 @@ def _results(outputs: list[str], program: Interpreter) -> list[Term]:
         for name in outputs:
             if identifier(name) not in program.variables:
                 raise Fault(f"the program never assigns {quote(name)}", suggest(name, program.variables))
-            value = program.variables[identifier(name)]
+            with in_field(f"outputs.{name}"):
+                value = program.use(program.variables[identifier(name)])
             if not isinstance(value, Term | Index | int | float):
                 raise Fault(f"{quote(name)} is {program.trace.describe(value)}, not a tensor")
             results.append(program.trace.tensor(value))
