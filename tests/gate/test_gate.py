@@ -153,6 +153,39 @@ def test_accepts_online_softmax_only_if_it_survives_a_masked_start(guarded):
     assert bool(trial.faults(online, ["normal", "large mean", "masked"])) != guarded
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    "scale", ["* rsqrt(mean(d * d, {0}, keepdims=True) + 1e-5)", "/ sqrt(eps + var(x, {0}, keepdims=True))"]
+)
+def test_rejects_a_norm_that_subtracts_one_mean_and_takes_the_variance_about_another(axis, scale):
+    program = f"d = x - mean(x, {{0}}, keepdims=True)\ny = d {scale}".format(axis)
+    trial = Trial(task_of(program, more={"scalars": {"eps": 1e-5}}, x="f32[100, 100]"))
+    [x], [y] = trial.inputs, trial.outputs
+
+    def two_means():
+        mean = np.cumsum(x, axis).take([-1], axis) / np.float32(100)
+        y[...] = (x - mean) / np.sqrt(x.astype(np.float64).var(axis, keepdims=True) + 1e-5)
+
+    assert trial.faults() == []
+    assert trial.faults(two_means, ["constant rows"])
+
+
+def test_only_a_rows_own_sum_of_squares_limits_it():
+    program = "y = x * rsqrt(sum(x * x, 1) + 1e-5)"  # each column is scaled by a row's sum
+    trial = Trial(task_of(program, x="f32[2, 2]"))
+    trial.inputs[0][...] = [[1, 1000], [0, 0.5]]
+    assert check_outputs(trial.task.op, (), trial.inputs, run_plainly(trial.task.op, (), trial.inputs)) is None
+
+
+def test_rejects_a_quotient_by_a_rounded_reciprocal():
+    trial = Trial(task_of("y = max(u8(x / max(x, 1, keepdims=True) * 255), 1)", x="f32[64, 2]"))
+    [x], [y] = trial.inputs, trial.outputs
+    assert trial.faults() == []
+    assert trial.faults(
+        lambda: np.copyto(y, (x * (1 / x.max(1, keepdims=True)) * 255).astype(np.uint8).max(1)), ["positive"]
+    )
+
+
 def test_rejects_a_kernel_that_skips_a_written_rounding():
     trial = Trial(task_of("y = f32(bf16(x)) * 3", x="f32[100]"))
     assert trial.faults(lambda: np.copyto(trial.outputs[0], trial.inputs[0] * 3), ["normal"])
