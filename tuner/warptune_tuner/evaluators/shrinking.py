@@ -47,7 +47,7 @@ class Shrinker:
         self._task, self._search = task, _Search(task.document, task.sizes)
         self.whole = Shrunk(task.op, task.sizes, self._search.elements(self._search.start))
         self.operations = len(self._search.resizer.terms)
-        self.reduces = bool(self._search.resizer.ties.reduced)
+        self.reductions = len(self._search.resizer.ties.reduced)
 
     def shrink(self, elements: int, plan: PlanChoice = DEFAULT_PLAN, *, whole_rows_up_to: int = 0) -> Shrunk:
         """Halve the longest axes until no value has more than `elements`, or none can shrink under the same plan.
