@@ -189,7 +189,7 @@ def test_an_op_that_cannot_shrink_is_refused_before_any_trial():
     task = task_of(f"x = pair\n{doubling}\ny = x", pair="f32[2]")
     store, words = (
         MemoryStore(task.op.key, TARGET.name),
-        r"too big to check without a GPU.*134,217,728 elements.*16,777,216",
+        r"too big to check without a GPU.*134,217,728 elements.*8,388,608",
     )
     with EstimatingEvaluator(TARGET, parallelism=1) as evaluator, pytest.raises(DeviceError, match=words):
         tune(task, evaluator, store)

@@ -21,8 +21,8 @@ from ..gate.host import as_array
 from ..gate.numpy_machine import NumpyMachine
 from .shrinking import Shrinker, Shrunk
 
-# Elements of an op's largest value. Measured: a check takes 2 to 5 CPU-seconds for each 2^20, on two data sets.
-SMALL, MEDIUM, LARGE, MOST = 2**15, 2**17, 2**20, 2**24
+# Elements of an op's largest value. Measured: a check takes 3 to 11 CPU-seconds for each 2^20, on two data sets.
+SMALL, MEDIUM, LARGE, MOST = 2**15, 2**17, 2**20, 2**23
 OPERATIONS = 128  # a program with k times as many gets 1/k of those elements
 PASSES = 3  # of the reference, one for each reduction and output. With k times as many, whole rows get 1/k of LARGE
 MOST_PROBED = 2**27  # estimated instructions, in the blocks that run at full size
