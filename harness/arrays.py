@@ -2,7 +2,7 @@
 
 import ctypes
 
-from warptune._arrays import dlpack
+from warptune._calls.arrays import dlpack
 
 MIB = 2**20
 BASE = 0x7F00_0000_0000
@@ -33,8 +33,8 @@ class Packed:
     def __init__(self, address, shape, code=2, bits=32, strides=None, device=(2, 0), flags=0):
         self.address, self.device, self.streams = address, device, []
         self.vectors = [values and (ctypes.c_int64 * len(values))(*values) for values in (shape, strides)]
-        tensor = dlpack.Tensor(address - 32, *device, len(shape), code, bits, 1, *self.vectors, 32)
-        self.managed = dlpack.Versioned(1, 1, None, None, flags, tensor)
+        tensor = dlpack.DLTensor(address - 32, *device, len(shape), code, bits, 1, *self.vectors, 32)
+        self.managed = dlpack.DLManagedTensorVersioned(1, 1, None, None, flags, tensor)
 
     def __dlpack_device__(self):
         return self.device

@@ -11,8 +11,8 @@ import typer
 
 import warptune
 from warptune import ArgumentError, Kernel, NotTunedError, ScheduleError, ServiceError, Spec
-from warptune._bundle import Bundle, is_answer
 from warptune._results import Evidence
+from warptune._sources.bundle import Bundle, is_answer
 from warptune_compiler import backend
 
 from .options import Database, Json, Server, Sizes, SpecPath, Target, load_specs

@@ -11,7 +11,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from warptune import ArgumentError, NotTunedError, Spec, SpecError, load_bundle
-from warptune._bundle import dump_bundle
+from warptune._sources.bundle import dump_bundle
 from warptune_runtime.paths import cache_dir, write_atomically
 
 from .options import Database, Server, Sizes, SpecPath, SpecPaths, Target, load_specs
@@ -96,7 +96,7 @@ def export(
     size: Sizes = None,
 ) -> None:
     """Write a .cu file and a header with a C launcher that needs neither Python nor warptune."""
-    from warptune._export import c_prefix, export
+    from warptune._kernel.export import c_prefix, export
 
     if bundle and (server or db):
         raise ArgumentError("--bundle cannot go with --server or --db")

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol
 
 from warptune import ArgumentError, Client, Job, JobError, Spec
-from warptune._targets import resolve_target, target_or_local
+from warptune._kernel.targets import resolve_target, target_or_local
 from warptune.progress import progress_bar
 from warptune_compiler.targets import TARGETS
 

@@ -11,7 +11,7 @@ from warptune_compiler.program import Call, Launch, Placement, Program
 from .driver import Device
 from .handwritten import KERNELS, handwritten, integer, symbol, tensor
 from .launch import Loaded, Prepared, load
-from .views import View
+from .views import StridedView
 
 _RANK = 8
 
@@ -21,7 +21,7 @@ def load_copy(device: Device) -> Loaded:
     return load(copy_program(device.target.arch), device)
 
 
-def prepare_copy(device: Device, source: View, target: View) -> Prepared:
+def prepare_copy(device: Device, source: StridedView, target: StridedView) -> Prepared:
     """Launch it with `(source address, target address)`, at the same phases (modulo 16) as these."""
     return load_copy(device).prepare(copy_call(source, target))
 
@@ -34,7 +34,7 @@ def copy_program(arch: int) -> Program:
     return handwritten((KERNELS / "strided_copy.cu").read_text(), arch, [launch])
 
 
-def copy_call(source: View, target: View) -> Call:
+def copy_call(source: StridedView, target: StridedView) -> Call:
     """The kernel's numbers: the fewest axes, in the target's order, and the widest unit that both views allow."""
     size = target.itemsize
     steps = zip(target.shape, source.strides, target.strides, strict=True)

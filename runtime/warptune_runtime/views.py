@@ -13,7 +13,7 @@ from warptune_compiler.program import Call, Placement
 _SOLVER_STEPS = 100_000
 
 
-class View(NamedTuple):
+class StridedView(NamedTuple):
     address: int  # of the first element
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
@@ -36,26 +36,26 @@ class View(NamedTuple):
         return tuple(step for step in zip(self.shape, self.strides, strict=True) if step[0] > 1)
 
 
-def view_of(array: Any) -> View:
+def view_of(array: Any) -> StridedView:
     """The view of a NumPy array."""
     address, size = array.__array_interface__["data"][0], array.itemsize
     if array.size and (
         address % size or any(s % size for n, s in zip(array.shape, array.strides, strict=True) if n > 1)
     ):
         raise ArgumentError(f"the array's address and strides {array.strides} must be multiples of {size} bytes")
-    return View(address - address % size, array.shape, tuple(stride // size for stride in array.strides), size)
+    return StridedView(address - address % size, array.shape, tuple(stride // size for stride in array.strides), size)
 
 
-def call_of(sizes: Sizes, views: Sequence[View]) -> Call:
+def call_of(sizes: Sizes, views: Sequence[StridedView]) -> Call:
     return Call(tuple(sizes), tuple(Placement(view.address, view.strides) for view in views))
 
 
-def same_view(a: View, b: View) -> bool:
+def same_view(a: StridedView, b: StridedView) -> bool:
     """Whether both put the same elements at the same addresses."""
     return a.address == b.address and a.itemsize == b.itemsize and a.steps == b.steps
 
 
-def may_overlap(a: View, b: View) -> bool:
+def may_overlap(a: StridedView, b: StridedView) -> bool:
     """Whether they share a byte. Exact, unless the strides are so tangled that the solver gives up."""
     (a_low, a_high), (b_low, b_high) = a.bounds, b.bounds
     if max(a_low, b_low) >= min(a_high, b_high):
@@ -64,7 +64,7 @@ def may_overlap(a: View, b: View) -> bool:
         return True
     import numpy as np
 
-    def outline(view: View) -> Any:
+    def outline(view: StridedView) -> Any:
         # NumPy only solves for these addresses; it never reads them. The shift keeps them from being null.
         interface = {
             "data": (view.address - min(a_low, b_low) + 4096, True),
@@ -78,7 +78,7 @@ def may_overlap(a: View, b: View) -> bool:
     return bool(np.may_share_memory(outline(a), outline(b), max_work=_SOLVER_STEPS))  # type: ignore[arg-type]
 
 
-def overlaps_itself(view: View) -> bool:
+def overlaps_itself(view: StridedView) -> bool:
     """Whether two of its elements lie at one address."""
     if 0 in view.shape:
         return False
@@ -86,13 +86,15 @@ def overlaps_itself(view: View) -> bool:
     for axis, (stride, extent) in enumerate(steps):
         # Two such elements first differ on some axis: compare that axis's first slice with the rest.
         strides, shape = tuple(s for s, _ in steps[axis + 1 :]), tuple(n for _, n in steps[axis + 1 :])
-        if may_overlap(View(0, shape, strides, 1), View(stride, (extent - 1, *shape), (stride, *strides), 1)):
+        if may_overlap(
+            StridedView(0, shape, strides, 1), StridedView(stride, (extent - 1, *shape), (stride, *strides), 1)
+        ):
             return True
     return False
 
 
 def needs_temporary(
-    op: Op, in_place: Collection[tuple[int, int]], inputs: Sequence[View], outputs: Sequence[View | None]
+    op: Op, in_place: Collection[tuple[int, int]], inputs: Sequence[StridedView], outputs: Sequence[StridedView | None]
 ) -> tuple[bool, ...]:
     """For each output, whether it must be computed elsewhere and copied, to act as if all inputs were read first."""
     given = [(position, view) for position, view in enumerate(outputs) if view is not None]

@@ -17,13 +17,13 @@ from warptune_compiler.errors import (
     WarptuneError,
 )
 
-from ._bundle import Bundle, load_bundle
-from ._client import Client
-from ._decorator import op
-from ._job import Job
 from ._kernel import Kernel, compile, sample_schedules
 from ._results import Result, WarptuneWarning
+from ._sources.bundle import Bundle, load_bundle
+from ._sources.client import Client
+from ._sources.job import Job
 from ._spec import Spec
+from ._spec.decorator import op
 
 __version__ = "0.1.0"
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 import warptune_migrations
 from warptune import wire
-from warptune._diff import diff_jobs
+from warptune._sources.diff import diff_jobs
 from warptune_compiler.backend import GENERATOR
 from warptune_compiler.errors import Problem
 from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target

@@ -9,7 +9,7 @@ from tests.runtime.kernels import aligned, constant, op_like, run
 from warptune_compiler.errors import ArgumentError
 from warptune_compiler.index import const
 from warptune_runtime.copies import copy_call, copy_program
-from warptune_runtime.views import View, may_overlap, needs_temporary, overlaps_itself, view_of
+from warptune_runtime.views import StridedView, may_overlap, needs_temporary, overlaps_itself, view_of
 
 OP = op_like([np.zeros(1)] * 2, [np.zeros(1)] * 2)
 BASE = 0x7F00_0000_0000
@@ -29,7 +29,7 @@ def test_overlap_is_exact_on_random_views():
     def draw():
         size, rank = rng.choice([1, 2, 4]), rng.randrange(4)
         shape, strides = rng.choices(range(5), [1, 3, 5, 5, 5], k=rank), rng.choices(range(-12, 13), k=rank)
-        return View(BASE + size * rng.randrange(12), tuple(shape), tuple(strides), size)
+        return StridedView(BASE + size * rng.randrange(12), tuple(shape), tuple(strides), size)
 
     for _ in range(1500):
         a, b = draw(), draw()
@@ -38,7 +38,7 @@ def test_overlap_is_exact_on_random_views():
 
 
 def test_only_the_very_same_view_of_a_proved_pair_runs_in_place():
-    x, other = View(BASE, (4, 4), (8, 1), 4), View(BASE + 4096, (4, 4), (4, 1), 4)
+    x, other = StridedView(BASE, (4, 4), (8, 1), 4), StridedView(BASE + 4096, (4, 4), (4, 1), 4)
 
     def decide(output, in_place=((0, 0),), second=other):
         return needs_temporary(OP, in_place, [x, second], [output, None])
@@ -53,7 +53,7 @@ def test_only_the_very_same_view_of_a_proved_pair_runs_in_place():
 
 
 def test_outputs_that_overlap_themselves_or_each_other_are_refused():
-    view = View(BASE, (4, 4), (4, 1), 4)
+    view = StridedView(BASE, (4, 4), (4, 1), 4)
     with pytest.raises(ArgumentError, match="y1 has elements that share memory"):
         needs_temporary(OP, (), [], [None, view._replace(strides=(0, 1))])
     with pytest.raises(ArgumentError, match="y0 and for y1 overlap"):
@@ -95,6 +95,6 @@ def fixed_for(program, call):
 
 
 def test_the_strided_copy_moves_16_bytes_where_it_can():
-    rows = View(BASE, (8, 64), (64, 1), 2)
+    rows = StridedView(BASE, (8, 64), (64, 1), 2)
     assert copy_call(rows, rows._replace(strides=(128, 1))).sizes[:4] == (64, 16, 8, 8)
     assert copy_call(rows, rows._replace(address=BASE + 4)).sizes[:4] == (256, 4, 256, 1)

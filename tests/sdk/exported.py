@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 from harness.needs import require
-from warptune._export import export
+from warptune._kernel.export import export
 
 
 def nvcc(folder, *arguments):

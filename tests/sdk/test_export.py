@@ -9,7 +9,7 @@ import warptune
 from harness.arrays import BASE
 from tests.sdk import exported
 from tests.sdk.specs import CENTRE, EXAMPLES, REVERSE
-from warptune._export import c_prefix, export
+from warptune._kernel.export import c_prefix, export
 from warptune_compiler.backend import Space
 from warptune_compiler.program import Call
 

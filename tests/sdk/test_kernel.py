@@ -9,7 +9,7 @@ import pytest
 import warptune
 from tests.sdk.specs import AXPY, BF16, CENTRE, REVERSE, normal
 from warptune import ArgumentError, ScheduleError, SpecError
-from warptune._arguments import scalar_values
+from warptune._calls.arguments import scalar_values
 
 X, W = normal(5, 64), normal(64, seed=1)
 

@@ -17,7 +17,7 @@ from harness.arrays import BASE, MIB, Interfaced, Packed, cupy_array, pretend_cu
 from harness.needs import require
 from tests.sdk.specs import AXPY, BF16, CENTRE, EXAMPLES, REVERSE
 from warptune import ArgumentError, DeviceError, Spec, WarptuneWarning
-from warptune._arrays import dlpack
+from warptune._calls.arrays import dlpack
 from warptune_compiler.program import Call
 
 FORMATS = {"pointer": "Q", "i32": "i", "u32": "I", "i64": "q", "f32": "f", "f64": "d"}
@@ -419,7 +419,7 @@ def test_a_direct_call_refuses_tracers_and_tangents_whether_cold_or_warm():
 def test_what_a_kernel_remembers_of_earlier_calls_never_changes_a_call():
     import torch
 
-    from warptune._arrays import cupy_arrays, foreign, torch_arrays
+    from warptune._calls.arrays import cupy_arrays, foreign, torch_arrays
 
     patch = pytest.MonkeyPatch()
     pretend_cuda(patch)

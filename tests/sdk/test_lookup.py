@@ -11,7 +11,7 @@ import warptune
 from tests.sdk.fake_service import FakeService, entry, result
 from tests.sdk.specs import AXPY, BF16, CENTRE, normal, rmsnorm
 from warptune import ArgumentError, NotTunedError, ScheduleError, ServiceError, SpecError, WarptuneWarning
-from warptune._bundle import dump_bundle
+from warptune._sources.bundle import dump_bundle
 from warptune_compiler import backend
 
 pytestmark = [pytest.mark.usefixtures("own_cache"), pytest.mark.filterwarnings("error")]

@@ -17,7 +17,7 @@ from warptune_compiler.op import Op
 from warptune_compiler.program import BoundLaunch, Call, Program
 
 from ..errors import SENT_SIGNALS, CompileError, EmulationError, MachineError
-from ..views import View
+from ..views import StridedView
 from .build import build_host, build_program
 
 SHARED = -1
@@ -39,7 +39,7 @@ class PackedTensor:
 
     name: str
     role: Role
-    view: View
+    view: StridedView
     owner: int  # the tensor whose storage it uses: itself, or the input of an output in place
     holds_indices: bool = False
     start: int = 0
@@ -85,12 +85,12 @@ class Request:
         self.tensors = []
         for number, (tensor, place) in enumerate(zip(op.tensors, call.tensors, strict=True)):
             shape = tuple(extent.evaluate(symbols) for extent in tensor.shape)
-            view = View(place.address, shape, place.strides, tensor.dtype.itemsize)
+            view = StridedView(place.address, shape, place.strides, tensor.dtype.itemsize)
             role = Role.INPUT if number < len(op.inputs) else Role.OUTPUT
             self.tensors.append(PackedTensor(tensor.name, role, view, number, tensor.dtype in (DType.I32, DType.I64)))
         self.first_workspace = len(self.tensors)
         for number, (_, length) in enumerate(self.bound.workspaces):
-            view = View(0, (length,), (1,), 1)
+            view = StridedView(0, (length,), (1,), 1)
             self.tensors.append(PackedTensor(f"workspace {number}", Role.WORKSPACE, view, len(self.tensors)))
 
     def lay_out(self) -> int:

@@ -1,11 +1,5 @@
 """Kernels as PyTorch custom ops. Importing this imports PyTorch."""
 
-import torch
+from .._calls.torch_version import check_torch_version
 
-from warptune_compiler.errors import DeviceError
-
-OLDEST_TORCH = (2, 8)
-
-if torch.__version__ < OLDEST_TORCH:  # a TorchVersion, which compares with tuples
-    oldest = ".".join(map(str, OLDEST_TORCH))
-    raise DeviceError(f"custom ops and torch.compile need PyTorch {oldest} or later, but this is {torch.__version__}")
+check_torch_version()

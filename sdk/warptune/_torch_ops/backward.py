@@ -12,8 +12,8 @@ from warptune_compiler.errors import ArgumentError
 from warptune_compiler.graph import Scalar, topological
 from warptune_compiler.op import Op, Tensor
 
-from .._arguments import scalar_value
-from .._dispatch import Dispatcher
+from .._calls.arguments import scalar_value
+from .._calls.dispatch import Dispatcher
 from .signature import OpSchema
 
 _GRADIENT_NAMES = ("d{}", "d_{}", "grad_{}", "{}_grad")

@@ -13,8 +13,8 @@ import torch._inductor.config
 
 from warptune_compiler.errors import ArgumentError
 
-from .._arguments import scalar_value
-from .._dispatch import Dispatcher
+from .._calls.arguments import scalar_value
+from .._calls.dispatch import Dispatcher
 from .autograd import Derivative, NoSecondDerivative, attach_autograd
 from .backward import BackwardKernel
 from .signature import OpSchema, qualified_name

@@ -15,7 +15,7 @@ from warptune_compiler.graph import size_symbol
 from warptune_compiler.index import ZERO
 from warptune_compiler.op import Op
 
-from .._arguments import check_dtype, label, output_shapes
+from .._calls.arguments import check_dtype, label, output_shapes
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 

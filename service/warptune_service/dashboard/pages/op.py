@@ -10,7 +10,7 @@ from typing import Any
 from fastapi import Request, Response
 
 from warptune import wire
-from warptune._bundle import dump_bundle
+from warptune._sources.bundle import dump_bundle
 from warptune_compiler import backend
 from warptune_compiler.errors import ScheduleError
 from warptune_compiler.frontend import parse_spec

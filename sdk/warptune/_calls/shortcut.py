@@ -19,10 +19,10 @@ from typing import Any, Literal
 
 from warptune_compiler.op import Op
 
-from ._arguments import scalar_values
-from ._arrays.library import stream_handle
-from ._layout import Layout
-from ._route import Route
+from .arguments import scalar_values
+from .arrays.library import stream_handle
+from .layout import CallLayout
+from .route import Route
 
 Form = Literal[True] | tuple[bool, ...] | None
 """What came as `out`: nothing, one bare array, or a sequence with these entries given."""
@@ -48,7 +48,13 @@ def shortcut(inputs, out, stream, scalars):
 
 
 def make_shortcut(
-    op: Op, layout: Layout, route: Route, form: Form, arrays: Sequence[Any], addresses: list[int], stream: int | None
+    op: Op,
+    layout: CallLayout,
+    route: Route,
+    form: Form,
+    arrays: Sequence[Any],
+    addresses: list[int],
+    stream: int | None,
 ) -> Shortcut | None:
     pattern = layout.library.pattern(arrays, stream)
     if pattern is None:

@@ -5,48 +5,46 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from warptune_compiler.errors import ArgumentError
 from warptune_compiler.op import Op, Sizes
 from warptune_runtime import driver
-from warptune_runtime.views import View
+from warptune_runtime.views import StridedView
 
-from ._arguments import Shape, check_dtype, check_shapes, label
-from ._arrays import library_of
-from ._arrays.library import Facts, Hook, Library
+from .arguments import Shape, check_dtype, check_shapes, label
+from .arrays import library_of
+from .arrays.library import ArrayFacts, Hook, Library
+from .route import Route
 
-if TYPE_CHECKING:
-    from ._route import Route
-
-Contact = tuple[int, ...]
+Overlaps = tuple[int, ...]
 """For each given output whose span of memory meets another argument's: their positions, and the distance between."""
 
 
 @dataclass(slots=True)
-class Layout:
+class CallLayout:
     library: Library
     device: int
     sizes: Sizes
     shapes: list[Shape]  # of the outputs
-    views: list[View | None]  # by position in `Op.tensors`, at the first call's addresses; None for a new output
+    views: list[StridedView | None]  # by position in `Op.tensors`, at the first call's addresses; None for a new output
     # By position in the call's arrays: two meet if `low < first address - second address < high`.
     pairs: list[tuple[int, int, int, int]]
     current_stream: Callable[[], int]
     before: Hook | None
     after: Hook | None
-    routes: dict[Contact, Route] = field(default_factory=dict)
+    routes: dict[Overlaps, Route] = field(default_factory=dict)
 
-    def views_at(self, addresses: Sequence[int]) -> list[View | None]:
+    def views_at(self, addresses: Sequence[int]) -> list[StridedView | None]:
         remaining = iter(addresses)
         return [view and view._replace(address=next(remaining)) for view in self.views]
 
 
-def contiguous(address: int, shape: Shape, itemsize: int) -> View:
-    return View(address, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), itemsize)
+def contiguous(address: int, shape: Shape, itemsize: int) -> StridedView:
+    return StridedView(address, shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))), itemsize)
 
 
-def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: int | None) -> Layout:
+def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: int | None) -> CallLayout:
     arrays = {i: array for i, array in enumerate([*inputs, *outputs]) if i < len(inputs) or array is not None}
     facts = {position: _describe(op, position, array, stream) for position, array in arrays.items()}
     library = library_of(next(iter(arrays.values()), None))
@@ -61,7 +59,7 @@ def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: 
     views = [_view(op, i, facts[i]) if i in facts else None for i in range(len(op.tensors))]
     allocates = len(arrays) < len(op.tensors)
     before, after = library.hooks(device, list(arrays.values()), list(facts.values()), len(inputs), allocates)
-    return Layout(
+    return CallLayout(
         library=library,
         device=device,
         sizes=sizes,
@@ -74,7 +72,7 @@ def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: 
     )
 
 
-def _describe(op: Op, position: int, array: Any, stream: int | None) -> Facts:
+def _describe(op: Op, position: int, array: Any, stream: int | None) -> ArrayFacts:
     try:
         facts = library_of(array).describe(array, stream)
     except ArgumentError as error:
@@ -85,7 +83,7 @@ def _describe(op: Op, position: int, array: Any, stream: int | None) -> Facts:
     return facts
 
 
-def _common_device(op: Op, facts: dict[int, Facts]) -> int:
+def _common_device(op: Op, facts: dict[int, ArrayFacts]) -> int:
     placed = [(position, fact.device) for position, fact in facts.items() if fact.device is not None]
     if not placed:
         return driver.current_device() or 0
@@ -98,7 +96,7 @@ def _common_device(op: Op, facts: dict[int, Facts]) -> int:
     return device
 
 
-def _view(op: Op, position: int, facts: Facts) -> View:
+def _view(op: Op, position: int, facts: ArrayFacts) -> StridedView:
     itemsize = op.tensors[position].dtype.itemsize
     steps = [stride for extent, stride in zip(facts.shape, facts.strides or (), strict=False) if extent > 1]
     if facts.address % itemsize or any(step % itemsize for step in steps):
@@ -108,10 +106,10 @@ def _view(op: Op, position: int, facts: Facts) -> View:
         )
     if facts.strides is None:
         return contiguous(facts.address, facts.shape, itemsize)
-    return View(facts.address, facts.shape, tuple(stride // itemsize for stride in facts.strides), itemsize)
+    return StridedView(facts.address, facts.shape, tuple(stride // itemsize for stride in facts.strides), itemsize)
 
 
-def _pairs(views: Sequence[View], inputs: int) -> list[tuple[int, int, int, int]]:
+def _pairs(views: Sequence[StridedView], inputs: int) -> list[tuple[int, int, int, int]]:
     spans = {i: view._replace(address=0).bounds for i, view in enumerate(views) if 0 not in view.shape}
     return [
         (i, j, spans[j][0] - spans[i][1], spans[j][1] - spans[i][0]) for i in spans for j in spans if inputs <= i > j

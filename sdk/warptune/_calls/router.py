@@ -1,56 +1,22 @@
-"""How a checked call is carried out: which variant, and what is allocated and copied around it."""
+"""Makes routes: picks the variant for a layout, loads it, and decides which outputs need a temporary."""
 
 from __future__ import annotations
 
 import math
 import threading
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 from warptune_compiler import backend
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.program import Call
 from warptune_runtime import copies, driver, launch, nvrtc
-from warptune_runtime.views import View, call_of, needs_temporary
+from warptune_runtime.views import StridedView, call_of, needs_temporary
 
-from ._arrays.library import Allocator
-from ._layout import Layout, contiguous
-from ._results import WarptuneWarning
-from ._variants import Variants
-
-Launch = Callable[..., None]
-
-
-@dataclass(slots=True)
-class Route:
-    launch: Launch
-    direct: bool  # the launch on the caller's arrays is all there is to do
-    new: list[tuple[int, Allocator]]  # outputs to allocate, by position in `Op.tensors`
-    detours: list[tuple[int, Allocator, Launch]]  # outputs written to a temporary, and the copy back
-    workspace: Allocator | None
-    calls: int = 0
-    shortcut: Callable[..., Any] | None = None
-
-    def run(self, arrays: Sequence[Any], addresses: list[int], scalars: tuple[float, ...], stream: int) -> list[Any]:
-        """Returns the inputs and then every output."""
-        tensors = list(arrays)
-        for position, allocate in self.new:
-            array, address = allocate(stream)
-            tensors.insert(position, array)
-            addresses.insert(position, address)
-        pending = []
-        for position, allocate, copy in self.detours:
-            owner, address = allocate(stream)
-            pending.append((owner, copy, (address, addresses[position])))
-            addresses[position] = address
-        # Owners live until this returns, when all work on their memory is in the stream.
-        _owner, workspace = self.workspace(stream) if self.workspace else (None, 0)
-        self.launch((*addresses, *scalars), stream, workspace)
-        for _, copy, ends in pending:
-            copy(ends, stream)
-        return tensors
+from .._results import WarptuneWarning
+from .layout import CallLayout, contiguous
+from .route import Route
+from .variants import Variants
 
 
 class Router:
@@ -67,55 +33,57 @@ class Router:
             message = f"{self._op.name} has schedules for {variants.target.name}, but device {device} is {local.name}"
             warnings.warn(f"{message}; it will be right, but may be slow", WarptuneWarning, stacklevel=5)
 
-    def route(self, layout: Layout, addresses: Sequence[int], stream: int) -> Route:
+    def route(self, layout: CallLayout, addresses: Sequence[int], stream: int) -> Route:
         op, library, device = self._op, layout.library, layout.device
         views = layout.views_at(addresses)
-        call, variant, detoured = self._settle(layout, views)
-        if variant not in self._loaded or (detoured and not self._can_copy):
-            self._load([variant], bool(detoured), stream)
+        call, variant, staged = self._choose(layout, views)
+        if variant not in self._loaded or (staged and not self._can_copy):
+            self._load([variant], bool(staged), stream)
         prepared = self._loaded[variant].prepare(call, scalars=len(op.scalars))
-        new, detours = [], []
+        new, temporaries = [], []
         for position, shape in enumerate(layout.shapes, len(op.inputs)):
             view, dtype = views[position], op.tensors[position].dtype
             if view is None:
                 new.append((position, library.allocator(device, shape, dtype)))
-            elif position in detoured:
+            elif position in staged:
                 copy = copies.prepare_copy(self._device, contiguous(0, shape, dtype.itemsize), view)
-                detours.append((position, library.scratch(device, math.prod(shape) * dtype.itemsize), copy.launch))
+                temporaries.append((position, library.scratch(device, math.prod(shape) * dtype.itemsize), copy.launch))
         workspace = library.scratch(device, prepared.workspace_bytes) if prepared.workspace_bytes else None
-        return Route(prepared.launch, not (new or detours or workspace), new, detours, workspace)
+        return Route(prepared.launch, not (new or temporaries or workspace), new, temporaries, workspace)
 
-    def warm(self, layout: Layout, addresses: Sequence[int], stream: int) -> None:
+    def warm(self, layout: CallLayout, addresses: Sequence[int], stream: int) -> None:
         views = layout.views_at(addresses)
-        calls = [self._settle(layout, views)[0]]
+        calls = [self._choose(layout, views)[0]]
         # At other sizes, another variant may need the temporaries that this one does without, or the reverse.
         if at_risk := self._overlapping(views, frozenset()):
-            calls += [self._call(layout, views, detoured) for detoured in (set(), at_risk)]
+            calls += [self._call(layout, views, staged) for staged in (set(), at_risk)]
         # The stride of an axis of length 1 means nothing until the axis grows.
         calls += [Call(tuple(max(size, 2) for size in call.sizes), call.tensors) for call in calls]
         calls = list(dict.fromkeys(calls))
         self._load([variant for call in calls for variant in self._variants.like(call)], bool(at_risk), stream)
 
-    def _settle(self, layout: Layout, views: Sequence[View | None]) -> tuple[Call, backend.Variant, set[int]]:
+    def _choose(
+        self, layout: CallLayout, views: Sequence[StridedView | None]
+    ) -> tuple[Call, backend.Variant, set[int]]:
         """A temporary changes the layout, and so perhaps the variant, and so what is safe in place."""
-        detoured: set[int] = set()
+        staged: set[int] = set()
         while True:
-            call = self._call(layout, views, detoured)
+            call = self._call(layout, views, staged)
             variant = self._variants.select(call)
             unsafe = self._overlapping(views, self._variants.program(variant).in_place)
-            if unsafe <= detoured:
-                return call, variant, detoured
-            detoured |= unsafe
+            if unsafe <= staged:
+                return call, variant, staged
+            staged |= unsafe
 
-    def _overlapping(self, views: Sequence[View | None], in_place: frozenset[tuple[int, int]]) -> set[int]:
+    def _overlapping(self, views: Sequence[StridedView | None], in_place: frozenset[tuple[int, int]]) -> set[int]:
         count = len(self._op.inputs)
         needs = needs_temporary(self._op, in_place, [view for view in views[:count] if view], views[count:])
         return {position for position, need in enumerate(needs, count) if need}
 
-    def _call(self, layout: Layout, views: Sequence[View | None], detoured: set[int]) -> Call:
+    def _call(self, layout: CallLayout, views: Sequence[StridedView | None], staged: set[int]) -> Call:
         count, placed = len(self._op.inputs), []
         for position, view in enumerate(views):
-            if view is None or position in detoured:
+            if view is None or position in staged:
                 view = contiguous(0, layout.shapes[position - count], self._op.tensors[position].dtype.itemsize)
             placed.append(view)
         return call_of(layout.sizes, placed)

@@ -11,7 +11,7 @@ from warptune_compiler.errors import ArgumentError
 from warptune_runtime import driver
 
 from . import dlpack
-from .library import ON_HOST, Allocator, Facts, Hooks, Library, Pattern, stream_handle
+from .library import ON_HOST, Allocator, ArrayFacts, Hooks, Library, Pattern, stream_handle
 
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 _FIELDS = ("shape", "strides", "typestr", "stream", "mask")
@@ -40,44 +40,55 @@ class Foreign:
     def scan(self, arrays: Sequence[Any], key: list[Any], stream: int | None) -> list[int]:
         addresses = []
         for array in arrays:
-            face = getattr(array, "__cuda_array_interface__", None)
-            if face is None or face.get("mask") is not None or (face["typestr"] in _OPAQUE and _says_more(array)):
-                facts = dlpack.describe(array, stream or 0) if face is None else self.describe(array, stream)
+            interface = getattr(array, "__cuda_array_interface__", None)
+            if (
+                interface is None
+                or interface.get("mask") is not None
+                or (interface["typestr"] in _OPAQUE and _names_its_dtype(array))
+            ):
+                facts = dlpack.describe(array, stream or 0) if interface is None else self.describe(array, stream)
                 addresses.append(facts.address)
                 key += (facts[1:], facts.address & 15)
                 continue
-            address, read_only = face["data"]
+            address, read_only = interface["data"]
             addresses.append(address)
-            key += (face["shape"], face.get("strides"), face["typestr"], face.get("stream"), read_only, address & 15)
+            key += (
+                interface["shape"],
+                interface.get("strides"),
+                interface["typestr"],
+                interface.get("stream"),
+                read_only,
+                address & 15,
+            )
             if self._several_devices and address:
                 key.append(driver.device_of(address))
         return addresses
 
     def pattern(self, arrays: Sequence[Any], stream: int | None) -> Pattern | None:
-        faces = [getattr(array, "__cuda_array_interface__", {}) for array in arrays]
-        if not any(faces):
+        interfaces = [getattr(array, "__cuda_array_interface__", {}) for array in arrays]
+        if not any(interfaces):
             return dlpack.pattern(arrays, stream)
-        if self._several_devices or not all(faces):
+        if self._several_devices or not all(interfaces):
             return None
         facts = []
-        for array, face in zip(arrays, faces, strict=True):
-            if face["typestr"] in _OPAQUE and _says_more(array):
+        for array, interface in zip(arrays, interfaces, strict=True):
+            if interface["typestr"] in _OPAQUE and _names_its_dtype(array):
                 return None
             # A copy, since a producer may change a list in its interface.
-            fields = {f"f{{i}}.get({name!r})": copy.copy(face.get(name)) for name in _FIELDS}
-            facts.append(fields | {"read_only{i}": face["data"][1]})
+            fields = {f"f{{i}}.get({name!r})": copy.copy(interface.get(name)) for name in _FIELDS}
+            facts.append(fields | {"read_only{i}": interface["data"][1]})
         return Pattern("f{i} = a{i}.__cuda_array_interface__; p{i}, read_only{i} = f{i}['data']", facts)
 
-    def describe(self, array: Any, stream: int | None) -> Facts:
+    def describe(self, array: Any, stream: int | None) -> ArrayFacts:
         try:
-            face = getattr(array, "__cuda_array_interface__", None)
+            interface = getattr(array, "__cuda_array_interface__", None)
         except (TypeError, ValueError, RuntimeError, BufferError):  # some libraries cannot spell bf16 in it
-            face = None
+            interface = None
         has_dlpack = hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__")
-        if face is not None:
+        if interface is not None:
             try:
-                if face["typestr"][1] != "V" or not has_dlpack:
-                    return self._from_interface(array, face)
+                if interface["typestr"][1] != "V" or not has_dlpack:
+                    return self._from_interface(array, interface)
             except (LookupError, TypeError, ValueError) as error:
                 raise ArgumentError(f"has a malformed __cuda_array_interface__ ({error!r})") from None
         if has_dlpack:
@@ -89,11 +100,11 @@ class Foreign:
             f"but is a {type(array).__name__}"
         )
 
-    def _from_interface(self, array: Any, face: Mapping[str, Any]) -> Facts:
-        if face.get("mask") is not None:
+    def _from_interface(self, array: Any, interface: Mapping[str, Any]) -> ArrayFacts:
+        if interface.get("mask") is not None:
             raise ArgumentError("is masked; pass a plain array")
-        (address, read_only), shape = face["data"], tuple(map(int, face["shape"]))
-        strides = None if face.get("strides") is None else tuple(map(int, face["strides"]))
+        (address, read_only), shape = interface["data"], tuple(map(int, interface["shape"]))
+        strides = None if interface.get("strides") is None else tuple(map(int, interface["strides"]))
         if strides is not None and len(strides) != len(shape):
             raise ValueError("shape and strides differ in length")
         if not driver.device_count():
@@ -102,14 +113,18 @@ class Foreign:
         device = driver.device_of(address) if address else None
         if device is None and 0 not in shape:
             raise ArgumentError(ON_HOST)
-        stream = None if face.get("stream") is None else stream_handle(face["stream"])
-        return Facts(address or 0, shape, strides, _dtype_name(array, face["typestr"]), device, not read_only, stream)
+        stream = None if interface.get("stream") is None else stream_handle(interface["stream"])
+        return ArrayFacts(
+            address or 0, shape, strides, _dtype_name(array, interface["typestr"]), device, not read_only, stream
+        )
 
-    def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]:
+    def current_stream(self, device: int, facts: Sequence[ArrayFacts]) -> Callable[[], int]:
         stream = next((fact.stream for fact in facts if fact.stream is not None), 0)
         return lambda: stream
 
-    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
+    def hooks(
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+    ) -> Hooks:
         """The interface's rule: our work follows what is on an array's stream, and that stream's later work, ours."""
         gpu, theirs = driver.get_device(device), sorted({fact.stream for fact in facts if fact.stream is not None})
         default = self.current_stream(device, facts)()
@@ -153,7 +168,7 @@ def _cupy() -> Library:
     return LIBRARY
 
 
-def _says_more(array: Any) -> bool:
+def _names_its_dtype(array: Any) -> bool:
     return hasattr(array, "dtype") or hasattr(array, "__dlpack__")
 
 

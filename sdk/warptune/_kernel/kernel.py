@@ -16,14 +16,14 @@ from warptune_compiler.program import Call
 from warptune_compiler.schedule import Schedule
 from warptune_compiler.targets import Target
 
-from ._dispatch import Dispatcher
-from ._results import WEAKEST_FIRST, Evidence, Result
-from ._spec import Spec, SpecLike
-from ._targets import resolve_target
-from ._variants import Variants
+from .._calls.dispatch import Dispatcher
+from .._calls.variants import Variants
+from .._results import WEAKEST_FIRST, Evidence, Result
+from .._spec import Spec, SpecLike
+from .targets import resolve_target
 
 if TYPE_CHECKING:
-    from ._export import Files
+    from .export import ExportedFiles
 
 
 class Kernel(Dispatcher):
@@ -74,16 +74,16 @@ class Kernel(Dispatcher):
         variants, sizes = self._variants, self.spec.op.combinations[-1]
         return backend.show(self.spec.op, sizes, dict(variants.choices)[sizes], variants.target, stage)
 
-    def export(self, name: str | None = None, header: str | None = None) -> Files:
+    def export(self, name: str | None = None, header: str | None = None) -> ExportedFiles:
         """The text of a .cu file and of its C header. `name` starts the C names; `header` is the header's file name."""
-        from ._export import c_prefix, export
+        from .export import c_prefix, export
 
         prefix = c_prefix(self.spec, name)
         return export(self, prefix, header or f"{prefix}.h")
 
     def emulate(self, /, *inputs: Any, out: Any = None, **scalars: float) -> Any:
         """The same call on NumPy arrays: runs the same CUDA source on the CPU, with every check on."""
-        from ._emulate import run_emulated
+        from .._calls.emulate import run_emulated
 
         return run_emulated(self._variants, inputs, out, scalars)
 
@@ -100,7 +100,7 @@ class Kernel(Dispatcher):
         input x. Pass `(kernel, {"its name": "that name"})` where its names differ. Each of its scalars must match one
         of this op's, or have a number in that mapping.
         """
-        from ._torch_ops.registry import register
+        from .._torch_ops.registry import register
 
         return register(self, name, inplace, backward)
 

@@ -16,14 +16,14 @@ from warptune_compiler.index import MAX_SIZE, ZERO, Index, maximum, minimum, pro
 from warptune_compiler.op import Sizes, Tensor
 from warptune_compiler.program import COMPILE_OPTIONS, MAX_GRID, WORKSPACE_ALIGNMENT, Call
 
-from ._spec import Spec
-from ._variants import Variants
+from .._calls.variants import Variants
+from .._spec import Spec
 
 _C_TYPES = {"i32": "int", "u32": "unsigned", "i64": "long long", "f32": "float", "f64": "double"}
 
 
 @dataclass(frozen=True)
-class Files:
+class ExportedFiles:
     prefix: str  # of the C names
     header: str
     source: str
@@ -55,7 +55,7 @@ def c_prefix(spec: Spec, given: str | None) -> str:
     return given
 
 
-def export(kernel: _Exportable, prefix: str, header_name: str) -> Files:
+def export(kernel: _Exportable, prefix: str, header_name: str) -> ExportedFiles:
     if not re.fullmatch(r"[\w .+-]+", header_name):
         raise ArgumentError(f"{header_name!r} cannot be named in an #include; use letters, digits and . _ + -")
     op, variants = kernel.spec.op, kernel._variants
@@ -99,14 +99,14 @@ def export(kernel: _Exportable, prefix: str, header_name: str) -> Files:
         "limits": {"size": MAX_SIZE, "grid": MAX_GRID, "alignment": WORKSPACE_ALIGNMENT},
     }
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("warptune", "_templates"),
+        loader=jinja2.PackageLoader(__package__),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     header, source = (templates.get_template(f"launcher.{kind}.jinja").render(names) for kind in ("h", "cu"))
-    return Files(prefix, header, source, flags)
+    return ExportedFiles(prefix, header, source, flags)
 
 
 def _cases(variants: Variants) -> list[_Case]:

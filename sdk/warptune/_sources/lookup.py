@@ -12,10 +12,10 @@ from warptune_compiler.op import Sizes
 from warptune_compiler.schedule import Schedule, brief
 from warptune_compiler.targets import Target
 
-from ._kernel import Kernel
-from ._results import WEAKEST_FIRST, Evidence, Result, WarptuneWarning, read_result, sizes_of
-from ._spec import Spec
-from ._targets import read_profile, resolve_target
+from .._kernel import Kernel
+from .._kernel.targets import read_profile, resolve_target
+from .._results import WEAKEST_FIRST, Evidence, Result, WarptuneWarning, read_result, sizes_of
+from .._spec import Spec
 
 
 @dataclass

@@ -9,7 +9,7 @@ from warptune_compiler.errors import ArgumentError
 from warptune_runtime import copies, nvrtc
 from warptune_runtime.paths import cache_dir, write_atomically
 
-from ._kernel import Kernel
+from .._kernel import Kernel
 
 
 def warm(kernels: Iterable[Kernel]) -> Iterator[tuple[Kernel, int]]:

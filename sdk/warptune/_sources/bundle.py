@@ -11,12 +11,12 @@ from warptune_compiler.errors import ArgumentError, NotTunedError, ScheduleError
 from warptune_compiler.schedule import brief
 from warptune_compiler.targets import DEFAULT_TARGET
 
-from ._diff import diff_bundles
-from ._kernel import Kernel
-from ._lookup import check_require, make_kernel, read_answer
-from ._results import Evidence
-from ._spec import Spec, SpecLike
-from ._targets import target_or_local
+from .._kernel import Kernel
+from .._kernel.targets import target_or_local
+from .._results import Evidence
+from .._spec import Spec, SpecLike
+from .diff import diff_bundles
+from .lookup import check_require, make_kernel, read_answer
 
 KIND = "warptune-bundle"
 FORMAT = 1
@@ -71,7 +71,7 @@ class Bundle:
 
     def warm(self, target: str | None = None) -> Iterator[tuple[Kernel, int]]:
         """Compile its kernels into the cache as they are iterated. Yields each with its number of variants."""
-        from ._warm import warm
+        from .warm import warm
 
         return warm(self.lookup(spec, name) for spec, name in self._specs() if target in (None, name))
 

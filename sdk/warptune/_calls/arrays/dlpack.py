@@ -9,7 +9,7 @@ from typing import Any
 
 from warptune_compiler.errors import ArgumentError
 
-from .library import ON_HOST, Facts, Pattern, stream_handle
+from .library import ON_HOST, ArrayFacts, Pattern, stream_handle
 
 _ON_CUDA = (2, 13)  # device memory, managed memory
 _ON_HOST = (1, 3)  # ordinary, pinned
@@ -18,7 +18,7 @@ _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _SPECIAL = {(6, 8): "bool", (10, 8): "float8_e4m3fn"}
 
 
-class Tensor(ctypes.Structure):
+class DLTensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device_type", ctypes.c_int32),
@@ -33,14 +33,14 @@ class Tensor(ctypes.Structure):
     )
 
 
-class Versioned(ctypes.Structure):
+class DLManagedTensorVersioned(ctypes.Structure):
     _fields_ = (
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),
         ("manager", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
-        ("tensor", Tensor),
+        ("tensor", DLTensor),
     )
 
 
@@ -50,20 +50,20 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
-# `Versioned` again, from its flags on, for warm calls: reading it field by field takes three times as long.
+# The same struct again, from its flags on, for warm calls: reading it field by field takes three times as long.
 _FIELDS = struct.Struct("24xQQ8si4sQQQ")
 _MEMORY: Any = (ctypes.c_char * (2**63 - 1)).from_address(0)
 
 
 def pattern(arrays: Sequence[Any], stream: int | None) -> Pattern | None:
     try:
-        facts = [{"k{i}": _skim(array, stream)[1]} for array in arrays]
+        facts = [{"k{i}": _read_raw(array, stream)[1]} for array in arrays]
     except (TypeError, ValueError):  # a producer from before DLPack 1.0
         return None
-    return Pattern("p{i}, k{i} = reader(a{i}, stream)", facts, reader=_skim)
+    return Pattern("p{i}, k{i} = reader(a{i}, stream)", facts, reader=_read_raw)
 
 
-def _skim(array: Any, stream: Any) -> tuple[int, tuple[Any, ...]]:
+def _read_raw(array: Any, stream: Any) -> tuple[int, tuple[Any, ...]]:
     """The address, and everything else that `describe` reads, undecoded."""
     handle = 0 if stream is None else stream_handle(stream)
     capsule = array.__dlpack__(stream=handle or 1, max_version=(1, 1))
@@ -75,7 +75,7 @@ def _skim(array: Any, stream: Any) -> tuple[int, tuple[Any, ...]]:
     return data + offset, (handle, flags, device, dtype, extents, steps)
 
 
-def describe(array: Any, stream: int) -> Facts:
+def describe(array: Any, stream: int) -> ArrayFacts:
     """The producer orders its pending work before `stream`. The memory stays the array's."""
     kind = int(array.__dlpack_device__()[0])
     if kind not in _ON_CUDA:
@@ -90,22 +90,22 @@ def describe(array: Any, stream: int) -> Facts:
     return read_capsule(capsule, stream)
 
 
-def read_capsule(capsule: Any, stream: int | None = None) -> Facts:
+def read_capsule(capsule: Any, stream: int | None = None) -> ArrayFacts:
     name, flags = _name(capsule) if type(capsule).__name__ == "PyCapsule" else None, 0
     if name == b"dltensor_versioned":
-        versioned = Versioned.from_address(_pointer(capsule, name))
+        versioned = DLManagedTensorVersioned.from_address(_pointer(capsule, name))
         if versioned.major != 1:
             raise ArgumentError(f"uses DLPack {versioned.major}; this release reads version 1")
         tensor, flags = versioned.tensor, versioned.flags
     elif name == b"dltensor":
-        tensor = Tensor.from_address(_pointer(capsule, name))
+        tensor = DLTensor.from_address(_pointer(capsule, name))
     else:
         raise ArgumentError("gave no unused DLPack capsule")
     if flags & _IS_COPY:
         raise ArgumentError("was copied by its DLPack export, so its own memory cannot be used")
     code, bits = tensor.code, tensor.bits
     dtype = _SPECIAL.get((code, bits)) or f"{_KINDS.get(code, f'DLPack type {code}, bits=')}{bits}"
-    return Facts(
+    return ArrayFacts(
         address=(tensor.data or 0) + tensor.byte_offset,
         shape=tuple(tensor.shape[: tensor.ndim]),
         strides=tuple(stride * bits // 8 for stride in tensor.strides[: tensor.ndim]) if tensor.strides else None,

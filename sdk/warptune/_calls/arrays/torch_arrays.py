@@ -13,7 +13,7 @@ from torch.utils import _python_dispatch
 from warptune_compiler.dtypes import DType
 from warptune_compiler.errors import ArgumentError
 
-from .library import ON_HOST, Allocator, Facts, Hooks, Pattern
+from .library import ON_HOST, Allocator, ArrayFacts, Hooks, Pattern
 
 NEEDS_GRADIENT = (
     "a tensor requires gradients, which this call would lose; "
@@ -39,7 +39,7 @@ class Torch:
         facts = [{"not p{i}": not t.data_ptr()} for t in arrays]
         return Pattern("p{i} = a{i}.data_ptr()", facts, _guard(list({id(t): t for t in arrays}.values())))
 
-    def describe(self, array: Any, stream: int | None) -> Facts:
+    def describe(self, array: Any, stream: int | None) -> ArrayFacts:
         _refuse_tracing("is being traced, which a direct call cannot be")
         if not array.is_cuda:
             raise ArgumentError(ON_HOST if array.is_cpu else f"is on device {array.device}, not on a CUDA device")
@@ -49,13 +49,17 @@ class Torch:
             raise ArgumentError("is a lazily negated view; pass its resolve_neg()")
         address = _address_of(array)
         strides = tuple(stride * array.element_size() for stride in array.stride())
-        return Facts(address, tuple(array.shape), strides, str(array.dtype).removeprefix("torch."), array.get_device())
+        return ArrayFacts(
+            address, tuple(array.shape), strides, str(array.dtype).removeprefix("torch."), array.get_device()
+        )
 
-    def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]:
+    def current_stream(self, device: int, facts: Sequence[ArrayFacts]) -> Callable[[], int]:
         # What Inductor's launchers use; torch.cuda.current_stream builds an object, which takes microseconds.
         return partial(torch._C._cuda_getCurrentRawStream, device)
 
-    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
+    def hooks(
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+    ) -> Hooks:
         tracked, written = any(array.requires_grad for array in arrays), len(arrays) > inputs
         mark_changed, is_tracing = torch._C._increment_version, torch._C._is_tracing
 

@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from sys import modules
 from typing import Any
 
-from ._arguments import outputs_given, scalar_values
-from ._arrays import LIBRARIES
-from ._arrays.library import stream_handle
-from ._layout import Contact, Layout, check_layout
-from ._route import Route, Router
-from ._shortcut import Form, Shortcut, make_shortcut
-from ._variants import Variants
+from .arguments import outputs_given, scalar_values
+from .arrays import LIBRARIES
+from .arrays.library import stream_handle
+from .layout import CallLayout, Overlaps, check_layout
+from .route import Route
+from .router import Router
+from .shortcut import Form, Shortcut, make_shortcut
+from .variants import Variants
 
 # The tables start again when full. That costs a few checks and no compilation.
 MAX_LAYOUTS = 8192
@@ -27,7 +28,7 @@ class Dispatcher:
     def __init__(self, variants: Variants) -> None:
         self._variants, self._op = variants, variants.op
         self._defaults = scalar_values(self._op, {})
-        self._layouts: dict[tuple[Any, ...], Layout] = {}
+        self._layouts: dict[tuple[Any, ...], CallLayout] = {}
         self._shortcut: Shortcut = lambda inputs, out, stream, scalars: None
         self._other_shortcut = self._shortcut  # one kernel often serves queries and keys in turn
         self._routers: dict[int, Router] = {}
@@ -38,7 +39,7 @@ class Dispatcher:
         `out` takes strided views, and None for an output to allocate. It acts as if all inputs were read first.
         """
         if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
-            from ._torch_ops.untraced import call_untraced
+            from .untraced import call_untraced
 
             return call_untraced(self, *inputs, out=out, stream=stream, **scalars)
         latest = self._shortcut
@@ -73,11 +74,11 @@ class Dispatcher:
         if layout.before is not None:
             layout.before(arrays, stream)
 
-        contact: Contact = ()
+        overlaps: Overlaps = ()
         for first, second, low, high in layout.pairs:
             if low < (distance := addresses[first] - addresses[second]) < high:
-                contact += (first, second, distance)
-        route = layout.routes.get(contact) or self._new_route(layout, contact, addresses, stream)
+                overlaps += (first, second, distance)
+        route = layout.routes.get(overlaps) or self._new_route(layout, overlaps, addresses, stream)
         route.calls = calls = route.calls + 1
         # A layout that comes once is not worth a shortcut. One that keeps missing its own, as after a change of
         # PyTorch's inference mode, gets a new one, ever more rarely.
@@ -104,7 +105,7 @@ class Dispatcher:
 
     def _learn(
         self, inputs: Sequence[Any], out: Any, arrays: Sequence[Any], key: list[Any], stream: int | None
-    ) -> tuple[Layout, list[int]]:
+    ) -> tuple[CallLayout, list[int]]:
         layout = check_layout(self._op, inputs, outputs_given(self._op, inputs, out), stream)
         try:
             layout.library.scan(arrays, key, stream)
@@ -115,11 +116,11 @@ class Dispatcher:
             pass  # an interface that bends the rules, say with lists for tuples, gets the full check each time
         return layout, [view.address for view in layout.views if view]
 
-    def _new_route(self, layout: Layout, contact: Contact, addresses: Sequence[int], stream: int) -> Route:
+    def _new_route(self, layout: CallLayout, overlaps: Overlaps, addresses: Sequence[int], stream: int) -> Route:
         route = self._router(layout.device).route(layout, addresses, stream)
         if len(layout.routes) >= MAX_ROUTES:
             layout.routes.clear()
-        layout.routes[contact] = route
+        layout.routes[overlaps] = route
         return route
 
     def _router(self, device: int) -> Router:

@@ -31,7 +31,7 @@ class Pattern(NamedTuple):
     reader: Callable[..., Any] | None = None  # `read` may call it by this name, and may use the call's `stream`
 
 
-class Facts(NamedTuple):
+class ArrayFacts(NamedTuple):
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None  # in bytes; None if contiguous
@@ -53,12 +53,14 @@ class Library(Protocol):
     def pattern(self, arrays: Sequence[Any], stream: int | None) -> Pattern | None:
         """At least as strict as `scan`, given that types and alignments are the same. None if there is no such test."""
 
-    def describe(self, array: Any, stream: int | None) -> Facts:
+    def describe(self, array: Any, stream: int | None) -> ArrayFacts:
         """Raises ArgumentError with a phrase that follows the argument's name."""
 
-    def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]: ...
+    def current_stream(self, device: int, facts: Sequence[ArrayFacts]) -> Callable[[], int]: ...
 
-    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
+    def hooks(
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+    ) -> Hooks:
         """`arrays` are the inputs and then the given outputs; `allocates` says whether any output is new."""
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator: ...

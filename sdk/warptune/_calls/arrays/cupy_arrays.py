@@ -14,7 +14,7 @@ from warptune_compiler.dtypes import DType
 from warptune_runtime import driver
 from warptune_runtime.cupy_streams import made_current
 
-from .library import Allocator, Facts, Hooks, Pattern
+from .library import Allocator, ArrayFacts, Hooks, Pattern
 
 # CuPy's pool knows nothing of graphs, and would hand this memory out again while a graph still writes to it.
 _captured_scratch: list[Any] = []
@@ -52,14 +52,16 @@ class CuPy:
         ]
         return Pattern("d{i} = a{i}.data; p{i} = d{i}.ptr", facts)
 
-    def describe(self, array: Any, stream: int | None) -> Facts:
-        return Facts(array.data.ptr, array.shape, array.strides, array.dtype.name, array.data.device_id)
+    def describe(self, array: Any, stream: int | None) -> ArrayFacts:
+        return ArrayFacts(array.data.ptr, array.shape, array.strides, array.dtype.name, array.data.device_id)
 
-    def current_stream(self, device: int, facts: Sequence[Facts]) -> Callable[[], int]:
+    def current_stream(self, device: int, facts: Sequence[ArrayFacts]) -> Callable[[], int]:
         current = cupy.cuda.get_current_stream
         return lambda: current(device).ptr
 
-    def hooks(self, device: int, arrays: Sequence[Any], facts: Sequence[Facts], inputs: int, allocates: bool) -> Hooks:
+    def hooks(
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+    ) -> Hooks:
         return None, None
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:

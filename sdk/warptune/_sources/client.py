@@ -16,14 +16,14 @@ from urllib.parse import quote
 from warptune_compiler.errors import ArgumentError, NotTunedError, ServiceError
 from warptune_runtime.paths import cache_dir, write_atomically
 
-from ._bundle import Bundle, is_answer
-from ._job import Job, job_path
-from ._kernel import Kernel
-from ._lookup import Answer, check_require, make_kernel, read_answer
-from ._refusals import Refused, SpecRefused
-from ._results import Evidence
-from ._spec import Spec, SpecLike
-from ._targets import resolve_target, target_or_local
+from .._kernel import Kernel
+from .._kernel.targets import resolve_target, target_or_local
+from .._results import Evidence
+from .._spec import Spec, SpecLike
+from .bundle import Bundle, is_answer
+from .job import Job, job_path
+from .lookup import Answer, check_require, make_kernel, read_answer
+from .refusals import Refused, SpecRefused
 
 if TYPE_CHECKING:
     import httpx
@@ -48,7 +48,7 @@ class Client:
         timeout: float = 3.0,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        from ._http import Connection
+        from .http import Connection
 
         if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
             raise ArgumentError(f"timeout= must be a positive number of seconds, but is {timeout!r}")

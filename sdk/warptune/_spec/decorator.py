@@ -10,7 +10,7 @@ from typing import Any, overload
 
 from warptune_compiler.errors import SpecError
 
-from ._spec import Spec
+from .spec import Spec
 
 
 @overload

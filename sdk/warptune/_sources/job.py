@@ -13,11 +13,11 @@ from urllib.parse import quote
 
 from warptune_compiler.errors import ArgumentError, JobError, ServiceError
 
-from ._refusals import Unreachable
-from ._results import Result
+from .._results import Result
+from .refusals import Unreachable
 
 if TYPE_CHECKING:
-    from ._client import Client
+    from .client import Client
 
 LONGEST_PAUSE = 0.5
 LONGEST_OUTAGE = 60.0
@@ -83,7 +83,7 @@ class Job:
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         with contextlib.ExitStack() as stack:
             if progress is True or (progress is None and _is_watched()):
-                from .progress import progress_bar
+                from ..progress import progress_bar
 
                 show = stack.enter_context(progress_bar())
                 self._follow(deadline, lambda job: show(job._data))

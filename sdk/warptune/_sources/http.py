@@ -16,7 +16,7 @@ import httpx
 
 from warptune_compiler.errors import ArgumentError, Problem, ServiceError
 
-from ._refusals import Refused, SpecRefused, Unreachable
+from .refusals import Refused, SpecRefused, Unreachable
 
 ATTEMPTS = 4
 FIRST_PAUSE = 0.05

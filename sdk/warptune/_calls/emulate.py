@@ -13,8 +13,8 @@ from warptune_compiler.op import Op
 from warptune_runtime.emulator import emulate
 from warptune_runtime.views import call_of, view_of
 
-from ._arguments import check_dtype, check_shapes, label, outputs_given, scalar_values
-from ._variants import Variants
+from .arguments import check_dtype, check_shapes, label, outputs_given, scalar_values
+from .variants import Variants
 
 
 def run_emulated(variants: Variants, inputs: Sequence[Any], out: Any, scalars: Mapping[str, Any]) -> Any:

@@ -1,0 +1,5 @@
+"""Ways to make a `Spec`: from a document, or from a Python function."""
+
+from .spec import Spec, SpecLike
+
+__all__ = ["Spec", "SpecLike"]
