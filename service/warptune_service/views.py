@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from warptune import wire
 from warptune_compiler.targets import Target
 
-from .store.jobs import sizes_of
 from .store.paging import Row
+from .store.tables import sizes_of
 
 
 def moment(seconds: float) -> datetime:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from tests.service import samples
 from tests.tuner.scripted import Scripted, task_of
+from warptune_compiler.backend import GENERATOR
 from warptune_compiler.targets import TARGETS
-from warptune_service.store.tables import results
+from warptune_service.store import results
 from warptune_tuner.records import Budget
 from warptune_tuner.tuning import tune
 
@@ -35,4 +36,5 @@ def tuned(service, document, mode="measure", target="h100-sxm", trials=2, seed=0
 
 def make_stale(service, job):
     with service.db.write() as connection:
-        connection.execute(results.update().where(results.c.job == job.id).values(stale=True))
+        rows = results.of_jobs(connection, [job.id])
+        results.set_stale(connection, rows, {row.seq: True for row in rows}, GENERATOR)

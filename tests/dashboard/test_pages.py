@@ -1,86 +1,23 @@
-import contextlib
+import collections
 import csv
 import io
-import json
 import re
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from fastapi.testclient import TestClient
 
 import warptune
 from tests.dashboard.data import make_stale, spec, tuned
+from tests.dashboard.site import Page
 from tests.service import samples
 from warptune.wire import JobRequest
 from warptune_compiler.backend import STAGES
-from warptune_service.api.app import create_app
 from warptune_service.dashboard.importance import knob_importances
 from warptune_service.dashboard.pages import assets, results, submit
 from warptune_service.dashboard.pages import job as job_page
 from warptune_service.errors import Unavailable
-from warptune_service.service import Service
-from warptune_service.settings import load_settings
 
 NAMES = ["<img src=x onerror=alert(1)>", "=1+1", '</script>"\r\nSet-Cookie: größe']
-
-
-class Page(HTMLParser):
-    """A page as a browser would read it."""
-
-    def __init__(self, reply, status=200):
-        super().__init__()
-        assert reply.status_code == status, reply.text
-        self.html, self.tags, self.text = reply.text, [], ""
-        self.feed(reply.text)
-        self.words = " ".join(self.text.split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def values(self, attribute):
-        return [attributes[attribute] for _, attributes in self.tags if attribute in attributes]
-
-    def data(self, name):
-        return json.loads(re.search(f'id="{name}" type="application/json">(.*?)</script>', self.html)[1])
-
-    @property
-    def names(self):
-        return re.findall(r'<td class="name"><a href="[^"]*">([^<]*)', self.html)
-
-
-@contextlib.contextmanager
-def open_site(db):
-    settings = load_settings(db=db, db_timeout_seconds=30, max_requests_per_second=0)
-    with Service(settings) as service, TestClient(create_app(service), base_url="http://127.0.0.1") as http:
-        http.service, http.headers["Accept"] = service, "text/html"
-        yield http
-
-
-@pytest.fixture
-def site(sqlite_url):
-    with open_site(sqlite_url) as http:
-        yield http
-
-
-@pytest.fixture
-def either_site(url):
-    with open_site(url) as http:
-        yield http
-
-
-@pytest.fixture(scope="module")
-def full(tmp_path_factory):
-    """One op: estimated on two targets, then measured on one, with a failed trial for each size."""
-    with open_site(f"sqlite:///{tmp_path_factory.mktemp('full')}/warptune.db") as http:
-        tuned(http.service, spec(), "estimate")
-        tuned(http.service, spec(), "estimate", "l4")
-        count = iter(range(99))
-        http.job = tuned(http.service, spec(), trials=12, screen=lambda _: "fault" if next(count) % 12 == 5 else "ok")
-        yield http
 
 
 def test_an_empty_dashboard_says_what_to_do_first(site):
@@ -136,7 +73,70 @@ def test_the_downloads_work_with_the_sdk(full, tmp_path):
     for name in ("spec.yaml", "bundle.json", "source.cu"):
         (tmp_path / name).write_bytes(full.get(f"/ops/{full.job.op}/{name}").raise_for_status().content)
     kernel = warptune.load_bundle(tmp_path / "bundle.json").lookup(tmp_path / "spec.yaml", "h100-sxm", strict=True)
-    assert kernel.evidence == "measured" and kernel.source == (tmp_path / "source.cu").read_text()
+    assert kernel.evidence == "measured" and (tmp_path / "source.cu").read_text().endswith(kernel.source)
+
+
+def test_the_source_states_its_sizes_and_launch_and_is_never_of_another_target(full):
+    path, use = f"/ops/{full.job.op}/source.cu", full.job.results[0].kernels[0]
+    head = full.get(f"{path}?target=h100-sxm&sizes=64").text.partition("\n\n")[0]
+    assert "for h100-sxm at T=64" in head and re.search(rf"<<<{use.blocks}, {use.threads}, \d+>>>\(x, ", head)
+    for query in ("target=h900", "target=h200", "target=l4&sizes=65"):
+        assert "it has h100-sxm T=64" in Page(full.get(f"{path}?{query}"), 404).words
+        assert "so this shows another" in Page(full.get(f"/ops/{full.job.op}?{query}")).words
+
+
+def test_tune_and_spec_include_the_size_on_show(site):
+    tuned(site.service, spec(), trials=1)
+    later = tuned(site.service, {**spec(), "sizes": {"T": [512]}}, trials=1)
+    tuned(site.service, spec(), trials=1)
+    page = Page(site.get(Page(site.get(f"/jobs/{later.id}")).links["T=512"]))
+    assert all("T: [64, 512, 8192]" in site.get(page.links[button]).text for button in ("Tune", "Spec"))
+    Page(site.get(f"/submit?op={later.op}&sizes=1,2"), 422)
+
+
+def test_an_op_page_gives_the_runners_up_and_says_when_the_default_won(site):
+    times = iter([5.0, 9.0, 7.0])
+    known = collections.defaultdict(lambda: next(times))
+    job = tuned(site.service, {**spec(), "sizes": {"T": [64]}}, trials=3, time=known.__getitem__)
+    page = Page(site.get(f"/ops/{job.op}"))
+    assert "The default schedule won" in page.words
+    assert re.findall(r"(\S+) µs", page.words.partition("Runners-up")[2].partition("CUDA")[0]) == ["7.00", "9.00"]
+    times = iter([5.0, 2.0])
+    known.clear()
+    job = tuned(site.service, {**spec(width=512), "sizes": {"T": [64]}}, time=known.__getitem__)
+    page = Page(site.get(f"/ops/{job.op}"))
+    assert "won" not in page.words and re.search(r"5.00 µs\w+ \(the default\)", page.words)
+
+
+def test_an_empty_size_has_no_bandwidth(site):
+    figures = {"sizes": (0,), "microseconds": 1.0, "copy_us": 1.32, "least_bytes": 8192}
+    job = samples.finish(site.service, samples.spec(values=[0]), **figures)
+    for path in ("/", f"/ops/{job.op}", f"/jobs/{job.id}"):
+        assert "~1.00 µs" in (words := Page(site.get(path)).words) and "132%" not in words and "8.19" not in words
+
+
+def test_the_snippet_runs_in_an_empty_folder(site, tmp_path, monkeypatch):
+    document = {**spec('a """\\n\\ größe"'), "program": spec()["program"] + '# \\t """\n'}
+    job = tuned(site.service, document, trials=1)
+    snippet = Page(site.get(f"/ops/{job.op}")).text.partition("Use itCopy")[2].partition("Winning")[0].strip()
+    asked = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(warptune.Client, "lookup", lambda _, spec, target: asked.append((spec, target)))
+    exec(snippet, {})
+    assert asked == [(warptune.Spec(document), "h100-sxm")]
+
+
+def test_the_first_pages_command_fetches_its_own_spec(site):
+    url, name = re.search(r"curl -fsSO (\S+) warptune tune (\S+)", Page(site.get("/")).words).groups()
+    site.service.create_token("read")
+    assert url.endswith(f"/{name}") and warptune.Spec.parse(site.get(url).content).name == "rmsnorm"
+
+
+def test_the_editor_links_to_the_language(site):
+    page = Page(site.get(Page(site.get("/submit")).links["The spec language"]))
+    anchors = {href[1:] for href in page.values("href") if href.startswith("#")}
+    assert "keepdims" in page.words and anchors <= set(page.values("id"))
+    assert not [href for href in page.values("href") if ".md" in href]
 
 
 def test_a_schedule_that_this_release_refuses_still_has_a_page(site):
@@ -189,6 +189,17 @@ def test_a_job_can_be_cancelled_and_tuned_again(site):
     assert Page(site.get("/jobs?state=queued")).names == ["norm"]
 
 
+def test_tuning_again_from_one_job_gives_new_candidates_each_time(site):
+    job, seen = tuned(site.service, document := {**spec(), "sizes": {"T": [64]}}, trials=6), []
+    for _ in range(2):
+        site.post(f"/jobs/{job.id}/again")
+        assert "no new one was made" in Page(site.post(f"/jobs/{job.id}/again")).words
+        [again] = site.service.jobs(state="queued").items
+        trials = site.service.trials(tuned(site.service, document, trials=6, seed=again.seed).id).items
+        seen.append((again.seed, sum(not trial.reused for trial in trials) >= 4))
+    assert seen == [(1, True), (2, True)]
+
+
 @pytest.mark.parametrize(
     ("text", "line"),
     [
@@ -197,18 +208,28 @@ def test_a_job_can_be_cancelled_and_tuned_again(site):
         ("inputs: {x: 'f32[4]'}\nprogram:\n  - a = x\n  - y = nope(a)\noutputs: y", 4),
         ("inputs: {x: 'f32[4]'}\nprogram: y = nope(x)\noutputs: y", 2),
         ("inputs:\n  w: f32[4]\n  x: f33[4]\nprogram: y = x\noutputs: y", 3),
+        ("inputs: {x: 'f32[4]'}\nprogram: |\n  a = x\ny = a\noutputs: y", 4),
+        ("inputs: {x: 'f32[4]'}\nprogram: y = x\noutput: y", 3),
+        ("inputs:\n  x: f32[4]\n  2w: f32[4]\nprogram: y = x\noutputs: y", 3),
+        ("inputs: {x: 'f32[4]'}\nlayouts:\n  x:\n    stride: [1]\nprogram: y = x\noutputs: y", 4),
+        ("inputs: {x: 'f32[4]'}\nname: 'open\nprogram: y = x\noutputs: y", 2),
         ("name: </textarea>\ninputs: a: b\nprogram: y = x", 2),
     ],
 )
 def test_a_refused_spec_comes_back_as_typed_with_its_line(full, text, line):
     page = Page(full.post("/submit", data={"spec": text.replace("\n", "\r\n"), "trials": "17"}), 422)
     assert page.values("data-line") == [str(line)] and f"\n{text}" in page.text and "17" in page.values("value")
+    assert re.findall(r"[Ll]ine (\d+)", page.words) == [str(line)]
 
 
-@pytest.mark.parametrize("field", [{"trials": "many"}, {"seconds": "nan"}, {"target": "h900"}, {"spec": ""}])
+@pytest.mark.parametrize(
+    "field",
+    [{"trials": "many"}, {"trials": "0"}, {"seconds": "nan"}, {"target": "h900"}, {"tags": "t" * 101}, {"spec": ""}],
+)
 def test_a_bad_field_is_named_and_nothing_is_queued(full, field):
     page = Page(full.post("/submit", data={"spec": submit.examples()["softmax"], **field}), 422)
     assert next(iter(field)) in page.html.partition('id="fault"')[2].partition("</div>")[0]
+    assert [given["name"] for _, given in page.tags if "aria-invalid" in given] == list(field)
     assert not full.service.jobs(state="queued").items
 
 

@@ -52,7 +52,7 @@ def test_the_build_context_has_what_the_wheel_is_made_from():
         package.partition("/")[0] for package in project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     }
     allowed = set(re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
-    assert allowed == {*folders, project["project"]["readme"], "pyproject.toml", "constraints.txt"}
+    assert allowed == {*folders, project["project"]["readme"], "pyproject.toml", "constraints.txt", "docs/specs.md"}
 
 
 def test_the_files_own_commands_tune_an_op(services, postgres, tmp_path, monkeypatch):

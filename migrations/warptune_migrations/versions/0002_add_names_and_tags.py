@@ -23,6 +23,11 @@ JOIN jobs ON jobs.seq = named.latest
 JOIN ops ON ops.key = named.op
 ORDER BY named.earliest
 """
+_FILL_JOBLESS = """
+INSERT INTO op_names (op, name, size_names, shape, spec)
+SELECT key, substr(name, 1, 200), size_names, shape, spec FROM ops
+WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.op = ops.key)
+"""
 _OTHER_SIZE_NAMES = """
 SELECT op_names.seq, ops.shape, ops.size_names AS old, op_names.size_names AS new
 FROM op_names JOIN ops ON ops.key = op_names.op
@@ -52,6 +57,22 @@ def upgrade() -> None:
         unique = name == "ix_results_best"
         op.create_index(name, "results", columns, unique=unique, sqlite_where=_BEST, postgresql_where=_BEST)
     op.create_index("ix_results_verdict", "results", ["stale_for", "stale", "standing", "target", "seq"])
+    _add_listing()
+
+
+def _add_listing() -> None:
+    """It stays empty here: the service fills it after every migration."""
+    op.create_table(
+        "listing",
+        sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("trust", sa.Integer(), nullable=False),
+        *(sa.Column(name, sa.Double()) for name in ("time_us", "gbps", "share", "gain")),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in ("words", "name", "op", "target", "sizes")),
+        sa.ForeignKeyConstraint(["seq"], ["results.seq"], name=op.f("fk_listing_seq"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("seq", name=op.f("pk_listing")),
+    )
+    op.create_index("ix_listing_op", "listing", ["op"])
+    op.create_index("ix_listing_target", "listing", ["target", "trust"])
 
 
 def _add_names() -> None:
@@ -68,6 +89,8 @@ def _add_names() -> None:
         sa.UniqueConstraint("op", "name", name=op.f("uq_op_names_op_name")),
     )
     op.execute(_FILL_NAMES)
+    op.execute(_FILL_JOBLESS)  # ops whose jobs were removed by hand
+    op.create_index("ix_op_names_name", "op_names", ["name", "seq"])
     for row in op.get_bind().execute(sa.text(_OTHER_SIZE_NAMES).columns(old=sa.JSON, new=sa.JSON)).all():
         shape = _renamed(row.shape, dict(zip(row.old, row.new, strict=True)))
         op.execute(names.update().where(names.c.seq == row.seq).values(shape=shape))

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -18,7 +17,7 @@ from starlette.routing import Match
 
 from warptune_compiler.errors import SpecError
 
-from ..dashboard.rendering import error_page
+from ..dashboard.rendering import error_page, sign_in_address
 from ..errors import PROBLEM_TYPE, Refusal, invalid
 
 log = logging.getLogger(__name__)
@@ -51,9 +50,7 @@ def refuse(request: Request, refusal: Refusal, headers: Mapping[str, str] | None
     if "text/html" not in request.headers.get("accept", "") or path.startswith(("/v1/", "/healthz", "/metrics")):
         return problem
     if refusal.status == 401:
-        query = request.scope["query_string"].decode("latin-1")
-        wanted = quote(path) + (f"?{query}" if query else "") if request.method == "GET" else "/"
-        return RedirectResponse(f"/signin?next={quote(wanted, safe='')}", 303)
+        return RedirectResponse(sign_in_address(request), 303)
     page = error_page(request, refusal)
     page.headers.update({name: value for name, value in problem.headers.items() if not name.startswith("content-")})
     return page

@@ -3,41 +3,25 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from markupsafe import Markup
 
+from ..figures import figures
+from ..store.tables import sizes_key
+
 MISSING = "\N{EN DASH}"
-
-
-@dataclass(frozen=True)
-class Figures:
-    """What is shown of a result, with the word that says how far to trust it."""
-
-    standing: str  # measured, estimated or stale
-    estimated: bool
-    time_us: float | None
-    gbps: float | None
-    share: float | None  # of the copy limit
-    gain: float | None  # over the default schedule
-
-
-def figures(result: Any) -> Figures:
-    """Of a wire result, or a row with the same fields."""
-    cost = result.time_us if result.evidence == "measured" else result.estimate_us
-    over = [
-        value / cost if value and cost else None
-        for value in (result.least_bytes / 1e3, result.copy_us, result.default_us)
-    ]
-    return Figures("stale" if result.stale else result.evidence, result.evidence != "measured", cost, *over)
 
 
 def number(value: float) -> str:
     """Three significant digits, or all those before the point."""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def micros(value: float | None) -> str:
@@ -75,11 +59,6 @@ def sizes(named: Mapping[str, int]) -> str:
     return " ".join(f"{name}={value}" for name, value in named.items()) or "fixed"
 
 
-def sizes_key(values: Iterable[int]) -> str:
-    """A size combination in a query, spelled as the store spells it."""
-    return ",".join(map(str, values))
-
-
 def strategy(schedule: Mapping[str, Any]) -> str:
     return " + ".join(kernel["strategy"] for kernel in schedule["kernels"]) or "none"
 
@@ -95,5 +74,6 @@ def knobs(schedule: Mapping[str, Any], usual: Mapping[str, Any] | None = None) -
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "thousands": "{:,}".format,
-    **{f.__name__: f for f in (figures, number, micros, size, duration, ago, prose, sizes, sizes_key, strategy, knobs)},
+    "figures": lambda result: figures(result, result.size_values),
+    **{f.__name__: f for f in (number, counted, micros, size, duration, ago, prose, sizes, sizes_key, strategy, knobs)},
 }

@@ -9,9 +9,16 @@ import yaml
 from warptune_compiler.errors import Problem
 from warptune_compiler.frontend import MAX_SPEC_BYTES
 
+_PLACE = re.compile(r"\A(spec, )?(program )?line \d+, column \d+: |\Aspec: ")
 
-def typed_line(text: str, problem: Problem) -> int | None:
-    """The line of `text`, from 1, that the problem is about."""
+
+def locate(text: str, problem: Problem, report: str) -> tuple[int | None, str]:
+    """The line of `text` at fault, from 1, and the report without its own line number, which may count otherwise."""
+    line = _typed_line(text, problem)
+    return line, _PLACE.sub("", report) if line else report
+
+
+def _typed_line(text: str, problem: Problem) -> int | None:
     if problem.line is not None and problem.field != "program":
         return problem.line
     try:
@@ -20,12 +27,19 @@ def typed_line(text: str, problem: Problem) -> int | None:
         return None
     line = None
     for part in re.split(r"[.\[\]]", problem.field):
-        entries = node.value if isinstance(node, yaml.MappingNode) else []
-        if found := [entry for entry in entries if entry[0].value == part]:
+        if found := [entry for entry in _entries(node) if entry[0].value == part]:
             key, node = found[-1]
             line = key.start_mark.line + 1
-    if problem.line is None or line is None or node is None:
+    if problem.line is None:
+        # A key that is unknown or malformed is no field of its own, but the message quotes it.
+        complaint = problem.message.partition("; hint:")[0]
+        return next((key.start_mark.line + 1 for key, _ in _entries(node) if repr(key.value) in complaint), line)
+    if line is None or node is None:
         return line
     if isinstance(node, yaml.SequenceNode) and problem.line <= len(node.value):
-        return node.value[problem.line - 1].start_mark.line + 1
-    return node.start_mark.line + 1 + problem.line * (getattr(node, "style", None) == "|")
+        return int(node.value[problem.line - 1].start_mark.line) + 1
+    return int(node.start_mark.line) + 1 + problem.line * (getattr(node, "style", None) == "|")
+
+
+def _entries(node: yaml.Node | None) -> list[tuple[yaml.Node, yaml.Node]]:
+    return node.value if isinstance(node, yaml.MappingNode) else []

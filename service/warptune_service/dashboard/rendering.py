@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import jinja2
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
+from warptune import wire
 from warptune_compiler.errors import WarptuneError
 
 from ..errors import Refusal
@@ -33,6 +34,19 @@ _TEMPLATES.filters.update(formats.FILTERS)
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
+def address(path: str, /, **query: object) -> str:
+    """None drops a parameter."""
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+_TEMPLATES.globals["address"] = address
+
+
+def origin_of(request: Request) -> str:
+    return str(request.base_url).rstrip("/")
+
+
 def service_of(request: Request) -> Service:
     return request.app.state.service
 
@@ -40,14 +54,25 @@ def service_of(request: Request) -> Service:
 def render(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
     def link(**changes: object) -> str:
         """This page with some of its query changed; None drops a parameter."""
-        query = {name: value for name, value in {**request.query_params, **changes}.items() if value is not None}
-        return "?" + urlencode(query)
+        return address(quote(request.scope["path"]), **{**request.query_params, **changes})
 
     access = getattr(request.state, "access", None)
-    origin = str(request.base_url).rstrip("/")
-    shared = {"link": link, "access": access, "may_write": access in ("open", "write"), "origin": origin}
-    text = _TEMPLATES.get_template(template).render(**shared, **context)
+    shared = {"link": link, "access": access, "may_write": access in ("open", "write"), "origin": origin_of(request)}
+    text = _TEMPLATES.get_template(template).render(**shared, sign_in=sign_in_address(request), **context)
     return HTMLResponse(text.encode(errors="replace"), status, {"Cache-Control": "private, no-cache"})
+
+
+def sign_in_address(request: Request) -> str:
+    """It leads back to this page, or after a POST to the page that holds the form."""
+    query = request.scope["query_string"].decode("latin-1")
+    here = quote(request.scope["path"]) + (f"?{query}" if query else "")
+    if request.method != "GET" and request.scope["path"] != "/submit":
+        here = re.sub(r"\A\w+://[^/]*", "", request.headers.get("referer", "/"))
+    return address("/signin", next=here)
+
+
+def to_job(job: wire.JobReply, created: bool) -> Response:
+    return RedirectResponse(address(f"/jobs/{job.id}", joined=None if created else 1), 303)
 
 
 def explain(error: WarptuneError) -> tuple[int, str]:
@@ -104,7 +129,7 @@ class Paging:
 
 
 def file_stem(name: str) -> str:
-    """An op's name is any text; this is safe in a header, a shell and a string literal."""
+    """A name or a tag is any text; this is safe in a header, a shell and a string literal."""
     return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:60] or "op"
 
 

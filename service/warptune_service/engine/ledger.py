@@ -21,6 +21,7 @@ from ..store import jobs, results
 from ..store.database import Database
 from ..store.jobs import Fenced
 from ..store.paging import Row
+from ..store.tables import sizes_of
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +111,7 @@ class JobLedger:
 
     def finished_sizes(self) -> set[Sizes]:
         rows = self._db.read(lambda connection: results.of_jobs(connection, [self._job.id]))
-        return {jobs.sizes_of(row.sizes) for row in rows}
+        return {sizes_of(row.sizes) for row in rows}
 
     def end(self, error: str | None) -> None:
         self._write(lambda connection: jobs.end(connection, self._job.id, "failed" if error else "done", error))

@@ -2,64 +2,171 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
+from ..figures import TRUST
+from .ops import tagged
 from .paging import Row
-from .tables import IS_ACTIVE, IS_BEST, jobs, ops, results, trials
+from .tables import jobs, listing, op_names, op_tags, results, trials
 
-_COST = sa.func.nullif(sa.func.coalesce(results.c.time_us, results.c.estimate_us), 0, type_=sa.Double)
-_STANDING = sa.case((results.c.stale, "stale"), else_=results.c.evidence)
+FIGURES = {"time": listing.c.time_us, "bandwidth": listing.c.gbps, "share": listing.c.share, "gain": listing.c.gain}
+SORTS = {"name": listing.c.name, "target": listing.c.target, "tuned": listing.c.seq, **FIGURES}
 
-FIGURES: dict[str, sa.ColumnElement[Any]] = {
-    "time": _COST,
-    "bandwidth": results.c.least_bytes / _COST,
-    "share": results.c.copy_us / _COST,
-    "gain": results.c.default_us / _COST,
-}
-SORTS = {"name": sa.func.lower(ops.c.name), "target": results.c.target, "tuned": results.c.seq, **FIGURES}
-STANDINGS = ("measured", "estimated", "stale")
+_ACTIVE = jobs.c.state.in_(("queued", "running"))
+_MOST_WORDS = 32
+_KEY_PREFIX = re.compile(r"[0-9a-f]{6,32}")  # fewer digits would match keys by chance
+_SIZE = re.compile(r"\w+=[0-9]+")
+_MICROSECONDS = "\N{MICRO SIGN}s".casefold()
+_UNITS = {_MICROSECONDS: "time", "": "bandwidth", "%": "share", "\N{MULTIPLICATION SIGN}": "gain"}
+_FIGURE = re.compile(rf"~?([0-9][0-9,]{{0,15}}(?:\.([0-9]{{1,6}}))?)({'|'.join(_UNITS)})")
 
 
 @dataclass(frozen=True)
-class Filters:
-    text: str = ""  # each word is part of the op's name, shape or strategy, or the start of its key
+class ResultFilter:
+    text: str = ""
     target: str = ""
-    standing: str = ""
+    tag: str = ""
+
+    @property
+    def words(self) -> list[str]:
+        """Each must be found. A copied cell may have a space before its unit, or have been cut short."""
+        text = re.sub(rf"(?<=[0-9])\s+(?={_MICROSECONDS})", "", self.text.casefold())
+        words = (re.sub(r"(?<=[^.])(\.\.\.|\N{HORIZONTAL ELLIPSIS})$", "", word) for word in text.split())
+        return list(dict.fromkeys(words))[:_MOST_WORDS]
 
 
-def count_bests(connection: sa.Connection) -> Sequence[Row]:
-    """How many best results there are for each target, evidence and staleness."""
-    groups = results.c.target, results.c.evidence, results.c.stale
-    return connection.execute(sa.select(*groups, sa.func.count().label("total")).where(IS_BEST).group_by(*groups)).all()
+class Matches:
+    """The best results that pass a filter. `counts` says how many there are of each trust."""
+
+    def __init__(self, connection: sa.Connection, chosen: ResultFilter, tags: Collection[str]) -> None:
+        self._connection = connection
+        self._conditions = [listing.c.target == chosen.target] if chosen.target else []
+        if chosen.tag:
+            self._conditions.append(listing.c.op.in_(tagged(chosen.tag)))
+        # A long word rules out the most rows, which spares them the other tests.
+        self._conditions += [_has(word, tags) for word in sorted(chosen.words, key=len, reverse=True)]
+        each = (sa.func.count().filter(listing.c.trust == rank) for rank in range(len(TRUST)))
+        found = connection.execute(sa.select(*each).select_from(listing).where(*self._conditions)).one()
+        self.counts = dict(zip(TRUST, found, strict=True))
+
+    def total(self, trust: str) -> int:
+        return self.counts[trust] if trust else sum(self.counts.values())
+
+    def page(self, trust: str, sort: str, descending: bool, offset: int, limit: int) -> list[Row]:
+        """Rows of `results`."""
+        if not (total := self.total(trust)):
+            return []
+        order: list[tuple[sa.ColumnElement[Any], bool]] = [(SORTS[sort], descending), (listing.c.seq, False)]
+        if sort in FIGURES:  # an estimate is never ranked among measurements
+            order = [(listing.c.trust, False), (SORTS[sort].is_(None), False), *order]
+        backwards = offset > total // 2  # the last pages then cost as little as the first
+        if backwards:
+            offset, limit = max(0, total - offset - limit), min(limit, total - offset)
+        query = sa.select(listing.c.seq).where(*self._conditions)
+        query = query.where(listing.c.trust == TRUST.index(trust)) if trust else query
+        query = query.order_by(*(key.desc() if down != backwards else key for key, down in order))
+        ids = self._connection.scalars(query.offset(offset).limit(limit)).all()
+        rows = self._connection.execute(sa.select(results).where(results.c.seq.in_(ids)))
+        return sorted(rows, key=lambda row: ids.index(row.seq), reverse=backwards)
+
+
+def _has(word: str, tags: Collection[str]) -> sa.ColumnElement[bool]:
+    """Whether a row of the table shows this word."""
+    whole = f" {word} " if _SIZE.fullmatch(word) else word  # T=1 is not the start of T=1024
+    tests: list[Any] = [listing.c.words.like("%" + re.sub(r"([\\%_])", r"\\\1", whole) + "%", escape="\\")]
+    if word in TRUST:
+        tests.append(listing.c.trust == TRUST.index(word))
+    if _KEY_PREFIX.fullmatch(word):
+        tests.append(listing.c.op.startswith(word))
+    if named := [tag for tag in tags if word in tag.casefold()]:
+        tests.append(listing.c.op.in_(sa.select(op_tags.c.op).where(op_tags.c.tag.in_(named))))
+    if figure := _FIGURE.fullmatch(word):
+        value, slack = float(figure[1].replace(",", "")), 0.5001 * 10.0 ** -len(figure[2] or "")
+        scale = 100 if figure[3] == "%" else 1
+        tests.append(FIGURES[_UNITS[figure[3]]].between((value - slack) / scale, (value + slack) / scale))
+    return sa.or_(*tests)
+
+
+def targets_in_use(connection: sa.Connection) -> list[str]:
+    """Those with results."""
+    return _distinct(connection, listing.c.target)
+
+
+def tags_in_use(connection: sa.Connection) -> list[str]:
+    return _distinct(connection, op_tags.c.tag)
+
+
+def _distinct(connection: sa.Connection, column: sa.Column[str]) -> list[str]:
+    """A loose index scan: one look into the column's index for each value, where DISTINCT would read all of it."""
+    found = sa.select(sa.func.min(column).label("value")).cte(recursive=True)
+    following = sa.select(sa.func.min(column)).where(column > found.c.value).correlate(found).scalar_subquery()
+    found = found.union_all(sa.select(following).where(found.c.value.is_not(None)))
+    return list(connection.scalars(sa.select(found.c.value).where(found.c.value.is_not(None))))
+
+
+def tag_members(connection: sa.Connection, tag: str) -> Sequence[Row]:
+    """Each `op`, with the `name` and size `combinations` that it has under the tag."""
+    query = sa.select(op_tags.c.op, op_tags.c.name, op_tags.c.combinations).where(op_tags.c.tag == tag)
+    return connection.execute(query.order_by(op_tags.c.name, op_tags.c.op)).all()
+
+
+def tagged_names(connection: sa.Connection, tag: str, keys: Collection[str]) -> dict[str, str]:
+    """By key, the name that an op has under the tag."""
+    query = sa.select(op_tags.c.op, op_tags.c.name).where(op_tags.c.tag == tag, op_tags.c.op.in_(keys))
+    return {row.op: row.name for row in connection.execute(query)}
+
+
+def tag_targets(connection: sa.Connection, tag: str) -> list[str]:
+    """Those for which the tag's ops have results or active jobs, the one with the most results first."""
+    tuned = sa.select(listing.c.target).where(listing.c.op.in_(tagged(tag))).group_by(listing.c.target)
+    awaited = sa.select(jobs.c.target).where(_ACTIVE, jobs.c.op.in_(tagged(tag))).distinct()
+    ranked = connection.scalars(tuned.order_by(sa.func.count().desc(), listing.c.target)).all()
+    return list(dict.fromkeys([*ranked, *sorted(connection.scalars(awaited))]))
+
+
+def tag_trust(connection: sa.Connection, tag: str, target: str) -> dict[tuple[str, str], str]:
+    """By key and sizes, for each best result of the tag's ops."""
+    query = sa.select(listing.c.op, listing.c.sizes, listing.c.trust)
+    rows = connection.execute(query.where(listing.c.op.in_(tagged(tag)), listing.c.target == target))
+    return {(key, sizes): TRUST[rank] for key, sizes, rank in rows}
+
+
+def names(connection: sa.Connection, keys: Collection[str]) -> dict[str, list[Row]]:
+    """By key, the op's names, oldest first, each with the `shape` and `size_names` of its own spec."""
+    query = sa.select(op_names.c.op, op_names.c.name, op_names.c.shape, op_names.c.size_names)
+    found = defaultdict(list)
+    for row in connection.execute(query.where(op_names.c.op.in_(keys)).order_by(op_names.c.seq)):
+        found[row.op].append(row)
+    return found
+
+
+def namesakes(connection: sa.Connection, key: str, name: str, limit: int) -> Sequence[Row]:
+    """Other ops of this name, such as earlier edits of it, newest first."""
+    query = sa.select(op_names.c.op, op_names.c.shape).where(op_names.c.name == name, op_names.c.op != key)
+    return connection.execute(query.order_by(op_names.c.seq.desc()).limit(limit)).all()
 
 
 def count_active_jobs(connection: sa.Connection) -> int:
-    return connection.execute(sa.select(sa.func.count()).select_from(jobs).where(IS_ACTIVE)).scalar_one()
+    return connection.execute(sa.select(sa.func.count()).where(_ACTIVE)).scalar_one()
 
 
-def count_matches(connection: sa.Connection, filters: Filters) -> int:
-    return connection.execute(_matching(filters, sa.func.count())).scalar_one()
+def active_jobs(connection: sa.Connection, keys: Collection[str]) -> Sequence[Row]:
+    query = sa.select(jobs.c.id, jobs.c.op, jobs.c.target, jobs.c.state)
+    return connection.execute(query.where(_ACTIVE, jobs.c.op.in_(keys))).all()
 
 
-def page_of_bests(
-    connection: sa.Connection, filters: Filters, sort: str, descending: bool, offset: int, limit: int
-) -> list[Row]:
-    order: list[Any] = [sa.nulls_last(SORTS[sort].desc() if descending else SORTS[sort].asc()), results.c.seq]
-    if sort in FIGURES:  # an estimate is never ranked among measurements
-        order = [results.c.stale, results.c.evidence.desc(), *order]
-    # Sorting ids alone keeps the sort small.
-    ids = connection.scalars(_matching(filters, results.c.seq).order_by(*order).offset(offset).limit(limit)).all()
-    columns = [column for column in results.c if column.name != "record"]
-    query = sa.select(ops.c.name, ops.c.shape, ops.c.size_names, *columns).join_from(results, ops)
-    return sorted(connection.execute(query.where(results.c.seq.in_(ids))), key=lambda row: ids.index(row.seq))
+def job_spec(connection: sa.Connection, job: str) -> dict[str, Any] | None:
+    return connection.scalar(sa.select(jobs.c.spec).where(jobs.c.id == job))
 
 
-def job_spec(connection: sa.Connection, job: str) -> dict[str, Any]:
-    return connection.execute(sa.select(jobs.c.spec).where(jobs.c.id == job)).scalar_one()
+def finished_seeds(connection: sa.Connection, key: str, target: str) -> set[int]:
+    return set(connection.scalars(sa.select(jobs.c.seed).filter_by(op=key, target=target, state="done")))
 
 
 def trial_points(connection: sa.Connection, job: str, sizes: str | None) -> Sequence[Row]:
@@ -78,17 +185,3 @@ def trial_records(connection: sa.Connection, job: str, numbers: Iterable[int]) -
 def latest_sizes(connection: sa.Connection, job: str) -> str | None:
     query = sa.select(trials.c.sizes).where(trials.c.job == job).order_by(trials.c.number.desc()).limit(1)
     return connection.scalar(query)
-
-
-def _matching(filters: Filters, column: Any) -> sa.Select[Any]:
-    query = sa.select(column).select_from(results.join(ops)).where(IS_BEST)
-    for word in filters.text.split()[:8]:
-        named = ops.c.name.icontains(word, autoescape=True) | ops.c.name.contains(word, autoescape=True)
-        other = results.c.op.startswith(word, autoescape=True) if len(word) > 5 else sa.false()
-        described = (column.icontains(word, autoescape=True) for column in (ops.c.shape, results.c.strategy))
-        query = query.where(sa.or_(named, other, *described))
-    if filters.target:
-        query = query.where(results.c.target == filters.target)
-    if filters.standing:
-        query = query.where(_STANDING.in_([filters.standing]))
-    return query

@@ -18,6 +18,7 @@ import warptune_migrations
 
 from ..errors import Refusal, Unavailable
 from ..settings import Settings
+from . import listing
 
 _MIGRATION_LOCK = int.from_bytes(b"warptune", "big")
 _MIGRATION_WAIT_SECONDS = 60
@@ -140,6 +141,7 @@ class Database:
                     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '2min'")
                 self._revision(connection)
                 warptune_migrations.upgrade(connection)
+                listing.rebuild(connection)
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
             raise Refusal(409, "migration_failed", f"cannot set up {self}, which is unchanged: {cause}") from None

@@ -21,8 +21,9 @@ from warptune_tuner.records import Trial
 from ..specs import Submitted
 from . import ops
 from .database import insert, now
+from .listing import note_names
 from .paging import Row, Rows, page
-from .tables import IS_ACTIVE, jobs, trials
+from .tables import IS_ACTIVE, jobs, sizes_key, trials
 
 _SUMMARY = sa.select(*(column for column in jobs.c if column.name != "spec"))
 _REUSABLE_TRIALS = 10_000
@@ -44,14 +45,6 @@ class Terms:
     sampler: str
 
 
-def sizes_key(sizes: Sequence[int]) -> str:
-    return ",".join(map(str, sizes))
-
-
-def sizes_of(key: str) -> Sizes:
-    return tuple(map(int, key.split(","))) if key else ()
-
-
 def find_or_add(
     connection: sa.Connection, spec: Submitted, terms: Terms, priority: int, tags: Iterable[str] = ()
 ) -> tuple[Row, bool]:
@@ -61,7 +54,9 @@ def find_or_add(
     if job := connection.execute(
         _SUMMARY.where(jobs.c.fingerprint == fingerprint, IS_ACTIVE).with_for_update()
     ).first():
+        note_names(connection, spec.key)
         return job, False
+    note_names(connection, spec.key)
     new = jobs.insert().values(
         id=uuid.uuid4().hex,
         fingerprint=fingerprint,

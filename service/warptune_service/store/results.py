@@ -13,11 +13,11 @@ from warptune_compiler.op import Sizes
 from warptune_tuner.records import Winner
 from warptune_tuner.store import supersedes
 
+from . import listing
 from .database import now
-from .jobs import sizes_key
 from .ops import tagged
 from .paging import Row, Rows, page, position
-from .tables import IS_BEST, ops, results
+from .tables import IS_BEST, ops, results, sizes_key
 
 _RELATED = 300
 _COLUMNS = [
@@ -99,6 +99,8 @@ def save(connection: sa.Connection, job_id: str, result: Winner) -> None:
         connection.execute(results.update().where(slot).values(standing="former"))
     created_at = connection.execute(sa.select(now(connection))).scalar_one()
     connection.execute(results.insert().values(row_values(job_id, result, "best" if wins else "unused", created_at)))
+    if wins:
+        listing.note_best(connection, result.op, result.target, sizes_key(result.sizes))
 
 
 def row_values(job_id: str, result: Winner, standing: str, created_at: float) -> dict[str, Any]:
@@ -146,3 +148,4 @@ def set_stale(connection: sa.Connection, rows: Iterable[Row], verdicts: Mapping[
         if row.seq in verdicts:
             same = (results.c.seq == row.seq) & (results.c.job == row.job)
             connection.execute(results.update().where(same).values(stale=verdicts[row.seq], stale_for=generator))
+            listing.note_verdict(connection, row.seq)

@@ -7,6 +7,7 @@ because specs with one key may name them differently.
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -21,6 +22,14 @@ class Words(sa.TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
         return value and _UNSTORABLE.sub("\ufffd", value)
+
+
+def sizes_key(sizes: Sequence[int]) -> str:
+    return ",".join(map(str, sizes))
+
+
+def sizes_of(key: str) -> tuple[int, ...]:
+    return tuple(map(int, key.split(","))) if key else ()
 
 
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -60,6 +69,7 @@ op_names = sa.Table(
     sa.Column("shape", Words, nullable=False),
     sa.Column("spec", sa.JSON, nullable=False),
     sa.UniqueConstraint("op", "name"),
+    sa.Index("ix_op_names_name", "name", "seq"),
 )
 
 op_tags = sa.Table(
@@ -172,6 +182,25 @@ results = sa.Table(
     sa.Index("ix_results_structure", "structure", "seq", sqlite_where=IS_BEST, postgresql_where=IS_BEST),
     sa.Index("ix_results_history", "op", "seq"),
     sa.Index("ix_results_verdict", "stale_for", "stale", "standing", "target", "seq"),
+)
+
+# A narrow row for each best result, for the dashboard to search and sort. It holds nothing of its own: see listing.py.
+listing = sa.Table(
+    "listing",
+    metadata,
+    sa.Column("seq", Serial, sa.ForeignKey("results.seq", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    sa.Column("trust", sa.Integer, nullable=False),  # a position in `figures.TRUST`
+    sa.Column("time_us", sa.Double),
+    sa.Column("gbps", sa.Double),
+    sa.Column("share", sa.Double),
+    sa.Column("gain", sa.Double),
+    sa.Column("words", Words, nullable=False),  # case-folded, with a space on both sides of each
+    sa.Column("name", Words, nullable=False),  # the op's first, case-folded
+    sa.Column("op", Words, nullable=False),
+    sa.Column("target", Words, nullable=False),
+    sa.Column("sizes", Words, nullable=False),
+    sa.Index("ix_listing_op", "op"),
+    sa.Index("ix_listing_target", "target", "trust"),
 )
 
 tokens = sa.Table(

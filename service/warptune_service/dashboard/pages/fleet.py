@@ -8,6 +8,7 @@ from fastapi import Request, Response
 
 from warptune import wire
 
+from ...store import browse
 from ..rendering import one_of, page_router, render, service_of
 
 PAGE_SIZE = 50
@@ -17,11 +18,14 @@ router = page_router()
 
 
 @router.get("/jobs")
-def jobs(request: Request, state: str = "", cursor: str = "") -> Response:
+def jobs(request: Request, state: str = "", tag: str = "", cursor: str = "") -> Response:
     states = get_args(wire.State)
     state = one_of(state, states)
-    page = service_of(request).jobs(limit=PAGE_SIZE, cursor=cursor or None, state=state or None)
-    return render(request, "jobs.html", page=page, states=states, state=state, first=not cursor)
+    service = service_of(request)
+    page = service.jobs(limit=PAGE_SIZE, cursor=cursor or None, state=state or None, tag=tag or None)
+    with service.db.read() as connection:
+        tags = browse.tags_in_use(connection)
+    return render(request, "jobs.html", page=page, states=states, state=state, tags=tags, tag=tag, first=not cursor)
 
 
 @router.get("/workers")

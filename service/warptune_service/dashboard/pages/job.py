@@ -13,12 +13,13 @@ from fastapi.responses import RedirectResponse, StreamingResponse
 
 from warptune import wire
 
-from ...errors import checked
+from ...errors import Refusal, checked
 from ...store import browse
 from ...store.paging import Row
+from ...store.tables import sizes_key
 from .. import formats
 from ..importance import knob_importances
-from ..rendering import Paging, attachment, one_of, page_router, render, service_of
+from ..rendering import Paging, attachment, one_of, page_router, render, service_of, to_job
 
 if TYPE_CHECKING:
     from ...service import Service
@@ -34,10 +35,12 @@ router = page_router()
 
 
 @router.get("/jobs/{job_id}")
-def job_page(request: Request, job_id: str, sizes: str = "", show: str = "", page: str = "") -> Response:
+def job_page(
+    request: Request, job_id: str, sizes: str = "", show: str = "", page: str = "", joined: str = ""
+) -> Response:
     service = service_of(request)
     job = service.job(job_id)
-    combinations = {formats.sizes_key(named.values()): formats.sizes(named) for named in job.sizes}
+    combinations = _combinations(job)
     with service.db.read() as connection:
         latest = browse.latest_sizes(connection, job.id)
         only = sizes if sizes in combinations else latest if job.trials_done > MOST_AT_ONCE else None
@@ -59,10 +62,12 @@ def job_page(request: Request, job_id: str, sizes: str = "", show: str = "", pag
         ended=job.state in wire.ENDED,
         combinations=combinations,
         only=only,
+        one_at_a_time=job.trials_done > MOST_AT_ONCE,
+        joined=bool(joined),
         focus=latest if only is None else only,
         chart=_chart(job, trials, records, combinations),
         trials=[(trial.number, records[trial.number]) for trial in shown],
-        defaults={formats.sizes_key(r["sizes"]): r["schedule"] for r in records.values() if r["origin"] == "default"},
+        defaults={sizes_key(r["sizes"]): r["schedule"] for r in records.values() if r["origin"] == "default"},
         failures=len(failed),
         show=show,
         paging=paging,
@@ -83,10 +88,13 @@ def knobs(request: Request, job_id: str, sizes: str = "") -> Response:
 
 
 @router.get("/jobs/{job_id}/trials.csv")
-def trials_csv(request: Request, job_id: str) -> Response:
+def trials_csv(request: Request, job_id: str, sizes: str = "") -> Response:
     service = service_of(request)
     job = service.job(job_id)
-    return StreamingResponse(_csv(service, job), headers=attachment(job.name, "-trials.csv"), media_type="text/csv")
+    if sizes and sizes not in _combinations(job):
+        raise Refusal(404, "not_found", f"this job has no sizes {sizes[:100]!r}")
+    headers = attachment(job.name, "-trials.csv")
+    return StreamingResponse(_csv(service, job, sizes or None), headers=headers, media_type="text/csv")
 
 
 @router.post("/jobs/{job_id}/cancel")
@@ -99,12 +107,18 @@ def tune_again(request: Request, job_id: str) -> Response:
     service = service_of(request)
     job = service.job(job_id)
     with service.db.read() as connection:
-        spec = browse.job_spec(connection, job.id)
+        spec, spent = browse.job_spec(connection, job.id), browse.finished_seeds(connection, job.op, job.target)
     same = job.model_dump(include={"target", "mode", "trials", "seconds", "priority", "sampler"})
-    # With its own seed, a finished job would only be replayed. An unfinished one picks up its trials.
-    seed = (job.seed + (job.state == "done")) % 2**32
-    again, _ = service.submit(checked(wire.JobRequest, spec=spec, seed=seed, **same))
-    return RedirectResponse(f"/jobs/{again.id}", 303)
+    # A finished job's seed would only replay its trials. With an unfinished one's, the search goes on from them.
+    seed = job.seed
+    while seed in spent:
+        seed = (seed + 1) % 2**32
+    return to_job(*service.submit(checked(wire.JobRequest, spec=spec, seed=seed, **same)))
+
+
+def _combinations(job: wire.JobReply) -> dict[str, str]:
+    """The label of each size combination, by its form in a query."""
+    return {sizes_key(list(named.values())): formats.sizes(named) for named in job.sizes}
 
 
 def _chart(
@@ -123,24 +137,29 @@ def _chart(
     return {"measured": job.mode == "measure", "points": points}
 
 
-def _csv(service: Service, job: wire.JobReply) -> Iterator[bytes]:
-    names = list(job.sizes[0])
-    rows: list[list[Any]] = [["number", "op", "target", "sizes", "strategy", "knobs", *CSV_FIELDS]]
-    start = 0
-    while rows:
-        text = io.StringIO()
-        csv.writer(text).writerows([map(_inert, row) for row in rows])
-        yield text.getvalue().encode(errors="replace")
+def _csv(service: Service, job: wire.JobReply, sizes: str | None) -> Iterator[bytes]:
+    labels, tags = _combinations(job), ", ".join(job.tags)
+    yield _csv_lines([["number", "op", "target", "sizes", "strategy", "knobs", *CSV_FIELDS, "tags"]])
+    with service.db.read() as connection:
+        numbers = [trial.number for trial in browse.trial_points(connection, job.id, sizes)]
+    for start in range(0, len(numbers), CSV_BATCH):
         with service.db.read() as connection:
-            records = browse.trial_records(connection, job.id, range(start, start + CSV_BATCH))
-        rows, start = [], start + len(records)
+            records = browse.trial_records(connection, job.id, numbers[start : start + CSV_BATCH])
+        rows = []
         for number, record in records.items():
-            sizes = formats.sizes(dict(zip(names, record["sizes"], strict=True)))
+            where = job.name, job.target, labels[sizes_key(record["sizes"])]
             schedule = formats.strategy(record["schedule"]), formats.knobs(record["schedule"])
-            rows.append([number, job.name, job.target, sizes, *schedule, *(record[field] for field in CSV_FIELDS)])
+            rows.append([number, *where, *schedule, *(record[field] for field in CSV_FIELDS), tags])
+        yield _csv_lines(rows)
 
 
-def _inert(cell: Any) -> Any:
+def _csv_lines(rows: list[list[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_as_text, row) for row in rows)
+    return text.getvalue().encode(errors="replace")
+
+
+def _as_text(cell: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
     risky = isinstance(cell, str) and (cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(tuple("=+-@")))
     return "'" + cell if risky else cell

@@ -2,43 +2,76 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 from fastapi import Request, Response
 
-from ...store import browse
+from ... import views
+from ...figures import TRUST
+from ...store import browse, listing, ops
+from ...store.paging import Row
 from ..rendering import Paging, one_of, page_router, render, service_of
 
 PAGE_SIZE = 50
+MOST_TYPED = 500  # characters of a search or a filter
 
 router = page_router()
 
 
 @router.get("/")
 def results(
-    request: Request, q: str = "", target: str = "", evidence: str = "", sort: str = "", order: str = "", page: str = ""
+    request: Request,
+    q: str = "",
+    target: str = "",
+    tag: str = "",
+    evidence: str = "",
+    sort: str = "",
+    order: str = "",
+    page: str = "",
 ) -> Response:
-    filters = browse.Filters(q.strip()[:200], target[:200], one_of(evidence, browse.STANDINGS))
-    sort = one_of(sort, list(browse.SORTS), "tuned")
+    chosen = browse.ResultFilter(q[:MOST_TYPED], target[:MOST_TYPED], tag[:MOST_TYPED])
+    trust, sort = one_of(evidence, TRUST), one_of(sort, list(browse.SORTS), "tuned")
     order = one_of(order, ("asc", "desc"), "desc" if sort == "tuned" else "asc")
     with service_of(request).db.read() as connection:
-        groups = browse.count_bests(connection)
-        counts: Counter[str] = Counter()
-        for group in groups:
-            counts["stale" if group.stale else group.evidence] += group.total
-        matches = counts.total() if filters == browse.Filters() else browse.count_matches(connection, filters)
-        paging = Paging.of(page, PAGE_SIZE, matches)
-        rows = browse.page_of_bests(connection, filters, sort, order == "desc", paging.start, PAGE_SIZE)
-        active = browse.count_active_jobs(connection)
+        tags = browse.tags_in_use(connection)
+        matches = browse.Matches(connection, chosen, tags)
+        paging = Paging.of(page, PAGE_SIZE, matches.total(trust))
+        rows = matches.page(trust, sort, order == "desc", paging.start, PAGE_SIZE)
+        keys = {row.op for row in rows}
+        names, tags_of = browse.names(connection, keys), ops.tags_of(connection, keys)
+        tagged_as = browse.tagged_names(connection, chosen.tag, keys)
+        active, targets = browse.count_active_jobs(connection), browse.targets_in_use(connection)
     return render(
         request,
         "results.html",
-        rows=[(row, dict(zip(row.size_names, row.sizes.split(","), strict=False))) for row in rows],
-        counts=counts,
+        # An op that was deleted between two of the queries has no names.
+        rows=[_shown(row, names[row.op], chosen.words, tagged_as.get(row.op)) for row in rows if names[row.op]],
+        tags_of=tags_of,
+        counts=matches.counts,
         active=active,
-        targets=sorted({group.target for group in groups}),
-        filters=filters,
+        targets=targets,
+        tags=tags,
+        chosen=chosen,
+        trust=trust,
         sort=sort,
         order=order,
         paging=paging,
     )
+
+
+def _shown(row: Row, names: Sequence[Row], words: Sequence[str], tagged_as: str | None) -> dict[str, Any]:
+    """A result under the name that fits the search best, else the tag's, else the first."""
+
+    def fit(named: Row) -> tuple[int, int, bool]:
+        text = listing.words_of(named, row.record["sizes"])
+        return sum(word in text for word in words), sum(word in text.split() for word in words), named.name == tagged_as
+
+    named = max(names, key=fit)
+    return {
+        "key": row.op,
+        "name": named.name,
+        "shape": named.shape,
+        "others": [other.name for other in names if other is not named],
+        "result": views.result(row, named.size_names, {}),
+    }

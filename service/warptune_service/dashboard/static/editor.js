@@ -1,6 +1,7 @@
-// Line numbers, the faulty line and the examples, around a plain textarea.
+// Line numbers, the faulty line, the examples and a saved draft, around a plain textarea.
 
 const area = document.getElementById("spec");
+const form = area.form;
 const gutter = document.getElementById("gutter");
 const picker = document.getElementById("example");
 const examples = JSON.parse(document.getElementById("examples-data").textContent);
@@ -14,6 +15,34 @@ function decorate() {
   area.parentElement.style.setProperty("--faulty-line", faulty - 1);
   gutter.scrollTop = area.scrollTop;
 }
+
+// What was typed outlives a sign-in, a reload or an error page. Each address has its own draft, in this tab only.
+const draft = `draft ${location.search}`;
+
+function saveDraft() {
+  sessionStorage.setItem(draft, JSON.stringify([...new FormData(form)]));
+  sessionStorage.removeItem("sent");
+}
+
+function restoreDraft() {
+  const fields = JSON.parse(sessionStorage.getItem(draft));
+  sessionStorage.removeItem("sent"); // it was not, or its job's page would have cleared it
+  if (!fields || document.getElementById("fault")) return; // a refusal brings the latest text with it
+  for (const [name, value] of fields) form.elements[name].value = value;
+  document.getElementById("restored").hidden = false;
+}
+
+form.addEventListener("input", saveDraft);
+form.addEventListener("submit", () => {
+  saveDraft();
+  sessionStorage.setItem("sent", draft); // see page.js
+});
+document.getElementById("discard").addEventListener("click", () => {
+  sessionStorage.removeItem(draft);
+  document.getElementById("restored").hidden = true;
+  form.reset();
+  decorate();
+});
 
 area.addEventListener("scroll", () => (gutter.scrollTop = area.scrollTop));
 area.addEventListener("input", () => {
@@ -30,14 +59,18 @@ picker.addEventListener("change", () => {
     area.value = examples[picker.value];
     faulty = 0;
     document.getElementById("fault")?.remove();
+    saveDraft();
     decorate();
   }
 });
 
+restoreDraft();
 decorate();
 if (faulty) {
   const start = area.value.split("\n", faulty - 1).reduce((sum, line) => sum + line.length + 1, 0);
   area.setSelectionRange(start, start);
   area.focus({ preventScroll: true });
   area.scrollTop = (faulty - 10) * parseFloat(getComputedStyle(area).lineHeight);
+} else {
+  form.querySelector("[aria-invalid]")?.focus();
 }
