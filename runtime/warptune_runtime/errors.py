@@ -13,7 +13,7 @@ SENT_SIGNALS = frozenset({signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.
 _SHORTAGES = (
     "no space left|quota exceeded|file too large|file size limit|read-only file system|input/output error|"
     "too many open files|resource temporarily unavailable|can't start new thread|"
-    "out of memory|cannot allocate|memory exhausted|memory allocation|bad_alloc|MemoryError"
+    "out of memory|cannot allocate|memory exhausted|memory allocation|bad_alloc|MemoryError|failed to map segment"
 )
 
 

@@ -86,7 +86,7 @@ def library() -> Any:
 
         nvrtc.nvrtcVersion()
     except (ImportError, OSError, RuntimeError) as error:
-        raise DeviceError(
+        raise (MachineError if names_a_shortage(str(error)) else DeviceError)(
             f"cannot load NVRTC, the CUDA compiler ({error}). "
             "Install it with: pip install 'cuda-bindings>=13,<14' 'nvidia-cuda-nvrtc>=13.0.88,<14'"
         ) from error

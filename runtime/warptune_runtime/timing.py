@@ -23,7 +23,7 @@ from .launch import Prepared, load
 MAX_COPIES = 64
 MAX_CALLS = 256
 SPARE_BYTES = 2 * GIB  # for the copies that timing rotates over
-REPLAY_US = 500  # long enough to hide the start of a replay, and for the host to stay ahead
+REPLAY_US = 500  # long enough to hide the start of a replay, and for the host to stay ahead; not tuned
 COPY_KERNELS = (1, 2, 4)  # vectors a thread
 
 Replay = Callable[[], object]

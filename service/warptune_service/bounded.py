@@ -19,7 +19,7 @@ from .errors import Refusal
 
 Value = TypeVar("Value")
 
-INLINE_SECONDS = 0.25  # of CPU; about what starting a child costs
+INLINE_SECONDS = 0.25  # of CPU; meant to be near the cost of starting a child, but not measured
 MAX_WAITING = 16
 
 _inline = threading.Lock()

@@ -1,4 +1,4 @@
-"""The DBOS queues, from the side that fills them.
+"""Putting jobs into the DBOS queues.
 
 A workflow only carries a job's id to a worker. The job's row names the one workflow that may run it, so a workflow
 that outlives a cancel or a requeue does nothing.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from warptune_compiler.errors import SpecError
+from warptune_runtime.errors import MachineError
 
 Value = TypeVar("Value")
 
@@ -67,6 +68,12 @@ class _Watchdog(threading.Thread):
         self._watched = threading.get_ident()
         self._clock = time.pthread_getcpuclockid(self._watched)
         self._began = time.clock_gettime(self._clock)
+
+    def start(self) -> None:
+        try:
+            super().start()
+        except RuntimeError as error:
+            raise MachineError(f"out of memory or of threads: {error}") from None
 
     def run(self) -> None:
         while not self.finished.wait(POLL_SECONDS):

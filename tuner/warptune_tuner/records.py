@@ -1,4 +1,4 @@
-"""What a search is asked for and what it leaves behind. The JSON forms are stored, so they are versioned."""
+"""A search's budget, trials and winner. The JSON forms are stored, so they are versioned."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Budget:
 
     @property
     def stream(self) -> str:
-        """Searches of one stream would propose the same candidates, so one can pick up where another ended."""
+        """Names the sequence of proposals. A search with the same one can go on where another ended."""
         return f"{self.sampler}:{self.seed}"
 
 
@@ -100,7 +100,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Winner:
-    """The winner for one op, target and size combination, and how we know."""
+    """The winner for one op, target and size combination, with its evidence."""
 
     op: str
     target: str

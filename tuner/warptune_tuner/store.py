@@ -13,7 +13,7 @@ from .evaluation import Evidence
 from .records import Trial, Winner
 
 LEAST_GAIN = 0.005
-"""Times closer than this share are equal, however steady the samples: clocks drift by more."""
+"""Times within this fraction count as equal however steady the samples, since GPU clocks drift. Not measured."""
 
 
 class Cancelled(JobError):
@@ -39,7 +39,7 @@ class JobStore(Protocol):
         """The current best of this op and target."""
 
     def record(self, trial: Trial) -> None:
-        """Keep a trial for good."""
+        """Store a trial durably."""
 
     def reject(self, trial: Trial) -> None:
         """Replace this job's trial of the same sizes and schedule: it looked right, but failed the whole gate."""

@@ -25,6 +25,7 @@ from .search.stopping import Stopper, limit_us
 from .search.warm import extents, nearest_first, structure
 from .store import Cancelled, JobStore, noise_us
 
+# These counts were chosen, not measured.
 MOST_AHEAD = 8  # candidates in flight; each is chosen without knowing how the others did
 FINALISTS = 4
 FINAL_ROUNDS = 6  # further ones are held only while every finalist fails the gate
@@ -165,7 +166,7 @@ class _TuningLoop:
     def _evaluate(self, proposal: Proposal, work: Build | Trial) -> None:
         schedule = proposal.schedule
         if isinstance(work, Build) and work.too_slow and schedule == self._space.default:
-            raise TooSlow(work.detail)  # every client would hang on it at the first size that is not tuned
+            raise TooSlow(work.detail)  # a client needs the default wherever the tuned schedule does not apply
         if twin := self._hashes.get(work.source_hash):
             self._proposer.tell(schedule, twin.cost_us, counts=False)
             self._stopper.note_repeat()
@@ -225,7 +226,7 @@ class _TuningLoop:
         return replace(winner, default_us=passed[default].time_us if default in passed else None)
 
     def _estimated(self, contenders: list[Schedule], stored: Winner | None) -> Winner | None:
-        """The best estimate that passes the gate. Emulation is slow, so only a would-be winner gets it."""
+        """The best estimate that passes the gate. Emulation is slow, so only the leading candidate gets it."""
         default = self._space.default
         costs = {trial.schedule: trial.cost_us for trial in self._trials}
         queue = contenders[:FINAL_ROUNDS]
@@ -241,7 +242,7 @@ class _TuningLoop:
                 continue  # its check would take as long
             winner: Winner | None
             if stored and (stored.schedule, stored.generator, stored.evidence) == (schedule, GENERATOR, "estimated"):
-                winner = replace(stored, estimate_us=costs[schedule])  # this very code has passed already
+                winner = replace(stored, estimate_us=costs[schedule])  # the same code has passed the gate before
             else:
                 winner = self._confirm([schedule]).get(schedule)
             if winner:

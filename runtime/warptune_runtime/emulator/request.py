@@ -23,7 +23,7 @@ from .build import build_host, build_program
 SHARED = -1
 _EXIT_FINDING, _EXIT_MACHINE, _EXIT_LOADER = 3, 4, 127
 _SLOT_FORMATS = {"pointer": "Q", "i32": "i4x", "u32": "I4x", "i64": "q", "f32": "f4x", "f64": "d"}
-# Optimising takes about as long for each character of source as it saves on this many elements.
+# A rough break-even point: -O1 costs as long for each character of source as it saves on this many elements.
 _ELEMENTS_FOR_A_CHARACTER = 400
 
 

@@ -1,1 +1,1 @@
-"""Running jobs: the queue, workers, heartbeats and recovery."""
+"""Running jobs: workers, heartbeats and recovery."""

@@ -1,4 +1,4 @@
-"""A worker's proof of life."""
+"""A worker's registration and its heartbeat."""
 
 from __future__ import annotations
 
@@ -90,8 +90,8 @@ class Heartbeat:
                 self._steady_since = now
             self._last = now
 
-    def bury_neighbours(self) -> None:
-        """A worker of this machine whose process has gone is dead for certain: no need to wait for its expiry."""
+    def reap_local_workers(self) -> None:
+        """Mark as stopped this machine's workers whose process has gone, without waiting for their expiry."""
         with self._db.read() as connection:
             gone = [
                 row.id for row in workers.neighbours(connection, str(self._identity["pid_space"])) if _gone(row.pid)

@@ -1,4 +1,4 @@
-"""What DBOS leaves to us: noticing dead workers, and carrying its verdicts over to the jobs. Every worker does it."""
+"""Every worker's housekeeping: requeue dead workers' jobs, and end the jobs whose DBOS workflow has failed."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _GAVE_UP = "MAX_RECOVERY_ATTEMPTS_EXCEEDED"
 def keep_house(service: Service, heartbeat: Heartbeat, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
-            heartbeat.bury_neighbours()
+            heartbeat.reap_local_workers()
             _requeue_orphans(service, heartbeat)
             _recover_workflows(service, heartbeat)
             _settle_ended_workflows(service)

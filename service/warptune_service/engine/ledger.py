@@ -1,4 +1,4 @@
-"""One claimed job's view of the database: the tuner's `JobStore`, fenced and patient."""
+"""One claimed job's view of the database: the tuner's `JobStore`. Writes check the job's epoch and outlast outages."""
 
 from __future__ import annotations
 

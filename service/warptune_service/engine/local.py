@@ -92,7 +92,7 @@ class LocalTuner:
                 else:
                     time.sleep(_POLL_SECONDS)
         except (KeyboardInterrupt, TimeoutError):
-            for stopping in self._runners.values():  # its children got the signal too: record no fault for that
+            for stopping in self._runners.values():  # so that no further trial is recorded
                 stopping.stop.set()
             if ours:
                 with contextlib.suppress(Unavailable):
@@ -101,7 +101,7 @@ class LocalTuner:
 
     def _take_over(self, job_id: str, runner: Runner) -> Row | None:
         """Claim the job if it is waiting in a queue or its worker is dead."""
-        runner.heartbeat.bury_neighbours()
+        runner.heartbeat.reap_local_workers()
         with self._service.db.write() as connection:
             job = jobs.get(connection, job_id, lock=True)
             alive = set(connection.scalars(workers.presumed_alive(connection, trust_expiry=True)))

@@ -38,7 +38,7 @@ _LONGEST_PAUSE_SECONDS = 5
 
 
 class Runner:
-    """A registered worker, without the means of getting jobs. `device` is None to estimate."""
+    """Runs the jobs that a worker or `warptune tune` has claimed. `device` is None to estimate."""
 
     def __init__(
         self, service: Service, device: Device | None, listens: bool, patience: float, worker_id: str | None = None

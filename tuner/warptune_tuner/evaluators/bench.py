@@ -24,14 +24,15 @@ from ..gate.device import Device, Launcher
 from ..gate.gate import Gate, Guarded
 from ..gate.machine import Memory
 from ..gate.structure import touched_bytes
-from .capacity import too_big
+from .capacity import RESERVE, too_big
 from .child_main import ChildFailure
 
-CLEAR_LOSS = 1.5  # times the best so far
-HOST_CLOCK_US = 500  # a run this much longer than that is not an accident of the host's clock
-FIRST_RUN_US = 50_000  # nor, this much longer, of what a first launch sets up
+# These thresholds were chosen, not measured.
+CLEAR_LOSS = 1.5  # a candidate this many times slower than the best so far is not timed properly
+HOST_CLOCK_US = 500  # margin for timing one run with the host's clock
+FIRST_RUN_US = 50_000  # margin for a first launch's set-up; a loser within it gets a second run
 ROUNDS, FEWEST_ROUNDS = 15, 5
-RACE_US = 400_000  # what the final round should take
+RACE_US = 400_000  # the time to spend on the final round
 
 
 class LoadedTask:
@@ -76,7 +77,12 @@ class LoadedTask:
         if key not in self._launchers:
             self._launchers[key] = self.device.load(build.program, build.cubin, Call.tuned(op, self.task.sizes), op)
         launcher = self._launchers[key]
-        workspace = Guarded(self.gate.machine, launcher.workspace_bytes) if launcher.workspace_bytes else None
+        try:
+            workspace = Guarded(self.gate.machine, launcher.workspace_bytes) if launcher.workspace_bytes else None
+        except MemoryError:
+            if launcher.workspace_bytes <= RESERVE // 2:
+                raise  # there was room for that when the task was accepted
+            raise DeviceError(f"its workspace of {launcher.workspace_bytes:,} bytes does not fit") from None
 
         def run(copy: int) -> None:
             launcher.launch(self._values[copy], self.device.address(workspace.inside) if workspace else 0)
@@ -115,7 +121,9 @@ class Bench:
             if self._stage is None:
                 gc.collect()
                 self.device.reset()
-                raise too_big(task, available, "the GPU's free memory", with_reference=True)
+                error = too_big(task, available, "the GPU's free memory", with_reference=True)
+                taken = self.device.target.memory_bytes - available > 2 * RESERVE  # by another process, for now
+                raise MachineError(str(error)) if taken else error
             self._key = repr((document, sizes))
         self.stage.load(data_set)
 

@@ -25,7 +25,7 @@ from ..evaluation import Build, Outcome, Task
 from .child import Child, ChildFailure, retrying
 
 COMPILE_SECONDS = 60.0
-GRACE_SECONDS = 1.0  # for a dropped build to end by itself, which spares starting a new child
+GRACE_SECONDS = 1.0  # for a dropped build to end by itself, which spares starting a new child; not measured
 
 
 def usable_cores() -> int:
@@ -104,8 +104,17 @@ class BuildPool:
 
     def _build(self, task: Task, schedule: Schedule, target: Target, batch: _Batch) -> Build:
         child, arguments = self._idle.get(), (dict(task.document), task.sizes, schedule, target)
-        try:
+
+        def attempt() -> Build:
             return retrying(lambda: child.call("build", *arguments, timeout=self._timeout, check=batch.check))
+
+        try:
+            try:
+                return attempt()
+            except ChildFailure as failure:
+                if failure.outcome == "timeout":
+                    raise
+            return attempt()  # NVRTC can crash when memory runs out, so a crash counts only if a new child repeats it
         except ChildFailure as failure:
             outcome: Outcome = "timeout" if failure.outcome == "timeout" else "compile_error"
             return Build(schedule, outcome, f"while compiling: {failure}")

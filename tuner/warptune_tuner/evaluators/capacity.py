@@ -9,7 +9,7 @@ from ..deadline import limited
 from ..evaluation import Task
 from ..gate.gate import memory_needed
 
-RESERVE = GIB  # the context, workspaces and the timer's buffers
+RESERVE = GIB  # the context, workspaces and the timer's buffers; not measured
 
 
 def too_big(task: Task, available: int, device: str, *, with_reference: bool) -> DeviceError:

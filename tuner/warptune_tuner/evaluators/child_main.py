@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from warptune_compiler.errors import WarptuneError
-from warptune_runtime.errors import MachineError
+from warptune_runtime.errors import MachineError, names_a_shortage
 
 from ..evaluation import Outcome
 
@@ -76,5 +76,8 @@ def _answer_calls(connection: Connection) -> None:
             connection.send(("error", MachineError(f"a child process failed: {cause}")))
         except ChildFailure as failure:
             connection.send(("crash", failure.detail))
-        except Exception:
-            connection.send(("crash", traceback.format_exc(limit=-4)))
+        except Exception as error:
+            if names_a_shortage(str(error)):
+                connection.send(("error", MachineError(f"a child process failed: {error}")))
+            else:
+                connection.send(("crash", traceback.format_exc(limit=-4)))
