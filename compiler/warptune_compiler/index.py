@@ -312,7 +312,7 @@ def step(a: Index) -> Index:
 
 def exact_quotient(a: Index, b: Index) -> Index | None:
     """The polynomial `q` with `q * b == a`, if there is one."""
-    if not b.terms:
+    if not b.terms or (len(b.terms) > 1 and not _may_divide(b, a)):
         return None
 
     def lead(index: Index) -> Term:
@@ -325,6 +325,14 @@ def exact_quotient(a: Index, b: Index) -> Index | None:
             return None
         quotient, a = quotient + Index((part,)), a - Index((part,)) * b
     return quotient
+
+
+def _may_divide(b: Index, a: Index) -> bool:
+    """A test at one point. Long division can take exponential time to find that there is a remainder."""
+    atoms = sorted({atom for m, _ in a.terms + b.terms for atom in m})
+    point = {atom: 1_000_003 + 1009 * k**3 for k, atom in enumerate(atoms)}
+    top, bottom = (sum(c * math.prod(point[atom] for atom in m) for m, c in index.terms) for index in (a, b))
+    return bottom == 0 or top % bottom == 0
 
 
 def term_bounds(terms: Iterable[Term]) -> tuple[int, int]:

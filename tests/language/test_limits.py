@@ -67,6 +67,11 @@ OVER = {
         repeated("y = h", "y = " + "softmax(" * 19 + "y" + ", 1)" * 19),
         "nodes; the limit is 40,000",
     ),
+    "views and updates": (
+        spec("a = x + 0\n" + "".join(f"v{k} = a[{k}::240]\nv{k} += 1\n" for k in range(240))),
+        "pairs of a view and an update; the limit is 1,000",
+    ),
+    "a long f-string": (spec("y = x + '\\'' + f'" + "{x}" * 80_000 + "'"), "an f-string is not allowed"),
     "a doubled tuple": (repeated("y = x.shape", "y = y + y"), "tuple items; the limit is"),
     "a spread tuple": (repeated("y = x.shape", "y = (*y, *y)"), "tuple items; the limit is"),
     "an alias bomb": (
@@ -111,3 +116,15 @@ def test_a_limit_is_refused_with_its_value_in_little_memory(name):
 )
 def test_a_spec_at_a_limit_is_accepted(source):
     assert len(op_of(source).outputs) == 1
+
+
+def test_a_quotient_of_sizes_with_a_remainder_needs_no_long_division():
+    """The division would make millions of terms."""
+    sizes = {name: [1] for name in "ABCDEG"}
+    program = "\n".join(f"y = x * (({name} ** 8) ** 8 // ({' + '.join(sizes)}))" for name in sizes)
+    assert op_of({"inputs": {"x": "f32[A, B, C, D, E, G]"}, "sizes": sizes, "program": program, "outputs": "y"}).outputs
+
+
+def test_an_integer_default_that_the_program_would_round_is_refused():
+    assert "write i64(pad)" in str(refusal(spec("y = i == pad", scalars={"pad": 2**24 + 1})))
+    assert op_of(spec("y = i == i64(pad)", scalars={"pad": 2**24 + 1})).outputs

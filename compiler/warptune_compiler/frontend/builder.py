@@ -16,10 +16,14 @@ from .limits import MAX_EXPANDED_NODES, check_limit
 # Each gives one of its operands or a small integer, so rounding the result again changes nothing.
 _SELECTING = ("where", "maximum", "minimum", "neg", "abs", "sign")
 
+# Terms substituted while merging views of views, in one program: about half a second. Later views stay apart.
+_MOST_SUBSTITUTIONS = 10_000
+
 
 class Builder:
     def __init__(self) -> None:
         self._nodes: dict[tuple[Any, ...], Node] = {}
+        self._substitutions = 0
         self._exact: dict[Node, DType] = {}  # f32 nodes whose values are those of a narrower float
 
     def node(self, kind: type[Node], dtype: DType, shape: Shape, *fields: Any) -> Node:
@@ -79,7 +83,9 @@ class Builder:
         if isinstance(x, View | Iota):
             inner = x.coords if isinstance(x, View) else (x.value,)
             # Substituting one reshape's quotients into another's can double them each time.
-            if not (_divides(inner) and _divides(coords)) and sum(len(coord.terms) for coord in inner) <= 64:
+            small = sum(len(coord.terms) for coord in inner) <= 64 and self._substitutions < _MOST_SUBSTITUTIONS
+            if small and not (_divides(inner) and _divides(coords)):
+                self._substitutions += sum(len(c.terms) for c in inner) * max([len(c.terms) for c in coords], default=0)
                 values: dict[Symbol, Index] = {axis_var(k, extent): coords[k] for k, extent in enumerate(x.shape)}
                 coords = tuple(coord.substitute(values) for coord in inner)
                 if isinstance(x, Iota):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from ..coordinates import flatten, unflatten
 from ..dtypes import DType
@@ -113,7 +114,7 @@ def _reduction(build: Builder, term: Term, x: Node) -> Node:
         return build.place(reduced, v.shape, [axis for axis in range(len(v.shape)) if axis not in axes])
 
     if kind in ("mean", "var", "std"):
-        count = build.cast(build.iota(product(v.shape[axis] for axis in axes)), v.dtype)
+        count = build.cast(build.iota(_count(tuple(v.shape[axis] for axis in axes))), v.dtype)
         mean = do("div", build.reduce("sum", v, axes), count)
         if kind == "mean":
             return mean
@@ -131,10 +132,11 @@ def _reduction(build: Builder, term: Term, x: Node) -> Node:
     return do("where", do("isinf", top), top, do("add", top, do("log", total)))
 
 
-def _reshaped(source: Shape, shape: Shape) -> list[Index]:
+@lru_cache(maxsize=1024)
+def _reshaped(source: Shape, shape: Shape) -> tuple[Index, ...]:
     """Source coordinates. Runs of axes with equal products map separately, which keeps the divisions few."""
     if ZERO in source or ZERO in shape:
-        return [ZERO] * len(source)
+        return (ZERO,) * len(source)
     own, ends = own_coords(shape), {product(shape[:end]): end for end in range(len(shape) + 1)}
     coords: list[Index] = []
     start = 0
@@ -143,7 +145,12 @@ def _reshaped(source: Shape, shape: Shape) -> list[Index]:
         if end is not None:
             coords += unflatten(flatten(own[start:end], shape[start:end]), source[len(coords) : stop])
             start = end
-    return coords
+    return tuple(coords)
+
+
+@lru_cache(maxsize=1024)
+def _count(shape: Shape) -> Index:
+    return product(shape)
 
 
 def _take(build: Builder, x: Node, indices: list[Node], shape: Shape, axes: tuple[int, ...], front: int) -> Node:

@@ -31,6 +31,7 @@ def canonical(extent: Index) -> str:
     return "+".join(sorted(terms)) or "0"
 
 
+@lru_cache(maxsize=1024)
 def weight(extent: Index) -> int:
     return sum(getattr(atom, "weight", 1) for monomial, _ in extent.terms for atom in monomial)
 
@@ -100,6 +101,7 @@ def _unclamped(span: Index) -> Index:
     return span
 
 
+@lru_cache(maxsize=1024)
 def wrap(position: Index, extent: Index) -> Index:
     """A negative position counts from the end."""
     return position + extent * (1 - step(position))
@@ -125,6 +127,11 @@ def slice_of(extent: Index, start: Index | None, stop: Index | None, stride: int
 
 
 def numel(shape: Iterable[Index]) -> Index:
+    return _product(tuple(shape))
+
+
+@lru_cache(maxsize=1024)
+def _product(shape: tuple[Index, ...]) -> Index:
     total = ONE
     for extent in shape:
         total = checked(total * extent)

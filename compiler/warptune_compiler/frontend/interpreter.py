@@ -314,6 +314,7 @@ class Interpreter:
                 case "shape":
                     return tuple(map(plain, x.shape))
                 case "T":
+                    self._spend("operations", 1)
                     return self._view(value, views.transpose(self.trace, self.trace.tensor(x), None))
                 case "ndim":
                     return len(x.shape)
@@ -405,7 +406,9 @@ def _check_torch_gather(x: Term, items: list[Any], alone: bool) -> None:
         if isinstance(item, Term) and item.dtype is DType.U8 and item.shape == x.shape[axis : axis + len(item.shape)]:
             raise Fault("PyTorch reads this u8 index as a mask", "write i64(index) for positions")
     # Both put the gathered axes first if a slice parts the indices. Only NumPy counts integers and an empty `...`.
-    kept = [item for item in spelled if isinstance(item, slice | tuple | None) or getattr(item, "shape", ())]
+    kept = [
+        item for item in spelled if isinstance(item, slice | tuple | None) or (isinstance(item, Term) and item.shape)
+    ]
     gathers = [k for k, item in enumerate(kept) if isinstance(item, Term | tuple)]
     indices = [k for k, item in enumerate(items) if not isinstance(item, slice | None) and item is not ...]
     if gathers and gathers[0] > 0 and _adjacent(gathers) and not _adjacent(indices):

@@ -10,9 +10,11 @@ from . import names
 from .faults import Fault, Place
 from .limits import MAX_NESTING, MAX_NODES, MAX_STATEMENTS, check_limit
 
-_TOKEN = re.compile(
-    r"""\#[^\n]*|\\\n|\"\"\".*?(?:\"\"\"|\Z)|'''.*?(?:'''|\Z)|"[^"\n]*"?|'[^'\n]*'?|[\w.]+|[^ \t]""", re.S
+_STRING = "|".join(
+    rf"{quote}(?:\\.|(?!{quote}){character})*+(?:{quote})?"
+    for quote, character in [('"""', "."), ("'''", "."), ('"', r"[^\n]"), ("'", r"[^\n]")]
 )
+_TOKEN = re.compile(rf"\#[^\n]*|\\\n|{_STRING}|[\w.]+|[^ \t]", re.S)
 _BLOCK = re.compile(r"\s*(for|while|if|elif|else|def|class|try|with|match)\b.*:")
 _SPACES = dict.fromkeys([0xA0, 0x202F, 0x3000, 0x0C, *range(0x2000, 0x200B)], " ")
 _MAX_TOKENS = 10 * MAX_NODES
@@ -38,6 +40,8 @@ class Source:
         except (RecursionError, MemoryError):
             line = max(range(len(self.lines)), key=lambda number: len(self.lines[number]))
             depth = len(re.findall(r"\*\*|//|[-+*/%~&|^.\[(]", self.lines[line]))
+            if depth <= MAX_NESTING:
+                raise Fault("invalid syntax", "", self._place(line + 1, 0)) from None
             message = f"a chain of {depth:,} operations is nested too deep; the limit is {MAX_NESTING}"
             raise Fault(message, "split it into statements", self._place(line + 1, 0)) from None
 
@@ -64,6 +68,9 @@ class Source:
         started = False
         for match in _TOKEN.finditer(text):
             first = match[0][0]
+            if first in "\"'" and re.search("[fF][rR]?$", text[max(match.start() - 2, 0) : match.start()]):
+                # Python 3.11 takes quadratic time to parse one.
+                raise Fault("an f-string is not allowed", "", self._place_at(text, match.start()))
             if first in "\n;":
                 started = started and depth > 0
             elif first not in "#\\":

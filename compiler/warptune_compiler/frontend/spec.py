@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..dtypes import DType
+from ..host_scalars import rounding_of
 from ..index import ZERO, Index
 from ..op import HostScalar, Op, Requirement, Tensor, contiguous_strides
 from .aliases import Array
@@ -38,7 +39,9 @@ def parse_spec(
         if sizes:
             declared = clean_document(document, None).get("sizes", {})
             _check_overrides(clean.get("sizes", {}), declared, signature.read | program.read)
-        return ParsedSpec(build_op(clean, signature, _results(clean["outputs"], program)), clean)
+        op = build_op(clean, signature, _results(clean["outputs"], program))
+        _check_defaults(op, clean.get("scalars", {}))
+        return ParsedSpec(op, clean)
     except Fault as fault:
         raise fault.report(origin) from None
 
@@ -67,6 +70,13 @@ def _check_overrides(names: Iterable[str], declared: Mapping[str, Any], read: se
             with in_field(f"sizes.{name}"):
                 known = f"its sizes are {', '.join(list(declared)[:20])}" if declared else "it has no sizes"
                 raise Fault(f"the spec has no size {quote(name)}", suggest(name, declared, known))
+
+
+def _check_defaults(op: Op, defaults: Mapping[str, Any]) -> None:
+    for position, scalar in enumerate(op.scalars):
+        if type(default := defaults[scalar.name]) is int and (why := rounding_of(op, position, default)):
+            with in_field(f"scalars.{scalar.name}"):
+                raise Fault(f"this scalar {why}")
 
 
 def _results(outputs: list[str], program: Interpreter) -> list[Term]:

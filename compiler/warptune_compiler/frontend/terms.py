@@ -59,6 +59,8 @@ class Trace:
         self._terms: dict[tuple[Any, ...], Term] = {}
         self._shapes: set[Shape] = set()
         self._values: dict[Index, list[int]] = {}
+        self._shown: dict[Index, str] = {}
+        self.reshapes: dict[tuple[Shape, Shape], tuple[Shape, Needs]] = {}  # by source shape and dimensions
         self.size_results: dict[tuple[Any, ...], Index | int | None] = {}  # by operation and operands
         self._size_expressions = 0
 
@@ -134,10 +136,10 @@ class Trace:
     def require(self, holds: Index, message: str, hint: str = "") -> Needs:
         """`holds >= 0`: refused now at a listed size, and checked at each call for the others."""
         resolved = resolve(extents.checked(holds))
-        for point, value in zip(self._points, self.values(holds), strict=True):
-            if value < 0:
-                given = ", ".join(f"{self._names[name]}={size}" for name, size in point.items())
-                raise Fault(message if resolved.is_constant else f"{message} (at {given})", hint)
+        if min(values := self.values(holds)) < 0:
+            point = next(point for point, value in zip(self._points, values, strict=True) if value < 0)
+            given = ", ".join(f"{self._names[name]}={size}" for name, size in point.items())
+            raise Fault(message if resolved.is_constant else f"{message} (at {given})", hint)
         return [] if never_negative(resolved) else [Requirement(resolved, message)]
 
     def require_equal(self, a: Index, b: Index, message: str, hint: str = "") -> Needs:
@@ -180,7 +182,9 @@ class Trace:
         return self.unify(a, b, needs, message, "keep the reduced axis with keepdims=True" if dropped else "")
 
     def show(self, extent: Index) -> str:
-        return shorten(re.sub(r"size\d+", lambda match: self._names[match[0]], repr(resolve(extent))))
+        if extent not in self._shown:
+            self._shown[extent] = shorten(re.sub(r"size\d+", lambda m: self._names[m[0]], repr(resolve(extent))))
+        return self._shown[extent]
 
     def show_shape(self, shape: Shape) -> str:
         return f"[{', '.join(map(self.show, shape))}]"

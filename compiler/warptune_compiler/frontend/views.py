@@ -120,6 +120,14 @@ def take_along_axis(trace: Trace, value: object, indices: object, axis: object) 
 def reshape(trace: Trace, x: Term, dimensions: tuple[Any, ...]) -> Term:
     check_limit(len(dimensions), MAX_RANK, "a tensor has rank {}")
     shape = [trace.extent(dimension, "a dimension") for dimension in dimensions]
+    key = x.shape, tuple(shape)
+    if key not in trace.reshapes:
+        trace.reshapes[key] = _reshaped(trace, x, shape)
+    result, needs = trace.reshapes[key]
+    return x if result == x.shape else trace.term("reshape", (x,), (result,), x.dtype, result, needs=needs)
+
+
+def _reshaped(trace: Trace, x: Term, shape: list[Index]) -> tuple[Shape, Needs]:
     message = f"cannot reshape {trace.describe(x)} to {trace.show_shape(tuple(shape))}"
     total, free = extents.numel(x.shape), const(-1)
     needs = [need for extent in shape if extent != free for need in trace.require(extent, message)]
@@ -129,9 +137,9 @@ def reshape(trace: Trace, x: Term, dimensions: tuple[Any, ...]) -> Term:
             raise Fault(message, "-1 must be the only unknown dimension, and the others cannot be 0")
         shape[shape.index(free)] = extents.quotient(total, known)
     needs += trace.require_equal(total, extents.numel(shape), message)
-    if tuple(shape) == x.shape:
-        return x
-    return trace.term("reshape", (x,), (tuple(shape),), x.dtype, tuple(shape), needs=needs)
+    if not total.is_constant:
+        trace.count_size_expression(total)
+    return tuple(shape), needs
 
 
 def flatten(trace: Trace, x: Term, start: object, end: object) -> Term:
