@@ -28,6 +28,12 @@ def check_case(name, run, schedules):
         "program": case["program"],
         "outputs": list(case["expect"]),
     }
+    if case.get("or_refused"):
+        try:
+            warptune.Spec(document)
+        except warptune.SpecError as error:
+            assert "hint: " in str(error)
+            return
     wanted = [_array(expression) for expression in case["expect"].values()]
     for schedule in warptune.sample_schedules(document, schedules):
         results = run(warptune.compile(document, schedule), list(inputs.values()))
