@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.language.intervals import FLOATS, NUMPY
 
-DATA_SETS = ("normal", "positive", "whole", "special")
+DATA_SETS = ("normal", "positive", "whole", "special", "level", "multiples")
 
 
 def random_array(rng, dtype, shape, data_set):
@@ -18,6 +18,10 @@ def random_array(rng, dtype, shape, data_set):
         extreme = rng.choice([limits.min, limits.max, -100, 77], shape)
         return np.where((rng.random(shape) < 0.1) & (data_set == "special"), extreme, values).astype(NUMPY[dtype])
     values = rng.integers(-3, 4, shape) if data_set == "whole" else rng.standard_normal(shape)
+    if data_set == "level":  # each row is one large number, so its mean dwarfs its spread
+        values = np.broadcast_to(rng.choice([1, 5.5, 41, 40001, 3009185536], (*shape[:-1], 1)[: len(shape)]), shape)
+    if data_set == "multiples":  # quotients are exact, though reciprocals are not
+        values = rng.choice([41, 47, 55]) * rng.choice([1, 1, 2, 4, 8, -1], shape)
     if data_set == "positive":
         values = np.abs(values) + 0.25
     if data_set == "special":

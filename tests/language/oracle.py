@@ -26,7 +26,7 @@ MIXED = {frozenset(["u8", "i8"]): "i32", frozenset(["f16", "bf16"]): "f32"}
 GROWING = {  # function, and its error in ulps
     **{"exp": (np.exp, 2), "exp2": (np.exp2, 2), "expm1": (np.expm1, 2), "tanh": (np.tanh, 2), "sqrt": (np.sqrt, 1)},
     **{"log": (np.log, 1), "log2": (np.log2, 1), "log1p": (np.log1p, 1), "erf": (scipy.special.erf, 2)},
-    "sigmoid": (scipy.special.expit, 4),
+    **{"sigmoid": (scipy.special.expit, 4), "sinh": (np.sinh, 3), "cosh": (np.cosh, 2)},
 }
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
@@ -162,7 +162,8 @@ def _on_floats(name, x, y):
             short = (x.lo == x.lo.astype(np.float32)) & (y.lo == y.lo.astype(np.float32)) & ~x.unsure & ~y.unsure
             lo, hi = (np.where(short, *ends) for ends in zip((lo, hi), outward(lo, hi, "f64", 0.5), strict=True))
     elif name == "truediv":  # the sign of a zero that a maximum or a sum gave is not specified
-        ulps, wild = 2.0, wild | (_holds_zero(y) & ~np.isnan(lo)) | (_holds_zero(y) & y.unsure)
+        ulps = 2.0 * (Tensor.fast and x.dtype == "f32")
+        wild = wild | (_holds_zero(y) & ~np.isnan(lo)) | (_holds_zero(y) & y.unsure)
     elif name == "pow":
         ulps = 4.0
         wild |= (x.lo <= 0) & (y.unsure | (x.unsure & ((x.hi >= 0) | (y.lo % 1 != 0))))
@@ -285,7 +286,8 @@ def _shifted(x, axis):
 
 def _softmax(x, axis):
     top, total = _shifted(x, axis)
-    return _growing("exp", x - top) / total
+    quotient = _growing("exp", x - top) / total  # which may be a product with the reciprocal
+    return Tensor(x.dtype, *outward(quotient.lo, quotient.hi, x.dtype, 2), quotient.wild)
 
 
 def _log_softmax(x, axis):
@@ -324,6 +326,7 @@ FUNCTIONS = {
         "pi": math.pi,
     },
     "std": _floating(lambda *args, **keywords: _growing("sqrt", _abs(_var(*args, **keywords)))),
+    "cosh": _floating(lambda x: _growing("cosh", _abs(x))),
     "relu": lambda x: binary("maximum", x, 0),
     "clip": lambda x, low, high: binary("minimum", binary("maximum", x, low), high),
     "silu": _floating(lambda x: x * _growing("sigmoid", x)),

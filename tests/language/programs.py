@@ -11,6 +11,7 @@ EXTENTS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 8, 12, 16, 17, 24, 31, 32, 33, 40
 LONG_EXTENTS = [1031, 2048, 4099, 8192, 20011]
 DTYPES = ["f32"] * 7 + ["bf16"] * 3 + ["f16", "f16", "f64", "i64", "i32", "i32", "i8", "u8", "bool", "fp8"]
 UNARY = "abs sign exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos tanh sigmoid erf floor ceil rint relu silu gelu"
+UNARY += " sinh cosh"
 SIGNS = "+ + + - - * * * / / // % < >= == != & | ^ << >> maximum minimum **"
 REDUCTIONS = "sum sum sum sum mean mean max max min prod any all argmax argmin var std logsumexp"
 IDIOMS = [
@@ -30,6 +31,9 @@ IDIOMS = [
     "{x} - {x}[..., -1:]",
     "stack([{x}[..., 1::2], {x}[..., ::2]], -1).reshape({x}.shape)",
     "{x}[arange({x}.shape[0]), argmin({y}, 1)]",
+    "floor({x} / max(abs({x}), {axes}, keepdims=True))",
+    "i32({x} * 41 / 41)",
+    "floor({x} * {y} / {y})",
 ]
 
 
@@ -60,10 +64,11 @@ class Writer:
 
     def add_statement(self):
         makers = [self.unary, self.binary, self.select, self.reduce, self.idiom, self.view, self.join, self.gather]
+        makers.append(self.shuffle)
         for _ in range(30):
             name = f"v{len(self.lines)}"
             try:
-                line = f"{name} = {self.rng.choices(makers, [3, 7, 1, 5, 3, 5, 1, 2])[0]()}"
+                line = f"{name} = {self.rng.choices(makers, [3, 7, 1, 5, 3, 5, 1, 2, 1])[0]()}"
                 oracle.execute(line, self.variables)
             except (ValueError, IndexError, TypeError, AttributeError, MemoryError):
                 continue
@@ -129,6 +134,16 @@ class Writer:
         forms += [f"{x}.reshape({x}.shape[:{cut}] + (-1,))", f"{x}.reshape(-1, *{x}.shape[{cut}:])"]
         forms += [f"{x}.reshape({x}.shape[::-1])", f"{x}.reshape(*{x}.shape[:-1], -1, {factor})"]
         return rng.choice(forms)
+
+    def shuffle(self):
+        """A chain of reshapes and transposes, in which every index depends on all the sizes."""
+        (x, shape), rng = self.pick(stored=True), self.rng
+        chain, order = x, list(range(len(shape)))
+        for _ in range(rng.choice([2, 3, 4, 6, 14])):
+            rng.shuffle(order)
+            chain += f".reshape({''.join(f'{x}.shape[{axis}], ' for axis in order) or '()'})"
+            chain += rng.choice([".T", f".transpose({tuple(rng.sample(order, len(order)))})"])
+        return chain
 
     def subscript(self, rank, indices=()):
         rng = self.rng

@@ -34,7 +34,8 @@ def draw(seed, max_elements=20_000, statements=9):
     document = random_document(rng, max_elements, statements)
     sizes = dict(document["sizes"])
     parse_spec(document)  # whatever NumPy takes at fixed sizes must be accepted
-    dynamic = [name for name in sizes if rng.random() < 0.4]
+    share = rng.choice([0.3, 0.3, 1])
+    dynamic = [name for name in sizes if rng.random() < share]
     for listed in ([rng.choice(EXTENTS[3:]), rng.choice([1, 64, 512])], []):
         trial = {**sizes, **{name: listed[: 1 + k % 2] or [sizes[name]] for k, name in enumerate(dynamic)}}
         try:
