@@ -16,9 +16,9 @@ from warptune_compiler.targets import DEFAULT_TARGET
 from warptune_runtime import driver, nvrtc
 from warptune_runtime.paths import cache_dir, home_dir
 
+from .connection import PROBE, server_url
 from .options import Database, Json, Server
 from .output import line, print_json
-from .sources import PROBE, server_url
 
 Finding = tuple[str, str]  # "ok" or "note", and what was found
 
@@ -105,7 +105,7 @@ def _database(db: str | None) -> Finding:
 
 def _service(url: str) -> Finding:
     with warptune.Client(url) as client:
-        workers = len(list(client._items("/v1/workers")))
+        workers = len(list(client.workers()))
         if not workers:
             return "note", f"{client.url} answers, but has no live worker; start `warptune worker`"
         return "ok", f"{client.url} answers; live workers: {workers}"

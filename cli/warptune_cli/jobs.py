@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from .options import Database, Json, Server
+from .connection import open_client
+from .options import Database, Json, Server, Tag
 from .output import line, print_json, print_results, print_table
-from .sources import open_source
 
 
 class State(StrEnum):
@@ -23,14 +24,17 @@ class State(StrEnum):
 def jobs(
     id: Annotated[str | None, typer.Argument(metavar="ID", help="Show this job, with its results.")] = None,
     state: Annotated[State | None, typer.Option(help="Only jobs in this state.")] = None,
+    tag: Tag = None,
+    op: Annotated[str | None, typer.Option(metavar="KEY", help="Only jobs of this op.")] = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="The most jobs to list.")] = 50,
     server: Server = None,
     db: Database = None,
     as_json: Json = False,
 ) -> None:
     """List jobs, newest first."""
-    with open_source(server, db) as source:
-        found = source.jobs(state and state.value, limit) if id is None else [source.job(id)]
+    with open_client(server, db) as client:
+        listed = client.jobs(state and state.value, tag=tag, op=op) if id is None else iter([client.job(id)])
+        found = [job.json() for job in itertools.islice(listed, limit)]
     if as_json:
         print_json(found if id is None else found[0])
         return
@@ -51,10 +55,9 @@ def cancel(
     as_json: Json = False,
 ) -> None:
     """Stop jobs. One that has ended stays as it is."""
-    with open_source(server, db) as source:
-        for id in ids:
-            source.job(id)  # so that one mistyped id changes nothing
-        ended = [source.cancel(id) for id in ids]
+    with open_client(server, db) as client:
+        found = [client.job(id) for id in ids]  # all first, so that one mistyped id changes nothing
+        ended = [job.cancel().json() for job in found]
     if as_json:
         print_json(ended[0] if len(ids) == 1 else ended)
     else:

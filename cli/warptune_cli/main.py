@@ -10,11 +10,10 @@ from typing import Annotated
 import typer
 
 from warptune import ArgumentError, ScheduleError, SpecError, WarptuneError, __version__
-from warptune.progress import printable
 
-from . import doctor, jobs, results, service, shipping, tune
-
-BAD_INPUT, FAILED = 2, 1
+from . import diff, doctor, jobs, results, service, shipping, tune, upkeep
+from .options import BAD_INPUT, FAILED
+from .output import print_error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -25,9 +24,14 @@ for command in (
     results.lookup,
     jobs.jobs,
     jobs.cancel,
+    diff.diff,
     shipping.bundle,
     shipping.warm,
     shipping.export,
+    upkeep.ops,
+    upkeep.untag,
+    upkeep.delete,
+    upkeep.prune,
     service.migrate,
     doctor.doctor,
 ):
@@ -51,18 +55,14 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0, with 2 for bad input, or with 1 for any other failure."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: print_error(message, "warning")
         try:
             app(arguments, prog_name="warptune")
         except (WarptuneError, OSError) as error:
-            _say(f"error: {error}")
+            print_error(error)
             sys.exit(BAD_INPUT if _blames_input(error) else FAILED)
 
 
 def _blames_input(error: Exception) -> bool:
     status = getattr(error, "status", 500)
     return isinstance(error, SpecError | ScheduleError | ArgumentError) or (400 <= status < 500 and status != 429)
-
-
-def _say(text: str) -> None:
-    print(printable(text.expandtabs(1)), file=sys.stderr)

@@ -1,16 +1,24 @@
-"""Options that several commands take."""
+"""Options that several commands take, and their exit statuses."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from warptune import ArgumentError, Spec
+BAD_INPUT, FAILED = 2, 1  # exit statuses
 
-SpecPath = Annotated[str, typer.Argument(metavar="SPEC", help="A YAML or JSON file.", show_default=False)]
-SpecPaths = Annotated[list[str] | None, typer.Argument(metavar="SPEC", help="YAML or JSON files.")]
+
+class Evidence(StrEnum):
+    measured = "measured"
+    estimated = "estimated"
+
+
+SpecPath = Annotated[str, typer.Argument(metavar="SPEC", help="A spec file, or a stored op's key.", show_default=False)]
+SpecPaths = Annotated[
+    list[str] | None, typer.Argument(metavar="SPEC", help="Spec files, folders, Python files or stored ops' keys.")
+]
 Server = Annotated[
     str | None, typer.Option(metavar="URL", help="Use this service, not a database. Default: WARPTUNE_URL, if set.")
 ]
@@ -27,23 +35,7 @@ Sizes = Annotated[
     typer.Option("--size", metavar="N=V", help="Override a size: H=8192 fixes it; T=1,64 or T=[64] makes it dynamic."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def load_specs(paths: Sequence[str], sizes: Sequence[str] | None) -> list[Spec]:
-    """Among several specs, an override applies to those that have that size."""
-    overrides: dict[str, str] = {}
-    for text in sizes or ():
-        name, _, value = (part.strip() for part in text.partition("="))
-        if not name or not value:
-            raise ArgumentError(f"--size takes NAME=VALUE, as in H=8192 or T=1,64, not {text[:60]!r}")
-        if name in overrides:
-            raise ArgumentError(f"--size gives {name} twice; for several values write {name}=1,64")
-        overrides[name] = value
-    if len(paths) == 1 or not overrides:
-        return [Spec.load(path, overrides) for path in paths]
-    names = [Spec.load(path).document.get("sizes", {}) for path in paths]
-    for name in overrides:
-        if not any(name in own for own in names):
-            raise ArgumentError(f"--size gives {name}, but no spec has that size")
-    own_overrides = [{name: value for name, value in overrides.items() if name in own} for own in names]
-    return [Spec.load(path, own) for path, own in zip(paths, own_overrides, strict=True)]
+Tag = Annotated[str | None, typer.Option(metavar="NAME", help="Only ops with this tag.")]
+Require = Annotated[
+    Evidence | None, typer.Option(help="Exit with 1 unless every size has at least this evidence, and is not stale.")
+]

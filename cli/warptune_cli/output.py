@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,23 @@ def line(text: object, width: int | None = None) -> str:
     """Others' text on one line."""
     text = printable(text).replace("\n", "\\n")
     return text if width is None or len(text) <= width else text[: width - 3] + "..."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def sizes_text(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in sizes.items())
+
+
+def time_text(result: Mapping[str, Any]) -> str | None:
+    time = result.get("time_us") or result.get("estimate_us")
+    return f"{time:,.2f} us" if time else None
+
+
+def print_error(text: object, kind: str = "error") -> None:
+    print(printable(f"{kind}: {text}".expandtabs(1)), file=sys.stderr)
 
 
 def print_json(data: object) -> None:
@@ -31,7 +49,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_results(name: str, key: str, target: str, results: Sequence[Mapping[str, Any]]) -> None:
     print(f"{line(name, 80)} on {line(target)} (op {line(key)})")
     for result in results:
-        sizes = ", ".join(f"{size}={value}" for size, value in result["sizes"].items())
+        sizes = sizes_text(result["sizes"])
         print(line(f"  {sizes + ': ' if sizes else ''}{_figures(result)}"))
         try:
             schedule = str(Schedule.from_json(result["schedule"]))

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import warptune
-from warptune import ArgumentError, Kernel, NotTunedError, ScheduleError, ServiceError, Spec
-from warptune._results import Evidence
-from warptune._sources.bundle import Bundle, is_answer
-from warptune_compiler import backend
+from warptune import ArgumentError, Bundle, Kernel, NotTunedError, ScheduleError, Spec
+from warptune_compiler.backend import STAGES
 
-from .options import Database, Json, Server, Sizes, SpecPath, Target, load_specs
+from .connection import open_client
+from .inputs import load_spec
+from .options import Database, Json, Require, Server, Sizes, SpecPath, Target
 from .output import print_json, print_results
-from .sources import Json as Reply
-from .sources import check_target, open_source
+from .requirement import refuse, shortfalls
 
 
 def show(
     spec: SpecPath,
-    stage: Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(backend.STAGES)}.")] = "cuda",
+    stage: Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(STAGES)}.")] = "cuda",
     size: Sizes = None,
     target: Target = None,
     schedule: Annotated[Path | None, typer.Option(metavar="FILE", help="Use the schedule in this JSON file.")] = None,
@@ -32,21 +30,17 @@ def show(
     db: Database = None,
 ) -> None:
     """Print the graph, the plan, the IR after a pass, or the CUDA, at the largest listed sizes."""
-    if stage not in backend.STAGES:
-        hint = "".join(f"did you mean {name}? " for name in difflib.get_close_matches(stage, backend.STAGES, 1))
-        raise ArgumentError(f"unknown stage {stage[:60]!r}; {hint}the stages are {', '.join(backend.STAGES)}")
-    (loaded,) = load_specs([spec], size)
+    loaded = load_spec(spec, size, server, db)
     if tuned or server or db:
         if schedule:
             raise ArgumentError("--schedule cannot go with --tuned, --server or --db")
         kernel = stored_kernel(loaded, target, server, db)
     else:
         kernel = warptune.compile(loaded, _read_schedule(schedule) if schedule else None, target)
-    variants, sizes = kernel._variants, loaded.op.combinations[-1]
-    print(backend.show(loaded.op, sizes, dict(variants.choices)[sizes], variants.target, stage).rstrip("\n"))
+    print(kernel.show(stage).rstrip("\n"))
 
 
-def _read_schedule(path: Path) -> Reply:
+def _read_schedule(path: Path) -> dict[str, Any]:
     try:
         schedule = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
@@ -62,31 +56,25 @@ def lookup(
     db: Database = None,
     target: Target = None,
     size: Sizes = None,
+    require: Require = None,
     as_json: Json = False,
 ) -> None:
     """Print the stored best schedules of SPEC. Exits with 1 if there are none."""
-    (loaded,) = load_specs([spec], size)
-    reply = _ask(loaded, target, server, db)
+    loaded = load_spec(spec, size, server, db)
+    with open_client(server, db, target) as client:
+        reply = client.best(loaded, target)
     if as_json:
         print_json(reply)
     elif reply["results"]:
         print_results(loaded.name, reply["op"], reply["target"], reply["results"])
     if not reply["results"]:
         raise NotTunedError(f"{loaded.name} is not tuned for {reply['target']}; `warptune tune` does that")
+    if require and (lacking := shortfalls(Bundle([reply], "the database"), loaded, reply["target"], require)):
+        refuse(lacking, require)
 
 
-def stored_kernel(
-    spec: Spec, target: str | None, server: str | None, db: str | None, require: Evidence | None = None
-) -> Kernel:
+def stored_kernel(spec: Spec, target: str | None, server: str | None, db: str | None, require: Any = None) -> Kernel:
     """With a warning, the default kernel if nothing is stored."""
-    reply = _ask(spec, target, server, db)
+    with open_client(server, db, target) as client:
+        reply = client.best(spec, target)
     return Bundle([reply], "the database").lookup(spec, reply["target"], require=require)
-
-
-def _ask(spec: Spec, target: str | None, server: str | None, db: str | None) -> Reply:
-    with open_source(server, db) as source:
-        check_target(source, target)
-        reply = source.lookup(spec, target)
-    if not is_answer(reply):
-        raise ServiceError("the reply is not an answer to a lookup; is that a warptune service?")
-    return reply

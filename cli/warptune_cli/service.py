@@ -6,22 +6,20 @@ import dataclasses
 import sys
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from warptune import ArgumentError
 
+from .connection import open_service
 from .options import Database, Json
 from .output import print_json, print_table
-
-if TYPE_CHECKING:
-    from warptune_service.service import Service
 
 token = typer.Typer(help="Create, list and revoke access tokens.", no_args_is_help=True, rich_markup_mode=None)
 
 
-class Scope(StrEnum):
+class TokenScope(StrEnum):
     read = "read"
     write = "write"
 
@@ -63,12 +61,12 @@ def migrate(db: Database = None) -> None:
 
 @token.command()
 def create(
-    scope: Annotated[Scope, typer.Option(help="A read token cannot submit or cancel.")] = Scope.write,
+    scope: Annotated[TokenScope, typer.Option(help="A read token cannot submit, cancel or remove.")] = TokenScope.write,
     name: Annotated[str, typer.Option(help="Who or what it is for.", show_default=False)] = "",
     db: Database = None,
 ) -> None:
     """Print a new token. From then on the service needs one for every request."""
-    with _open(db) as service:
+    with open_service(db) as service:
         made, secret = service.create_token(scope.value, name)
     print(f"Created {made.scope} token {made.id}. It is stored hashed, so copy it now:", file=sys.stderr)
     print(secret)
@@ -77,7 +75,7 @@ def create(
 @token.command("list")
 def list_tokens(db: Database = None, as_json: Json = False) -> None:
     """List the tokens, without their secrets."""
-    with _open(db) as service:
+    with open_service(db) as service:
         tokens = service.tokens()
     rows = [
         dataclasses.asdict(t) | {"created_at": _when(t.created_at), "revoked_at": _when(t.revoked_at)} for t in tokens
@@ -95,15 +93,8 @@ def revoke(
     db: Database = None,
 ) -> None:
     """Make a token useless."""
-    with _open(db) as service:
+    with open_service(db) as service:
         print(f"token {service.revoke_token(id).id} is revoked")
-
-
-def _open(db: str | None) -> Service:
-    from warptune_service.service import Service
-    from warptune_service.settings import load_settings
-
-    return Service(load_settings(db=db))
 
 
 def _when(moment: datetime | None) -> str | None:

@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import shlex
 import sys
-from enum import StrEnum
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
 
-from warptune import ArgumentError, NotTunedError, Spec, SpecError, load_bundle
-from warptune._sources.bundle import dump_bundle
+import warptune
+from warptune import ArgumentError, Bundle, NotTunedError, Spec, SpecError, load_bundle
 from warptune_runtime.paths import cache_dir, write_atomically
 
-from .options import Database, Server, Sizes, SpecPath, SpecPaths, Target, load_specs
-from .output import line
+from .connection import check_tag, open_client
+from .inputs import load_spec, load_specs
+from .options import Database, Evidence, Require, Server, Sizes, SpecPath, SpecPaths, Tag, Target
+from .output import count, line, print_error
+from .requirement import refuse, shortfalls
 from .results import stored_kernel
-from .sources import check_target, open_source
 
 OnlyTarget = Annotated[str | None, typer.Option("--target", metavar="T", help="Only this GPU model. Default: all.")]
-
-
-class Evidence(StrEnum):
-    measured = "measured"
-    estimated = "estimated"
 
 
 def bundle(
@@ -34,32 +31,54 @@ def bundle(
     db: Database = None,
     target: OnlyTarget = None,
     size: Sizes = None,
+    tag: Tag = None,
+    require: Require = None,
 ) -> None:
-    """Write the stored results of each SPEC, or of every op, as one JSON file for load_bundle."""
+    """Write the stored results of each SPEC and of a tag's ops, or of every op, as one JSON file for load_bundle."""
     if _is_spec(Path(output)):
         raise ArgumentError(f"{output} is a spec, and was left as it is; -o names the bundle to write")
-    wanted = {spec.key: spec for spec in load_specs(specs or (), size)}
-    with open_source(server, db) as source:
-        check_target(source, target)
-        entries = source.entries(wanted or None, target)
-    missing = [spec.name for key, spec in wanted.items() if all(entry["op"] != key for entry in entries)]
-    if missing or not entries:
-        what = f"{', '.join(missing)} has no results" if missing else "there are no results"
+    loaded = load_specs(specs or (), size, server, db)
+    names = {spec.key: spec.name for spec in loaded}
+    wanted: dict[str, list[Sequence[int]]] = {spec.key: [] for spec in loaded}
+    for spec in loaded:
+        wanted[spec.key] += spec.op.combinations
+    with open_client(server, db, target) as client:
+        if tag is not None:
+            check_tag(client, tag)
+            for op in client.ops(tag):
+                names.setdefault(op["op"], op["name"])
+                wanted.setdefault(op["op"], []).extend(list(sizes.values()) for sizes in op["tagged_sizes"])
+        made = client.bundle(*loaded, tag=tag, target=target)
+    keys, results = {entry["op"] for entry in made.entries}, [r for entry in made.entries for r in entry["results"]]
+    if (missing := [line(name, 80) for key, name in names.items() if key not in keys]) or not keys:
+        what = (
+            f"{', '.join(missing)} {'have' if missing[1:] else 'has'} no results" if missing else "there are no results"
+        )
         raise NotTunedError(
             f"{what}{f' for {target}' if target else ''}, so no bundle was written; run `warptune tune`"
         )
-    for entry in entries:
-        if spec := wanted.get(entry["op"]):  # `warm` then compiles the very source that this spec gives
-            entry["spec"] = spec.document
-            entry["results"] = [r | {"sizes": spec.op.named(r["size_values"])} for r in entry["results"]]
-    if stale := sum(bool(result.get("stale")) for entry in entries for result in entry["results"]):
-        print(f"warning: {_count(stale, 'stale result')}; `warptune tune --stale` renews them", file=sys.stderr)
+    if require and (lacking := _shortfalls(made, wanted, require)):
+        refuse(lacking, require, ", so no bundle was written")
+    if stale := sum(bool(result.get("stale")) for result in results):
+        print_error(f"{count(stale, 'stale result')}; `warptune tune --stale` renews them", "warning")
     if output == "-":
-        sys.stdout.write(dump_bundle(entries))
+        sys.stdout.write(made.dumps())
     else:
-        _write(Path(output), dump_bundle(entries))
-        results = sum(len(entry["results"]) for entry in entries)
-        print(f"wrote {output}: {_count(results, 'result')} of {_count(len({e['op'] for e in entries}), 'op')}")
+        _write(Path(output), made.dumps())
+        print(f"wrote {output}: {count(len(results), 'result')} of {count(len(keys), 'op')}")
+
+
+def _shortfalls(made: Bundle, wanted: Mapping[str, Sequence[Sequence[int]]], require: Evidence) -> list[str]:
+    """Of every result in the bundle, and of the wanted sizes of each op on each of the bundle's targets."""
+    documents = {entry["op"]: entry["spec"] for entry in made.entries}
+    sizes = {(key, entry["target"]): list(wanted[key]) for entry in made.entries for key in wanted}
+    for entry in made.entries:
+        sizes.setdefault((entry["op"], entry["target"]), []).extend(r["size_values"] for r in entry["results"])
+    return [
+        text
+        for (key, target), values in sorted(sizes.items())
+        for text in shortfalls(made, Spec(documents[key]), target, require, values)
+    ]
 
 
 def _is_spec(path: Path) -> bool:
@@ -77,7 +96,7 @@ def warm(
     """Compile a bundle's kernels into the cache (WARPTUNE_CACHE_DIR). Needs no GPU."""
     total = 0
     for kernel, variants in load_bundle(bundle).warm(target):
-        print(f"{line(kernel.spec.name, 80)} on {kernel.target}: {_count(variants, 'variant')}", flush=True)
+        print(f"{line(kernel.spec.name, 80)} on {kernel.target}: {count(variants, 'variant')}", flush=True)
         total += variants
     if not total:
         raise NotTunedError(f"{bundle} has no results{f' for {target}' if target else ''}")
@@ -96,18 +115,16 @@ def export(
     size: Sizes = None,
 ) -> None:
     """Write a .cu file and a header with a C launcher that needs neither Python nor warptune."""
-    from warptune._kernel.export import c_prefix, export
-
     if bundle and (server or db):
         raise ArgumentError("--bundle cannot go with --server or --db")
-    (loaded,) = load_specs([spec], size)
-    prefix, least = c_prefix(loaded, name), cast(Any, require and require.value)
+    loaded, least = load_spec(spec, size, server, db), cast(Any, require and require.value)
+    prefix = name or warptune.compile(loaded).export().prefix
     source_path, header_path = _export_paths(output, prefix)
     if bundle:
         kernel = load_bundle(bundle).lookup(loaded, target, require=least)
     else:
         kernel = stored_kernel(loaded, target, server, db, least)
-    files = export(kernel, prefix, header_path.name)
+    files = kernel.export(prefix, header_path.name)
     _write(header_path, files.header)
     _write(source_path, files.source)
     print(f"wrote {source_path} and {header_path} ({kernel.evidence} schedules for {kernel.target})")
@@ -136,7 +153,3 @@ def _write(path: Path, text: str) -> None:
             raise ArgumentError(f"cannot write {path}; check its folder's permissions and free space")
     except OSError as error:
         raise ArgumentError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -18,6 +18,7 @@ from warptune_compiler.errors import (
 )
 
 from ._kernel import Kernel, compile, sample_schedules
+from ._spec.op_file import read_ops
 from ._results import Result, WarptuneWarning
 from ._sources.bundle import Bundle, load_bundle
 from ._sources.client import Client
@@ -46,5 +47,6 @@ __all__ = [
     "compile",
     "load_bundle",
     "op",
+    "read_ops",
     "sample_schedules",
 ]

@@ -24,7 +24,7 @@ from .guard import POLICY, RequestGuard
 from .lookups import Lookups
 from .metrics import Metrics
 from .problems import install_handlers
-from .routes import BEST_PATH, best, router
+from .routes import BEST_PATH, add_routes, best
 
 
 class _App(FastAPI):
@@ -84,14 +84,11 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     state = app.state
-    state.service, state.closing = service, threading.Event()
-    state.least_deadline = service.settings.db_timeout_seconds
-    state.access, state.lookups, state.metrics = AccessControl(service.settings), Lookups(service), Metrics(service.db)
-    state.spec_threads = anyio.CapacityLimiter(32)  # their own, so that waiting specs leave threads for other routes
+    state.closing, state.access, state.metrics = threading.Event(), AccessControl(service.settings), Metrics(service.db)
     app.add_middleware(RequestGuard, settings=service.settings, access=state.access, metrics=state.metrics)
     install_handlers(app)
     app.router.routes.append(_Shortcut(BEST_PATH, best, include_in_schema=False))
-    app.include_router(router)
+    add_routes(app, service, service.settings.db_timeout_seconds)
     app.add_api_route("/docs", _docs, include_in_schema=False)
     app.mount("/docs/assets", StaticFiles(directory=str(importlib.resources.files("fastapi_offline") / "static")))
     app.include_router(dashboard.router, include_in_schema=False)

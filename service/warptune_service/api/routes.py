@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Annotated, Any, TypeVar
 
 import anyio
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, FastAPI, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
@@ -22,6 +22,7 @@ from ..store.ops import KEY_LENGTH
 from ..store.paging import CURSOR_PATTERN
 from .bodies import body_schema, check_media_type, read_body
 from .events import job_events
+from .lookups import Lookups
 
 Body = TypeVar("Body", bound=wire.LookupRequest)
 Limit = Annotated[int, Query(ge=1, le=wire.MAX_PAGE)]
@@ -47,7 +48,15 @@ _UNCHANGED: dict[int | str, dict[str, Any]] = {304: {"description": "If-None-Mat
 router = APIRouter(responses=documented(401, 403, 413, 422, 429, 503))
 
 
-class _Target(BaseModel):
+def add_routes(app: FastAPI, service: Service, least_deadline: float) -> None:
+    """With the state that they need. A call to the database is given up after `least_deadline` seconds, or later."""
+    state = app.state
+    state.service, state.lookups, state.least_deadline = service, Lookups(service), least_deadline
+    state.spec_threads = anyio.CapacityLimiter(32)  # their own, so that waiting specs leave threads for other routes
+    app.include_router(router)
+
+
+class _TargetQuery(BaseModel):
     target: wire.TargetName | None
 
 
@@ -61,7 +70,7 @@ def _json(model: BaseModel, status: int = 200, headers: dict[str, str] | None = 
 
 
 async def _call(request: Request, method: Callable[..., BaseModel], *arguments: Any, seconds: float = 0) -> Response:
-    """`seconds` lengthens the usual deadline. A command on its own database has none."""
+    """`seconds` lengthens the usual deadline."""
     service = _service(request)
     deadline = max(seconds, request.app.state.least_deadline)
     return await blocking(deadline, lambda: _json(method(service, *arguments)))
@@ -97,7 +106,7 @@ async def _read(request: Request, model: type[Body]) -> tuple[Body, Submitted]:
 )
 async def best(request: Request) -> Any:
     """The lookup by key, with an ETag."""
-    target = checked(_Target, target=request.query_params.get("target")).target
+    target = checked(_TargetQuery, target=request.query_params.get("target")).target
     key, service = request.path_params["op"], _service(request)
     if len(key) != KEY_LENGTH or key != key.lower():
         key = await blocking(request.app.state.least_deadline, service.full_key, key)
