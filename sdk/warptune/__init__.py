@@ -18,13 +18,13 @@ from warptune_compiler.errors import (
 )
 
 from ._kernel import Kernel, compile, sample_schedules
-from ._spec.op_file import read_ops
 from ._results import Result, WarptuneWarning
 from ._sources.bundle import Bundle, load_bundle
 from ._sources.client import Client
 from ._sources.job import Job
 from ._spec import Spec
 from ._spec.decorator import op
+from ._spec.op_file import read_ops
 
 __version__ = "0.1.0"
 

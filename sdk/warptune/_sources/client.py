@@ -56,8 +56,8 @@ class Client:
         token = os.environ.get("WARPTUNE_TOKEN", "") if token is None else token
         if not isinstance(token, str):
             raise ArgumentError(f"token= must be text, but is a {type(token).__name__}")
-        self._connection = Connection(url, token.strip(), transport)
-        self._timeout, self._patience = timeout, max(timeout, PATIENCE)
+        self._connection = Connection(url, token.strip(), transport, max(timeout, PATIENCE))
+        self._timeout = timeout
         self.url = self._connection.url
 
     def submit(
@@ -78,23 +78,23 @@ class Client:
         options: Json = {"target": target_or_local(target), "mode": mode, "trials": trials, "seconds": seconds}
         options |= {"priority": priority, "seed": seed, "sampler": sampler, "tags": _listed(tags) or None}
         body = {"spec": Spec.load(spec, sizes).document} | {k: v for k, v in options.items() if v is not None}
-        reply = self._connection.request("POST", "/v1/jobs", self._patience, body=body, safe=False)
-        return Job(self, reply.body, joined=reply.status == 200)
+        reply = self._connection.request("POST", "/v1/jobs", self._connection.patience, body=body, safe=False)
+        return Job(self._connection, reply.body, joined=reply.status == 200)
 
     def job(self, id: str) -> Job:
-        return Job(self, self._request("GET", job_path(id)))
+        return Job(self._connection, self._connection.fetch("GET", job_path(id)))
 
     def jobs(self, state: str | None = None, *, tag: str | None = None, op: str | None = None) -> Iterator[Job]:
         """Newest first; pages are fetched as needed."""
-        return (Job(self, item) for item in self._items("/v1/jobs", state=state, tag=tag, op=op))
+        return (Job(self._connection, item) for item in self._connection.items("/v1/jobs", state=state, tag=tag, op=op))
 
     def diff(self, old: Job | str, new: Job | str) -> list[Json]:
         """Each size at which two jobs' results differ: its `change`, `before`, `after` and changed `knobs`."""
         ids = [job.id if isinstance(job, Job) else job for job in (old, new)]
-        return list(self._items("/v1/diff", old=ids[0], new=ids[1]))
+        return list(self._connection.items("/v1/diff", old=ids[0], new=ids[1]))
 
     def workers(self) -> Iterator[Json]:
-        return self._items("/v1/workers")
+        return self._connection.items("/v1/workers")
 
     def lookup(
         self,
@@ -136,7 +136,7 @@ class Client:
     def best(self, spec: SpecLike, target: str | None = None) -> Json:
         """The service's own answer to a lookup, with no cache and no fallback. `results` is empty on a miss."""
         body = {"spec": Spec.load(spec).document, "target": target_or_local(target)}
-        if not is_answer(reply := self._request("POST", "/v1/lookup", body=body)):
+        if not is_answer(reply := self._connection.fetch("POST", "/v1/lookup", body=body)):
             raise ServiceError(f"the reply from {self.url} is not an answer to a lookup; is that a warptune service?")
         return reply
 
@@ -147,7 +147,11 @@ class Client:
         queries: list[Json] = [{"op": keys[at : at + BUNDLE_PAGE]} for at in range(0, len(keys), BUNDLE_PAGE)]
         if tag is not None or not specs:
             queries.append({"tag": tag})
-        entries = [e for query in queries for e in self._items("/v1/bundle", target=target, limit=BUNDLE_PAGE, **query)]
+        entries = [
+            e
+            for query in queries
+            for e in self._connection.items("/v1/bundle", target=target, limit=BUNDLE_PAGE, **query)
+        ]
         if not all(map(is_answer, entries)):
             raise ServiceError(f"the reply from {self.url} is not a bundle; is that a warptune service?")
         for entry in entries:
@@ -158,22 +162,26 @@ class Client:
 
     def stale(self, target: str | None = None, *, tag: str | None = None) -> Iterator[Json]:
         """For each stale result, the arguments of `submit` that would tune it again."""
-        pages = self._items("/v1/stale", target=target, tag=tag)
+        pages = self._connection.items("/v1/stale", target=target, tag=tag)
         return ({name: request[name] for name in ("spec", "sizes", "target", "mode")} for request in pages)
 
     def ops(self, tag: str | None = None) -> Iterator[Json]:
         """The stored ops, newest first."""
-        return self._items("/v1/ops", tag=tag)
+        return self._connection.items("/v1/ops", tag=tag)
 
     def op(self, key: str, name: str | None = None) -> Json:
         """A stored op with its spec and best results. Here and below, a unique prefix will do for a key."""
         if not str(key).strip("."):
             raise ArgumentError(f"{key!r} is not an op's key")
-        return self._request("GET", f"/v1/ops/{quote(str(key), safe='', errors='replace')}", params={"name": name})
+        return self._connection.fetch(
+            "GET", f"/v1/ops/{quote(str(key), safe='', errors='replace')}", params={"name": name}
+        )
 
     def untag(self, tag: str, *keys: str) -> int:
         """Take a tag off these ops, or off all. Returns how many lost it."""
-        return int(self._request("POST", "/v1/untag", body={"tag": tag, "ops": keys or None}, safe=False)["ops"])
+        return int(
+            self._connection.fetch("POST", "/v1/untag", body={"tag": tag, "ops": keys or None}, safe=False)["ops"]
+        )
 
     def delete(self, *keys: str, dry_run: bool = False) -> Json:
         """Remove ops with their names, tags, jobs, trials and results: all, or none. Returns what that was."""
@@ -188,7 +196,9 @@ class Client:
         return self._remove("/v1/prune", {"older_than": age, "dry_run": dry_run, "before": before})
 
     def _remove(self, path: str, body: Json) -> Json:
-        return self._request("POST", path, max(self._patience, REMOVAL_PATIENCE), body=body, safe=body["dry_run"])
+        return self._connection.fetch(
+            "POST", path, max(self._connection.patience, REMOVAL_PATIENCE), body=body, safe=body["dry_run"]
+        )
 
     def close(self) -> None:
         """Kernels stay usable."""
@@ -217,22 +227,6 @@ class Client:
         if not is_answer(reply.body) or reply.body["op"] != spec.key or target not in (None, reply.body["target"]):
             raise ServiceError(f"the reply from {self.url} is not an answer to this lookup")
         return {**reply.body, "etag": reply.headers.get("ETag")}
-
-    def _request(self, method: str, path: str, timeout: float | None = None, **options: Any) -> dict[str, Any]:
-        body = self._connection.request(method, path, timeout or self._patience, **options).body
-        if not isinstance(body, dict):
-            raise ServiceError(f"the reply from {self.url} is not a JSON object; is that a warptune service?")
-        return body
-
-    def _items(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
-        cursor = None
-        while True:
-            page = self._request("GET", path, params={**params, "cursor": cursor})
-            if not isinstance(page.get("items"), list):
-                raise ServiceError(f"the reply from {self.url} is not a list; is that a warptune service?")
-            yield from page["items"]
-            if not (cursor := page.get("next")):
-                return
 
 
 def _listed(tags: Iterable[str] | str | None) -> Any:

@@ -9,7 +9,7 @@ import numbers
 import queue
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import httpx
@@ -34,7 +34,8 @@ class Reply(NamedTuple):
 
 
 class Connection:
-    def __init__(self, url: str, token: str | None, transport: httpx.BaseTransport | None) -> None:
+    def __init__(self, url: str, token: str | None, transport: httpx.BaseTransport | None, patience: float) -> None:
+        self.patience = patience  # seconds, for requests that have no fallback
         try:
             base = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
@@ -57,6 +58,24 @@ class Connection:
 
     def close(self) -> None:
         self._client.close()
+
+    def fetch(self, method: str, path: str, timeout: float | None = None, **options: Any) -> dict[str, Any]:
+        """The reply's JSON object. `options` are those of `request`."""
+        body = self.request(method, path, timeout or self.patience, **options).body
+        if not isinstance(body, dict):
+            raise ServiceError(f"the reply from {self.url} is not a JSON object; is that a warptune service?")
+        return body
+
+    def items(self, path: str, **params: Any) -> Iterator[dict[str, Any]]:
+        """Every item of a list; pages are fetched as needed."""
+        cursor = None
+        while True:
+            page = self.fetch("GET", path, params={**params, "cursor": cursor})
+            if not isinstance(page.get("items"), list):
+                raise ServiceError(f"the reply from {self.url} is not a list; is that a warptune service?")
+            yield from page["items"]
+            if not (cursor := page.get("next")):
+                return
 
     def request(
         self,

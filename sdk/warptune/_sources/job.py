@@ -17,7 +17,7 @@ from .._results import Result
 from .refusals import Unreachable
 
 if TYPE_CHECKING:
-    from .client import Client
+    from .http import Connection
 
 LONGEST_PAUSE = 0.5
 LONGEST_OUTAGE = 60.0
@@ -44,14 +44,14 @@ class Job:
     results: list[Result]
     error: str | None
 
-    def __init__(self, client: Client, data: Any, joined: bool = False) -> None:
-        self._client = client
+    def __init__(self, connection: Connection, data: Any, joined: bool = False) -> None:
+        self._connection = connection
         self.joined = joined  # `submit` found this job already queued or running
         self._update(data)
 
     def _update(self, data: Any) -> Self:
         if not isinstance(data, dict) or not all(isinstance(data.get(name), str) for name in ("id", "state")):
-            raise ServiceError(f"the reply from {self._client.url} is not a job")
+            raise ServiceError(f"the reply from {self._connection.url} is not a job")
         self._data = data
         for name in Job.__annotations__:
             setattr(self, name, data.get(name))
@@ -63,14 +63,14 @@ class Job:
         return self._data
 
     def refresh(self) -> Self:
-        return self._update(self._client._request("GET", job_path(self.id)))
+        return self._update(self._connection.fetch("GET", job_path(self.id)))
 
     def cancel(self) -> Self:
         """Stop the job. One that has ended stays as it is."""
-        return self._update(self._client._request("POST", f"{job_path(self.id)}/cancel"))
+        return self._update(self._connection.fetch("POST", f"{job_path(self.id)}/cancel"))
 
     def trials(self) -> Iterator[dict[str, Any]]:
-        return self._client._items(f"{job_path(self.id)}/trials")
+        return self._connection.items(f"{job_path(self.id)}/trials")
 
     def wait(self, timeout: float | None = None, progress: bool | Callable[[Self], object] | None = None) -> Self:
         """Block until the job is done. Raises JobError if it failed or was cancelled, and TimeoutError.
@@ -99,9 +99,9 @@ class Job:
         pause, heard = 0.05, time.monotonic()
         while not self._ended:
             why, asked = None, 0.0
-            patience = min(max(deadline - time.monotonic(), _LEAST_REQUEST_TIME), self._client._patience)
+            patience = min(max(deadline - time.monotonic(), _LEAST_REQUEST_TIME), self._connection.patience)
             try:
-                self._update(self._client._request("GET", job_path(self.id), patience))
+                self._update(self._connection.fetch("GET", job_path(self.id), patience))
                 why, heard = self._data.get("waiting"), time.monotonic()
             except Unreachable as error:
                 if time.monotonic() - heard > LONGEST_OUTAGE:

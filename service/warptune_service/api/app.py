@@ -8,7 +8,6 @@ import threading
 from collections.abc import AsyncIterator
 from typing import Any
 
-import anyio
 from fastapi import FastAPI, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.staticfiles import StaticFiles
@@ -21,7 +20,6 @@ from .. import dashboard, staleness
 from ..access import AccessControl
 from ..service import Service
 from .guard import POLICY, RequestGuard
-from .lookups import Lookups
 from .metrics import Metrics
 from .problems import install_handlers
 from .routes import BEST_PATH, add_routes, best
