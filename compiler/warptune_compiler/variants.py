@@ -20,6 +20,8 @@ from .strategies.space import Space
 from .targets import Target
 from .tiling import Tiling
 
+MOST_COMBINED_SIZES = 4  # each doubles the variants to warm or export
+
 Choices = Sequence[tuple[Sizes, Schedule]]
 
 
@@ -94,7 +96,14 @@ def warm_variants(op: Op, choices: Choices, call: Call, target: Target) -> list[
     for tuned, schedule in [*choices, *(general if needs_general else [])]:
         plan = make_plan(op, schedule.plan)
         own, called = guard_for(plan, tuned, Call.tuned(op, tuned)), guard_for(plan, tuned, call)
-        for multiples in itertools.product(*({multiple: None, 1: None} for multiple in own.multiples)):
+        for multiples in _weakenings(own.multiples):
             for narrow in dict.fromkeys((own.narrow, called.narrow)):
                 found.setdefault(Variant(schedule, Guard(multiples, narrow, called.layouts)))
     return list(found)
+
+
+def _weakenings(multiples: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Each way to keep or drop what is known of the sizes' divisibility. With many sizes, only all and nothing."""
+    if sum(multiple > 1 for multiple in multiples) > MOST_COMBINED_SIZES:
+        return [multiples, (1,) * len(multiples)]
+    return list(itertools.product(*({multiple: None, 1: None} for multiple in multiples)))

@@ -1,6 +1,8 @@
 import pytest
 
+from harness.large_specs import GROWING
 from tests.backend.helpers import assert_right, default_program, example, op_of, spec
+from warptune_compiler.errors import SpecError
 from warptune_compiler.planning.plan import make_plan
 from warptune_compiler.planning.sweeps import arrange
 from warptune_compiler.schedule import PlanChoice
@@ -101,3 +103,16 @@ def test_code_grows_linearly_with_the_program(line):
     short, long = (len(default_program(chain(count)).kernels) for count in (24, 72))
     assert long < 4.5 * short
     assert_right(chain(14))
+
+
+@pytest.mark.parametrize("name", ["v = v[v]", "chained lookups"])
+def test_the_code_of_chained_gathers_grows_linearly(name):
+    length, make = GROWING[name]
+    short, long = (len(default_program(make(count)).kernels) for count in (length, 3 * length))
+    assert long < 4.5 * short
+    assert_right(make(10) | {"sizes": {"T": [50]}})
+
+
+def test_a_program_too_large_to_plan_is_refused_with_the_limit():
+    with pytest.raises(SpecError, match="limit of 200,000 steps"):
+        stages(GROWING["reshapes of rank 8"][1](200))

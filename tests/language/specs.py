@@ -2,15 +2,11 @@
 
 import pytest
 
+from harness.short_specs import INPUTS, spec
 from warptune_compiler.errors import SpecError
 from warptune_compiler.frontend import parse_spec, read_document
 
-INPUTS = {"x": "f32[T, H]", "h": "bf16[T, H]", "i": "i64[T]", "q": "fp8[H]", "c": "f32[2, 3, 4]"}
-
-
-def spec(program, **fields):
-    sizes, scalars = {"T": [4, 64], "H": 8}, {"eps": 1e-6}
-    return {"inputs": INPUTS, "scalars": scalars, "sizes": sizes, "program": program, "outputs": ["y"], **fields}
+__all__ = ["INPUTS", "op_of", "refusal", "spec"]
 
 
 def op_of(source, sizes=None):

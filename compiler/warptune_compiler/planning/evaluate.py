@@ -11,6 +11,7 @@ from ..dtypes import DType
 from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
 from ..index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
 from ..reducers import Number, reducer_for
+from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
 from .rewrite import exact_reciprocal
 from .values import Binding, Compute, HostValue, Literal, Position, Read, Total, Value
@@ -31,8 +32,8 @@ class Evaluator:
     at which it holds them; at any other coordinates they are read like another kernel's.
     """
 
-    def __init__(self, stored: Mapping[Node, int], overflow: OverflowCheck) -> None:
-        self.stored, self.overflow = stored, overflow
+    def __init__(self, stored: Mapping[Node, int], overflow: OverflowCheck, budget: StepBudget) -> None:
+        self.stored, self.overflow, self.budget = stored, overflow, budget
         self.homes: dict[Node, Coords] = {}
         self._done: dict[Request, Value] = {}
         self._shared: dict[tuple[Any, ...], Any] = {}
@@ -109,6 +110,7 @@ class Evaluator:
         return (yield from self._formula(node, coords, doubt))
 
     def _formula(self, node: Node, coords: Coords, doubt: Doubt) -> Steps:
+        self.budget.spend(steps_for(node))
         match node:
             case Constant():
                 return self.literal(node.value, node.dtype)

@@ -18,6 +18,7 @@ from ..index import ONE, ZERO, Index, Var, product
 from ..op import Op
 from ..reducers import reducer_for
 from ..schedule import PlanChoice
+from .budget import KERNEL_STEPS, MOST_STEPS, REDUCTION_STEPS, StepBudget, steps_for
 from .cuts import choose_cuts
 from .evaluate import Coords, Evaluator, interleave
 from .overflow import OverflowCheck
@@ -84,13 +85,20 @@ class _Planner:
         self.after: dict[Node, int] = {}
         self.drafts: list[_Draft | _Pointwise] = []
         self.overflow = OverflowCheck(self.order)
-        self.probe = Evaluator(dict.fromkeys(self.cuts, -1), self.overflow)
+        # Only the default plan decides whether an op compiles; the others repeat more of its work.
+        self.budget = StepBudget(MOST_STEPS if choice == PlanChoice() else 4 * MOST_STEPS)
+        self.budget.require(sum(map(steps_for, self.order)))
+        self.probe = Evaluator(dict.fromkeys(self.cuts, -1), self.overflow, self.budget)
+
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.stored, self.overflow, self.budget)
 
     def plan(self) -> Plan:
         depth: dict[Node, int] = {}
         for node in self.order:
             depth[node] = max((depth[operand] + (operand in self.cuts) for operand in node.operands), default=0)
         cuts = [node for node in self.order if node in self.cuts and node.numel != ZERO]
+        self.budget.spend(REDUCTION_STEPS * sum(isinstance(node, Reduce) for node in cuts))
         # Reductions along memory go first, so that those across it can join their stages.
         steps = {node: self._steps(node) for node in cuts if isinstance(node, Reduce)}
         along = {node: _runs_along_rows(node, steps[node]) for node in steps}
@@ -106,11 +114,12 @@ class _Planner:
         return Plan(self.op, self._stages())
 
     def _stages(self) -> tuple[Stage, ...]:
+        self.budget.spend(KERNEL_STEPS * len(self.drafts))
         stages: list[Stage] = []
         wanted: set[Node] = set()
         for draft in reversed(self.drafts):
             if isinstance(draft, _Pointwise):
-                stage = pointwise_stage(self.op, draft.results, self.stored, self.overflow)
+                stage = pointwise_stage(self.op, draft.results, self._evaluator)
                 self._want(stage, wanted)
             else:
                 stage = draft.stage
@@ -179,7 +188,7 @@ class _Planner:
         draft = _Draft(
             2 * len(self.drafts),
             stage,
-            Evaluator(self.stored, self.overflow),
+            self._evaluator(),
             node,
             _coords(node, stage, steps),
             along_rows,
@@ -213,9 +222,7 @@ class _Planner:
             stage.finish = Stage(Var("row", stage.col.extent), Var("col", stage.row.extent))
             swap = {stage.row: stage.finish.col.index, stage.col: stage.finish.row.index}
             coords = tuple(coord.substitute(swap) for coord in draft.coords)  # type: ignore[arg-type]
-            draft.finish = _Draft(
-                draft.number + 1, stage.finish, Evaluator(self.stored, self.overflow), node, coords, False
-            )
+            draft.finish = _Draft(draft.number + 1, stage.finish, self._evaluator(), node, coords, False)
         reduction = self._reduction(draft, draft.finish, node, draft.coords, draft.finish.coords)
         stage.columns.append(reduction)
         draft.finish.stage.reductions.append(Reduction(node, reduction.reducer, reduction.total, (), reduction.total))

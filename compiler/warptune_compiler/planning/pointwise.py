@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..coordinates import unflatten
@@ -12,7 +12,6 @@ from ..index import ONE, Index, Var, exact_quotient, product
 from ..op import Op
 from .cuts import nominal
 from .evaluate import Evaluator
-from .overflow import OverflowCheck
 from .stage import Stage, Transposition, Write, tuned_offset
 from .values import Position, Read, ordered
 
@@ -27,8 +26,7 @@ class _Domain:
     """Each point computes `parts` elements, `run` apart: one from each part of a concatenation."""
 
     results: Sequence[Result]
-    stored: Mapping[Node, int]
-    overflow: OverflowCheck
+    new_evaluator: Callable[[], Evaluator]
     parts: int = 1
     run: Index = ONE
 
@@ -40,7 +38,7 @@ class _Domain:
         stage = Stage(Var("row", rows), Var("col", width or points))
         flat = stage.row.index * stage.col.extent + stage.col.index
         first = flat + (flat // self.run) * self.run * (self.parts - 1)
-        evaluator = Evaluator(self.stored, self.overflow)
+        evaluator = self.new_evaluator()
         for node, output in self.results:
             for part in range(self.parts):
                 coords = unflatten(first + self.run * part, node.shape)
@@ -48,13 +46,13 @@ class _Domain:
         return stage
 
 
-def pointwise_stage(op: Op, results: Sequence[Result], stored: Mapping[Node, int], overflow: OverflowCheck) -> Stage:
+def pointwise_stage(op: Op, results: Sequence[Result], new_evaluator: Callable[[], Evaluator]) -> Stage:
     """The stage that writes these results, which all have the same number of elements."""
-    domain = _Domain(results, stored, overflow)
+    domain = _Domain(results, new_evaluator)
     stage = domain.stage()
     assert stage is not None
     for parts, run in _concatenations(results) if _selects(stage) else ():
-        candidate = _Domain(results, stored, overflow, parts, run)
+        candidate = _Domain(results, new_evaluator, parts, run)
         unrolled = exact_quotient(results[0][0].numel, run * parts) and candidate.stage()
         if unrolled and _selects(unrolled) == 0:
             domain, stage = candidate, unrolled
