@@ -48,11 +48,8 @@ class Subject:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         url = postgres.new_database() if postgres else f"sqlite:///{self.folder}/warptune.db"
         with Service(load_settings(db=url, db_timeout_seconds=60)) as service:
-            keys = fill(service, size // 2, 2)
+            keys = fill(service, size // 2)
             self.secret = service.create_token("read")[1]
-            if postgres:  # as autovacuum soon would, but not in mid-measurement
-                with service.db.read() as connection:
-                    connection.exec_driver_sql("VACUUM ANALYZE")
         (self.folder / "lookup").write_text("".join(f"/v1/ops/{key}/best?target=h100-sxm\n" for key in keys))
         (self.folder / "empty").write_text("/empty\n")
         self.fleet = stack.enter_context(Fleet(self.folder, db=url, max_requests_per_second=0))
