@@ -9,7 +9,7 @@ from typing import Any
 
 from warptune import ScheduleError
 from warptune.progress import printable
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 
 
 def line(text: object, width: int | None = None) -> str:

@@ -11,9 +11,9 @@ from .explain import STAGES, describe, show
 from .generate import generate
 from .op import Op, Sizes
 from .program import Call, Program
-from .schedule import Schedule
-from .strategies.legality import measured_only, needs_measuring
-from .strategies.space import Space, inheriting
+from .scheduling.editing import inheriting, measured_only, needs_measuring
+from .scheduling.schedule import Schedule
+from .scheduling.space import Space
 from .targets import Target
 from .variants import Variant, check_schedule, conditions, select, warm_variants
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from .errors import ScheduleError
 from .frontend import format_graph
 from .generate import compile_ir, generate, with_names
@@ -12,19 +14,14 @@ from .planning.plan import make_plan
 from .planning.stage import Stage, Write
 from .planning.sweeps import arrange
 from .program import Call
-from .schedule import Schedule
-from .strategies.legality import ALL_KNOBS, STRATEGIES, tiling_of
+from .scheduling.editing import all_values
+from .scheduling.schedule import KernelSchedule, Schedule
+from .scheduling.strategies import STRATEGIES
 from .targets import Target
 from .tiling import Tiling
 from .variants import select
 
 STAGES = ("graph", "plan", "lower", *(run.__name__ for run in PIPELINE), "cuda")
-
-_HOLDS = {
-    "input": "is read once and held in registers, in its own type",
-    "computed": "is read once, and what one sweep computes is held in registers for the next",
-    "shared": "is read once and held in shared memory",
-}
 
 
 def show(op: Op, sizes: Sizes, schedule: Schedule, target: Target, stage: str) -> str:
@@ -47,7 +44,7 @@ def show(op: Op, sizes: Sizes, schedule: Schedule, target: Target, stage: str) -
 
 def _tiled_stages(op: Op, schedule: Schedule) -> list[tuple[Stage, Tiling]]:
     pairs = zip(make_plan(op, schedule.plan).stages, schedule.kernels, strict=True)
-    return [(stage, tiling_of(stage, STRATEGIES[kernel.strategy], kernel.knobs)) for stage, kernel in pairs]
+    return [(stage, STRATEGIES[kernel.strategy].tiling(stage, kernel.knobs)) for stage, kernel in pairs]
 
 
 def _targets(writes: list[Write]) -> str:
@@ -55,12 +52,15 @@ def _targets(writes: list[Write]) -> str:
 
 
 def _format_stage(stage: Stage, tiling: Tiling) -> str:
-    lines = [f"rows (kept): {stage.row.extent}", f"columns{' (reduced)' * bool(stage.reductions)}: {stage.col.extent}"]
+    columns = "columns (reduced)" if stage.reductions else "columns"
+    lines = [f"rows (kept): {stage.row.extent}", f"{columns}: {stage.col.extent}"]
     for number, sweep in enumerate(arrange(stage, tiling.online)):
         work = [fold.reducer.kind for fold in sweep.folds] + [
             f"{fold.reducer.kind} by column" for fold in sweep.columns
         ]
-        lines.append(f"sweep {number}: {', '.join(work + [f'write {_targets(sweep.writes)}'] * bool(sweep.writes))}")
+        if sweep.writes:
+            work.append(f"write {_targets(sweep.writes)}")
+        lines.append(f"sweep {number}: {', '.join(work)}")
     if stage.row_writes:
         lines.append(f"each row: write {_targets(stage.row_writes)}")
     if stage.finish:
@@ -70,36 +70,16 @@ def _format_stage(stage: Stage, tiling: Tiling) -> str:
 
 def describe(op: Op, schedule: Schedule) -> list[str]:
     """The schedule in words: a paragraph for each kernel."""
-    return [" ".join(_sentences(stage, tiling)) for stage, tiling in _tiled_stages(op, schedule)]
+    pairs = zip(make_plan(op, schedule.plan).stages, schedule.kernels, strict=True)
+    return [" ".join(_sentences(stage, kernel)) for stage, kernel in pairs]
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _sentences(stage: Stage, t: Tiling) -> list[str]:
-    vectors = f"{_count(t.tiles * t.rows, 'vector')} of {t.vector}"
-    words = [f"{t.strategy.replace('_', ' ').capitalize()}, with {t.threads} threads a block."]
-    if t.strategy == "transpose":
-        words.append(
-            f"Each block turns a tile of {t.band} x {t.chunk} in padded shared memory; a thread moves {vectors}."
-        )
-    elif not stage.reductions:
-        tile = f"{t.band} x {t.chunk * t.steps:,}" if t.layout == "rows" else f"{t.chunk * t.steps:,} consecutive"
-        words.append(f"Each block takes {tile} elements, in {_count(t.steps, 'step')} of {vectors} a thread.")
-    else:
-        team = t.down if t.across else t.lanes
-        spread = {"all": "All kept axes are fused and bound", "outer": "The outermost kept axis is bound"}
-        binding = f"{spread[t.bind]} to blocks" if t.bind in spread else "One block takes all the kept axes"
-        words.append(f"{binding}, {_count(t.band, 'result')} at a time.")
-        words.append(f"The reduced axes are bound to {_count(team, 'thread')}, and a thread loads {vectors} at once.")
-        if t.hold in _HOLDS:
-            words.append(f"A row of up to {t.chunk:,} {_HOLDS[t.hold]}.")
-        if stage.finish:
-            words.append(
-                f"{t.blocks:,} long-lived blocks also keep partials for each column, which a last launch combines."
-            )
-    for knob in (ALL_KNOBS[name] for name in STRATEGIES[t.strategy].names):
-        if knob.words and getattr(t, knob.name) != knob.plain:
-            words.append(knob.words(getattr(t, knob.name)))
-    return words
+def _sentences(stage: Stage, kernel: KernelSchedule) -> Iterator[str]:
+    strategy = STRATEGIES[kernel.strategy]
+    tiling = strategy.tiling(stage, kernel.knobs)
+    yield f"{strategy.name.replace('_', ' ').capitalize()}, with {tiling.threads} threads a block."
+    yield from strategy.words(stage, tiling)
+    for name, value in all_values(kernel).items():
+        knob = strategy.knobs[name]
+        if knob.words and value != knob.plain:
+            yield knob.words(value)

@@ -10,11 +10,12 @@ from . import ir
 from .cuda.prelude import prelude_for
 from .cuda.printer import print_kernel
 from .guards import Frame
-from .lowering.variant import Lowered, lower
+from .lowering.whole_plan import Lowered, lower
 from .op import Op
 from .passes import PIPELINE
 from .planning.plan import make_plan
 from .program import COMPILE_OPTIONS, Parameter, Program
+from .scheduling.strategies import STRATEGIES
 from .source_hash import source_hash
 from .targets import Target
 from .variants import Variant, tilings
@@ -26,7 +27,8 @@ _PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])")
 
 def compile_ir(op: Op, variant: Variant, target: Target, passes: Passes) -> Lowered:
     plan, frame = make_plan(op, variant.schedule.plan), Frame(op, variant.guard)
-    lowered = lower(plan, tilings(op, variant.schedule, target), frame, target.overlaps_launches)
+    choices = [(STRATEGIES[tiling.strategy].lower, tiling) for tiling in tilings(op, variant.schedule, target)]
+    lowered = lower(plan, choices, frame, target.overlaps_launches)
     kernels = lowered.kernels
     for run in passes:
         kernels = tuple(map(run, kernels))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import backend
 from .errors import ScheduleError
 from .op import Op, Sizes
-from .schedule import Schedule
+from .scheduling.schedule import Schedule
 from .targets import Target
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .scheduling.knobs import KnobValues
+from .knobs import KnobValues
 
 
 @dataclass(frozen=True)
@@ -12,10 +12,10 @@ class Tiling(KnobValues):
     """A block is `down` x `lanes` threads, and neighbouring lanes take neighbouring vectors.
 
     Lanes run along a stage's columns, or along its rows if `across`. A thread takes `tiles` steps along the columns and
-    `rows` steps along the rows; what a block or cluster covers in that way is a chunk.
+    `rows` steps along the rows; what a block or cluster covers in that way is a chunk, and a chunk's rows are a band.
     """
 
-    strategy: str
+    strategy: str  # names the kernel
     across: bool = False
 
     @property

@@ -14,9 +14,9 @@ from .index import Index
 from .op import Op, Sizes
 from .planning.plan import make_plan
 from .program import Call
-from .schedule import Schedule
-from .strategies.legality import resolve
-from .strategies.space import Space
+from .scheduling.legality import resolve
+from .scheduling.schedule import Schedule
+from .scheduling.space import Space
 from .targets import Target
 from .tiling import Tiling
 

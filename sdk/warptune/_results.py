@@ -9,7 +9,7 @@ from warptune_compiler import backend
 from warptune_compiler.errors import ArgumentError, ScheduleError
 from warptune_compiler.index import MAX_SIZE
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.schedule import Schedule, brief
+from warptune_compiler.scheduling.schedule import Schedule, brief
 from warptune_compiler.staleness import is_stale
 from warptune_compiler.targets import Target
 

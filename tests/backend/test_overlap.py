@@ -10,7 +10,7 @@ from tests.gpu import overlap_cases
 from warptune_compiler.backend import generate, needs_measuring, select, tuned_program
 from warptune_compiler.lowering import geometry
 from warptune_compiler.program import Call
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import TARGETS
 from warptune_runtime.emulator import emulate
 from warptune_runtime.nvrtc import compile_program

@@ -17,8 +17,8 @@ from warptune_compiler.backend import (
     warm_variants,
 )
 from warptune_compiler.program import Call, Placement
-from warptune_compiler.schedule import Schedule
-from warptune_compiler.strategies.legality import STRATEGIES
+from warptune_compiler.scheduling.schedule import Schedule
+from warptune_compiler.scheduling.strategies import STRATEGIES
 from warptune_compiler.targets import TARGETS, get_target
 
 SOFTMAX = example("softmax", T=5, V=1100)

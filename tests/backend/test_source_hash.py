@@ -10,7 +10,7 @@ import pytest
 from tests.backend.helpers import op_of
 from warptune_compiler.backend import tuned_program
 from warptune_compiler.index import Apply, Index
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.source_hash import source_hash
 from warptune_compiler.targets import get_target
 

@@ -13,7 +13,7 @@ from warptune_compiler.backend import STAGES, select, show, tuned_program
 from warptune_compiler.errors import CompilerBug
 from warptune_compiler.generate import compile_ir, generate
 from warptune_compiler.program import Call
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_runtime.nvrtc import compile_program
 
 

@@ -14,7 +14,7 @@ from tests.cli.running import warptune_command as run
 from tests.service import samples
 from tests.service.fleet import Fleet
 from warptune.wire import DeleteRequest, JobRequest
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_service.service import Service
 from warptune_service.settings import load_settings
 

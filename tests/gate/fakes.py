@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from harness.host_device import HostDevice, HostLauncher, HostTimer, bytes_at, tensors_at
 from tests.gate.support import run_plainly
-from warptune_compiler.schedule import KernelSchedule, PlanChoice, Schedule
+from warptune_compiler.planning.choice import PlanChoice
+from warptune_compiler.scheduling.schedule import KernelSchedule, Schedule
 from warptune_runtime.errors import DriverError
 from warptune_runtime.timing import Timing
 from warptune_tuner.evaluators.bench import Bench

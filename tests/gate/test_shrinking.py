@@ -10,7 +10,7 @@ from warptune_compiler.backend import Space
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph import Concat, Map, View, topological
-from warptune_compiler.schedule import KernelSchedule
+from warptune_compiler.scheduling.schedule import KernelSchedule
 from warptune_compiler.targets import get_target
 from warptune_tuner.evaluators.emulation import LARGE, MEDIUM, SmallerOps
 from warptune_tuner.evaluators.estimating import EstimatingEvaluator

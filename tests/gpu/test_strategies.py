@@ -10,7 +10,7 @@ import pytest
 
 from tests.gpu.bare import run_on_gpu
 from tests.gpu.strategy_cases import SPECS, check_strategy
-from warptune_compiler.strategies.legality import STRATEGIES
+from warptune_compiler.scheduling.strategies import STRATEGIES
 
 TOOLS = ["memcheck", "racecheck"]
 CLEAN = r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards"

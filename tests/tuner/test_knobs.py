@@ -9,13 +9,14 @@ import pytest
 from harness.memory_store import MemoryStore
 from tests.tuner.scripted import TARGET, Scripted, task_of
 from warptune_compiler.backend import Space, measured_only, needs_measuring
-from warptune_compiler.schedule import KernelSchedule
-from warptune_compiler.scheduling.knobs import MOST_LISTED
-from warptune_compiler.strategies.legality import ALL_KNOBS
+from warptune_compiler.knobs import MOST_LISTED
+from warptune_compiler.scheduling.schedule import KernelSchedule
+from warptune_compiler.scheduling.strategies import STRATEGIES
 from warptune_tuner.records import Budget
 from warptune_tuner.search import proposals
 from warptune_tuner.tuning import tune
 
+ALL_KNOBS = {name: knob for strategy in STRATEGIES.values() for name, knob in strategy.knobs.items()}
 BACKWARD = "y = x - mean(x, -1, keepdims=True)\nw = sum(x, 0)"
 
 

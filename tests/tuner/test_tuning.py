@@ -9,7 +9,7 @@ from tests.tuner.scripted import NORM, TARGET, TWO_KERNELS, Scripted, rough, tas
 from warptune_compiler import staleness
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, tuned_program
 from warptune_compiler.errors import ArgumentError, JobError
-from warptune_compiler.schedule import KernelSchedule
+from warptune_compiler.scheduling.schedule import KernelSchedule
 from warptune_tuner.records import Budget, Trial, Winner
 from warptune_tuner.search.proposals import _thinned
 from warptune_tuner.search.warm import nearest_first, structure

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from warptune_compiler.outline import Outline
+from warptune_compiler.scheduling.outline import Outline
 from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import Resources
 
@@ -26,10 +26,10 @@ RESERVED_SHARED = 1024  # bytes that the driver adds to each block
 
 @dataclass(frozen=True)
 class Constants:
-    """What the target's profile does not say. `benchmarks/calibrate.py` fits them to measured trials."""
+    """What the target's profile does not say. `benchmarks/calibrate.py` fitted them to the H200 trials."""
 
     launch_us: float = 0.9
-    overlap_gain: float = 0.4  # the share of that which a launch hides by starting early
+    overlap_gain: float = 0.4  # the share of that which a launch hides by starting early; timed only within a call
     write_efficiency: float = 0.98  # shares of the vendor's peak bandwidth
     read_efficiency: float = 1.0
     short_run_bytes: float = 4.0  # as if each contiguous run were this much longer

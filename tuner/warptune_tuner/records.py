@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from warptune_compiler.errors import ArgumentError, ScheduleError
 from warptune_compiler.op import Sizes
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 
 from .evaluation import Evidence, Outcome
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, needs_measuring
 from warptune_compiler.errors import JobError, ScheduleError
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 
 from . import deadline
 from .cost import copy_estimate_us, estimate_us, kernel_uses

@@ -12,7 +12,7 @@ from ..index import ONE, ZERO, Index, Var, const, minimum
 from ..planning.values import Read, Value, ordered
 from ..targets import MIB
 from ..tiling import Tiling
-from .launch import Kept, Launch, Point, Scope, buffer_fetch
+from .launch import Kept, LaunchBuilder, Point, PointEmitter, buffer_fetch
 
 Placer = Callable[[Point], ir.Indices]
 
@@ -26,7 +26,7 @@ class Chunk:
 class Geometry:
     """A tiling at work on `rows` x `cols` points, from row `first`. Row numbers in memory start at `origin`."""
 
-    def __init__(self, launch: Launch, tiling: Tiling, rows: Index, cols: Index) -> None:
+    def __init__(self, launch: LaunchBuilder, tiling: Tiling, rows: Index, cols: Index) -> None:
         self.launch, self.tiling, self.rows, self.cols = launch, tiling, rows, cols
         self.tx = launch.define("tx", launch.thread.index % tiling.lanes, tiling.lanes)
         self.ty = launch.define("ty", launch.thread.index // tiling.lanes, tiling.down)
@@ -130,7 +130,7 @@ class Geometry:
         for (_, broadcast), group in sorted(groups.items()):
             caches = [self._cache(read, not broadcast, scope) for read in group]
             with self.each_point(chunk, by_row=not broadcast) as point:
-                at = Scope(self.launch, point, kept)
+                at = PointEmitter(self.launch, point, kept)
                 for read, (buffer, place) in zip(group, caches, strict=True):
                     self.launch.add(ir.Store(buffer, place(point), at.load(read)))
             kept.update((read, buffer_fetch(*cache)) for read, cache in zip(group, caches, strict=True))

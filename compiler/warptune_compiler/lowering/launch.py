@@ -18,7 +18,7 @@ from ..program import MAX_GRID
 from ..tiling import Tiling
 from .memory import Memory
 
-_DEEPEST_EXPRESSION = 3
+_DEEPEST_EXPRESSION = 3  # deeper ones get a name, for readers of the source
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ Kept = dict[Value, Callable[[Point], ir.Expr]]
 """Values that an earlier statement computed, and how to fetch each at a point."""
 
 
-class Launch(Builder):
+class LaunchBuilder(Builder):
     def __init__(self, memory: Memory, stage: Stage, tiling: Tiling, grid: Sequence[tuple[str, Index, int | None]]):
         """`grid` names the axes that blockIdx.x is split into, outermost first, with their extents and limits."""
         super().__init__()
@@ -53,11 +53,12 @@ class Launch(Builder):
         self.reads: set[Read] = set()
         self.staged: set[Read] = set()  # read before the thread stores anything of the same chunk
         self.writes: set[Write] = set()
+        self.writes_where_it_reads = True  # false if one thread reads a point and another writes it
 
     def keep_uniform(self, roots: Iterable[Value]) -> None:
         """Compute, once and for all, the values that are the same at every point."""
         values = frontier(roots, lambda value: not value.axes and not value.uses_total)
-        scope = Scope(self, Point(ZERO, ZERO, ZERO, ZERO), self.kept)
+        scope = PointEmitter(self, Point(ZERO, ZERO, ZERO, ZERO), self.kept)
         for value, expr in zip(values, scope.values(values), strict=True):
             self.kept[value] = constant_fetch(expr if isinstance(expr, ir.Ref | ir.Literal) else self.let(expr))
 
@@ -85,10 +86,10 @@ def buffer_fetch(buffer: ir.Buffer, place: Callable[[Point], ir.Indices]) -> Cal
     return lambda point: ir.Load(buffer, place(point))
 
 
-class Scope:
+class PointEmitter:
     """Emits values at one point, each at most once."""
 
-    def __init__(self, launch: Launch, point: Point, kept: Kept) -> None:
+    def __init__(self, launch: LaunchBuilder, point: Point, kept: Kept) -> None:
         self.launch, self.point, self.kept = launch, point, kept
         self._exprs: dict[Value, ir.Expr] = {}
         self._at: dict[Symbol, Index] = {launch.stage.row: point.row, launch.stage.col: point.col}

@@ -86,7 +86,8 @@ class Memory:
 def choose_anchor(stage: Stage, accesses: Sequence[Access], vector: int) -> Index | None:
     """The row address to align, so that the most bytes move in wide accesses; None if no shift would help.
 
-    Stores count for more, since the cache that merges narrow loads does not merge narrow stores.
+    Stores count for more, since the cache that merges narrow loads does not merge narrow stores. The factor
+    of 2.5 was not measured.
     """
 
     def wide_bytes(anchor: Index | None) -> float:

@@ -13,11 +13,11 @@ from ..planning.stage import Write
 from ..planning.sweeps import Fold, Sweep
 from ..planning.values import Binding, Compute, Literal, Read, Value, frontier, ordered
 from .geometry import Chunk, Geometry
-from .launch import Kept, Point, Scope, buffer_fetch
+from .launch import Kept, Point, PointEmitter, buffer_fetch
 
 LONGEST_CHAIN = 1024  # of roundings in one accumulator
 LONGEST_ROW = 2**56  # broadcasting can pass any tensor's size, but no GPU would finish this many points
-FEW_ELEMENTS = 16  # in a thread's chunk: not worth keeping packed
+FEW_ELEMENTS = 16  # in a thread's chunk: not worth keeping packed; not measured
 
 States = list[tuple[ir.Buffer, ...]]  # for each fold
 
@@ -58,7 +58,7 @@ class Sweeper:
         values = [value for value in values if value not in self.kept]
         buffers = [self.launch.temporary("per_row", value.dtype, (self.geometry.rows,)) for value in values]
         with self.geometry.each_row() as point:
-            self.launch.assign(buffers, _by_row(point), Scope(self.launch, point, self.kept).values(values))
+            self.launch.assign(buffers, _by_row(point), PointEmitter(self.launch, point, self.kept).values(values))
         self.kept.update((value, buffer_fetch(b, _by_row)) for value, b in zip(values, buffers, strict=True))
 
     def new_states(self, folds: Sequence[Fold], stem: str = "acc") -> States:
@@ -119,7 +119,7 @@ class Sweeper:
         return states
 
     def _laps(self, sweep: Sweep, totals: States, share: Share, done: Index, span: int, most: int) -> None:
-        """Loop over runs of `span` chunks. Each gets fresh accumulators, so that no chain of roundings grows long."""
+        """Loop over laps: runs of `span` chunks. Each gets fresh accumulators, to keep chains of roundings short."""
         trips = -(-most // span)
         stop = ceil_div(share.count - done, span)
         stop = stop if done == ZERO else minimum(stop, trips)
@@ -162,7 +162,7 @@ class Sweeper:
         saved = [launch.temporary("held", value.dtype, shape) for value in save]
         twice = [fold.reducer.passes > 1 and not fold.of_states for fold in sweep.folds]
         with geometry.each_point(chunk) as point:
-            scope = Scope(launch, point, kept)
+            scope = PointEmitter(launch, point, kept)
             elements = [value for fold in sweep.folds + sweep.columns for value in fold.element]
             scope.values([*save, *elements, *(scope.unrounded(write.value) for write in sweep.writes)])
             for fold, state in zip(sweep.folds, states, strict=True):
@@ -178,7 +178,7 @@ class Sweeper:
             self._update(again, lambda n: folds[n].reducer.between(launch, read(again[n], (geometry.row_slot,))))
             self._keep_packed([value for fold in folds for value in fold.element], kept)
             with geometry.each_point(chunk) as point:
-                scope = Scope(launch, point, kept)
+                scope = PointEmitter(launch, point, kept)
                 for fold, state in zip(folds, again, strict=True):
                     self._absorb(scope, fold, 1, state, _by_row(point))
 
@@ -190,7 +190,7 @@ class Sweeper:
                 if isinstance(fetched, ir.Load) and fetched.buffer.packed and value.dtype.itemsize < 4:
                     self.launch.add(ir.KeepPacked(fetched.buffer))
 
-    def _absorb(self, scope: Scope, fold: Fold, turn: int, state: Sequence[ir.Buffer], slot: ir.Indices) -> None:
+    def _absorb(self, scope: PointEmitter, fold: Fold, turn: int, state: Sequence[ir.Buffer], slot: ir.Indices) -> None:
         launch, element = self.launch, scope.values(fold.element)
         element = [launch.let(expr) if isinstance(expr, ir.Call) else expr for expr in element]
         if fold.of_states:
@@ -217,7 +217,7 @@ class Sweeper:
             buffers = [launch.temporary(fold.reducer.kind, total.dtype, (geometry.rows,)) for total in fold.totals]
             with launch.loops(geometry.row_loops):
                 slot = (geometry.row_slot,)
-                scope = Scope(launch, Point(ZERO, ZERO, geometry.row_slot, ZERO), self.kept)
+                scope = PointEmitter(launch, Point(ZERO, ZERO, geometry.row_slot, ZERO), self.kept)
                 centre = scope.values([fold.centre])[0] if fold.centre else None
                 launch.assign(buffers, slot, fold.reducer.results(launch, read(state, slot), nonempty, centre))
             self.kept.update((t, buffer_fetch(b, _by_row)) for t, b in zip(fold.totals, buffers, strict=True))
@@ -226,7 +226,7 @@ class Sweeper:
         """One thread of each team writes, and only if the indices in `also` are 0."""
         team = self.geometry.team
         with self.launch.when(-team.member, -team.rank, *(-index for index in also)), self.geometry.each_row() as point:
-            Scope(self.launch, point, self.kept).store(writes)
+            PointEmitter(self.launch, point, self.kept).store(writes)
 
 
 def _worth_keeping(sweeps: Sequence[Sweep], varies: Callable[[Value], bool]) -> list[list[Value]]:

@@ -10,7 +10,7 @@ from ..planning.stage import Stage, Transposition
 from ..planning.values import Read, Value, frontier, ordered
 from ..tiling import Tiling
 from .geometry import Chunk, Geometry
-from .launch import Kept, Launch, Point, Scope, buffer_fetch
+from .launch import Kept, LaunchBuilder, Point, PointEmitter, buffer_fetch
 from .memory import Memory
 
 
@@ -34,7 +34,7 @@ def _narrowest(value: Value) -> Value:
     return source if isinstance(source, Read) and source.dtype.itemsize < value.dtype.itemsize else value
 
 
-def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> Launch:
+def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> LaunchBuilder:
     """`tiling` is that of the writing half. The reading half covers the same tile with its lanes the other way."""
     view, frame = flat.transposition, memory.frame
     assert view is not None
@@ -45,7 +45,8 @@ def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> Launch:
         ("band", ceil_div(run, height), frame.limit and frame.limit // height),
         ("share", ceil_div(cols, width), frame.limit and frame.limit // width),
     ]
-    launch = Launch(memory, stage, tiling, grid)
+    launch = LaunchBuilder(memory, stage, tiling, grid)
+    launch.writes_where_it_reads = False
     launch.keep_uniform(stage.roots)
     lanes = height // vector
     down = tiling.threads // lanes
@@ -75,11 +76,11 @@ def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> Launch:
     straight = reads(stage.roots, after)
     writing.stage_reads([read for read in straight if not read.args], chunk, after)
     with reading.each_point(chunk) as point:
-        scope = Scope(launch, point, before)
+        scope = PointEmitter(launch, point, before)
         for tile, expr in zip(tiles, scope.values([scope.unrounded(value) for value in values]), strict=True):
             launch.add(ir.Store(tile, cell(point), expr))
     with writing.each_point(chunk) as point:
-        Scope(launch, point, after).store(stage.writes)
+        PointEmitter(launch, point, after).store(stage.writes)
     return launch
 
 

@@ -17,8 +17,8 @@ from ..graph import Map, Node, Reduce, Shape, axis_var, own_coords, topological
 from ..index import ONE, ZERO, Index, Var, product
 from ..op import Op
 from ..reducers import reducer_for
-from ..schedule import PlanChoice
 from .budget import KERNEL_STEPS, MOST_STEPS, REDUCTION_STEPS, StepBudget, steps_for
+from .choice import PlanChoice
 from .cuts import choose_cuts
 from .evaluate import Coords, Evaluator, interleave
 from .overflow import OverflowCheck

@@ -1,1 +1,1 @@
-"""How a plan may be laid over a GPU: knobs, schedules, strategies, and the space of legal schedules."""
+"""How a plan may be laid over a GPU: schedules, the strategies, and the space of legal schedules."""

@@ -13,7 +13,7 @@ from warptune_compiler import backend
 from warptune_compiler.errors import ArgumentError
 from warptune_compiler.op import Sizes
 from warptune_compiler.program import Call
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 
 from .._calls.dispatch import Dispatcher

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 
 from warptune_compiler.errors import ScheduleError
-from warptune_compiler.schedule import brief
+from warptune_compiler.scheduling.schedule import brief
 from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target, get_target
 from warptune_runtime import driver
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from warptune_compiler.errors import ArgumentError, NotTunedError, ScheduleError
-from warptune_compiler.schedule import brief
+from warptune_compiler.scheduling.schedule import brief
 from warptune_compiler.targets import DEFAULT_TARGET
 
 from .._kernel import Kernel

@@ -9,7 +9,7 @@ from typing import Any
 
 from warptune_compiler.errors import ArgumentError, NotTunedError, ScheduleError
 from warptune_compiler.op import Sizes
-from warptune_compiler.schedule import Schedule, brief
+from warptune_compiler.scheduling.schedule import Schedule, brief
 from warptune_compiler.targets import Target
 
 from .._kernel import Kernel

@@ -15,7 +15,7 @@ from warptune_compiler.errors import ArgumentError, CompilerBug, ScheduleError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.op import Op, Sizes
 from warptune_compiler.program import Call, Program
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 from warptune_runtime.errors import CompileError
 from warptune_runtime.nvrtc import compile_program

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any, Self
 
 from warptune_compiler.errors import DeviceError
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import compiler_version
 

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 from warptune_compiler.errors import DeviceError, WarptuneError
-from warptune_compiler.schedule import Schedule
+from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 
 from ..deadline import Check, carry_on

@@ -15,9 +15,9 @@ from warptune_compiler.frontend.equations import Equations, Values, halved, smal
 from warptune_compiler.frontend.resize import Resizer
 from warptune_compiler.frontend.ties import Axes
 from warptune_compiler.op import Op, Sizes, contiguous_strides
+from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.planning.plan import make_plan
 from warptune_compiler.planning.sweeps import arrange
-from warptune_compiler.schedule import PlanChoice
 
 from ..evaluation import Task
 

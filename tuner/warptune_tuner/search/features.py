@@ -16,7 +16,7 @@ ABSENT = ...
 MAX_LEVELS = 64  # beyond this, the words of a knob share columns
 
 
-class Table:
+class CandidateTable:
     """`codes[row, column]` is the position of a candidate's value in `levels[names[column]]`."""
 
     def __init__(self, candidates: Sequence[Mapping[str, Any]]) -> None:

@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from scipy import special
 from threadpoolctl import ThreadpoolController
 
-from .features import ABSENT, Table
+from .features import ABSENT, CandidateTable
 from .process import Process
 
 STARTS = 8  # trials before the model is used
@@ -52,7 +52,7 @@ class SpaceSampler(BaseSampler):
         if not distinct:
             raise ValueError("the list of candidates is empty")
         self._candidates = list(distinct.values())
-        self._table = Table(self._candidates)
+        self._table = CandidateTable(self._candidates)
         self._blocks = self._table.features()
         self._rng = np.random.default_rng(None if seed is None else seed % 2**64)
         self._start_study(None)

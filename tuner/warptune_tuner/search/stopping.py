@@ -6,6 +6,7 @@ import math
 
 from ..records import Budget, Stop, Trial
 
+# These numbers are judgements, except the last: on an H200 a sum read 7% faster than a copy of as many bytes.
 PROGRESS = 0.005  # a smaller gain is no progress
 LEAST_PATIENCE = 30
 TIMED_PATIENCE = 200  # the most, when the budget is in seconds

@@ -11,10 +11,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState, create_trial
 
-from warptune_compiler.schedule import KernelSchedule
+from warptune_compiler.scheduling.schedule import KernelSchedule
 
 from ..records import SamplerName
-from .features import ABSENT, Table
+from .features import ABSENT, CandidateTable
 from .sampler import SpaceSampler
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it prints a line for every study
@@ -37,7 +37,7 @@ class KernelStudy:
         self._options = options
         self._row_of = {option: row for row, option in enumerate(options)}
         candidates = [{"strategy": option.strategy, **option.knobs} for option in options]
-        self._table = Table(candidates)
+        self._table = CandidateTable(candidates)
         self._distributions: dict[str, BaseDistribution] = {
             name: CategoricalDistribution([None if value is ABSENT else value for value in levels])
             for name, levels in self._table.levels.items()

@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterable, Sequence
 
 from warptune_compiler.graph import Gather, Reduce, topological
+from warptune_compiler.knobs import KnobValue
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.schedule import KernelSchedule
-from warptune_compiler.scheduling.knobs import KnobValue
+from warptune_compiler.scheduling.schedule import KernelSchedule
 
 from ..records import Winner
 
-# What each difference counts for, in doublings of every tensor's size.
+# What each difference counts for, in doublings of every tensor's size. These are judgements, not measurements.
 OTHER_OP = 0.5
 OTHER_TARGET = 1.0
 ONLY_ESTIMATED = 4.0

@@ -12,19 +12,20 @@ from functools import cached_property
 from ..errors import CompilerBug
 from ..graph import Input
 from ..guards import Frame, guard_for
+from ..knobs import Knob, Knobs, Workload
 from ..op import Op, Sizes
-from ..outline import Outline
+from ..planning.choice import PlanChoice
 from ..planning.plan import Plan, make_plan
 from ..planning.values import Read
 from ..program import Call
-from ..schedule import KernelSchedule, PlanChoice, Schedule
-from ..scheduling.knobs import Knob, Knobs, Workload
 from ..targets import MIB, Target
-from . import outlines
-from .defaults import STARTS, preference
-from .facts import Facts
-from .legality import ALL_KNOBS, STRATEGIES, measured_only, objection, stated, tiling_of
-from .options import OPTIONS
+from .editing import all_values, changed, measured_only
+from .facts import StageFacts
+from .legality import objection
+from .outline import Outline
+from .schedule import KernelSchedule, Schedule
+from .strategies import STRATEGIES, preference, strategies_for
+from .strategy import Strategy
 
 _SAMPLED_KERNELS = 16  # of a very long plan; listing every kernel's options would take minutes
 
@@ -34,14 +35,14 @@ class Space:
 
     def __init__(self, op: Op, sizes: Sizes, target: Target) -> None:
         self.op, self.sizes, self.target = op, sizes, target
-        self._facts: dict[PlanChoice, list[Facts]] = {}
-        self._options: dict[tuple[Facts, str], list[KernelSchedule]] = {}
+        self._facts: dict[PlanChoice, list[StageFacts]] = {}
+        self._options: dict[tuple[StageFacts, Strategy], list[KernelSchedule]] = {}
 
-    def facts(self, choice: PlanChoice) -> list[Facts]:
+    def facts(self, choice: PlanChoice) -> list[StageFacts]:
         if choice not in self._facts:
             plan = make_plan(self.op, choice)
             frame = Frame(self.op, guard_for(plan, self.sizes, Call.tuned(self.op, self.sizes)))
-            self._facts[choice] = [Facts(stage, frame, self.sizes, self.target) for stage in plan.stages]
+            self._facts[choice] = [StageFacts(stage, frame, self.sizes, self.target) for stage in plan.stages]
         return self._facts[choice]
 
     def start(self, choice: PlanChoice) -> Schedule | None:
@@ -68,41 +69,38 @@ class Space:
                 found[signature] = schedule
         return list(found.values())
 
-    def _legal(self, facts: Facts, name: str, knobs: Knobs) -> KernelSchedule | None:
-        strategy = STRATEGIES[name]
-        knobs = {knob: knobs.get(knob, ALL_KNOBS[knob].plain) for knob in strategy.names}
-        if not all(ALL_KNOBS[knob].allows(knobs[knob]) for knob in ("tiles", "splits", "blocks") if knob in knobs):
+    def _legal(self, facts: StageFacts, strategy: Strategy, knobs: Knobs) -> KernelSchedule | None:
+        """With every knob stated, since one that is left out of a schedule need not be plain."""
+        knobs = strategy.plain | knobs
+        if any(knobs[knob.name] not in knob.values for knob in strategy.counts):
             return None
-        illegal = objection(facts.stage, tiling_of(facts.stage, strategy, knobs), self.target)
-        return None if illegal else KernelSchedule.of(name, knobs)
+        illegal = objection(facts.stage, strategy.tiling(facts.stage, knobs), self.target)
+        return None if illegal else KernelSchedule.of(strategy.name, knobs)
 
-    def _starts(self, facts: Facts) -> Iterator[KernelSchedule]:
-        return (start for name in preference(facts) if (start := self._legal(facts, name, STARTS[name](facts))))
+    def _starts(self, facts: StageFacts) -> Iterator[KernelSchedule]:
+        return filter(None, (self._legal(facts, strategy, strategy.start(facts)) for strategy in preference(facts)))
 
-    def unbounded(self, facts: Facts) -> KernelSchedule:
+    def unbounded(self, facts: StageFacts) -> KernelSchedule:
         """A kernel that takes rows of any length."""
-        name = "column_tile" if facts.across else "streaming_row"
-        knobs = {**STARTS[name](facts), "hold": "none"}
-        kernel = self._legal(
-            facts, name, knobs if facts.across else {**knobs, "lanes": max(int(knobs["lanes"]), 128), "down": 1}
-        )
-        assert kernel is not None
-        return kernel
+        for strategy in strategies_for(facts.stage):
+            if (knobs := strategy.start_for_any_length(facts)) and (kernel := self._legal(facts, strategy, knobs)):
+                return kernel
+        raise CompilerBug("no strategy takes rows of any length")
 
     def starts(self, schedule: Schedule, kernel: int) -> list[KernelSchedule]:
         """Each applicable strategy's own default, best first."""
         return list(self._starts(self.facts(schedule.plan)[kernel]))
 
-    def _strategy_options(self, facts: Facts, name: str) -> list[KernelSchedule]:
-        if (facts, name) not in self._options:
-            found = (self._legal(facts, name, knobs) for knobs in _settings(facts, name))
-            self._options[facts, name] = list(dict.fromkeys(option for option in found if option))
-        return self._options[facts, name]
+    def _strategy_options(self, facts: StageFacts, strategy: Strategy) -> list[KernelSchedule]:
+        if (facts, strategy) not in self._options:
+            found = (self._legal(facts, strategy, knobs) for knobs in _settings(facts, strategy))
+            self._options[facts, strategy] = list(dict.fromkeys(filter(None, found)))
+        return self._options[facts, strategy]
 
     def options(self, schedule: Schedule, kernel: int) -> list[KernelSchedule]:
         """What may take the place of that kernel in the schedule. None has a measured-only setting."""
         facts = self.facts(schedule.plan)[kernel]
-        return [option for name in preference(facts) for option in self._strategy_options(facts, name)]
+        return [option for strategy in preference(facts) for option in self._strategy_options(facts, strategy)]
 
     def outline(self, schedule: Schedule) -> list[Outline]:
         """One for each launch."""
@@ -110,15 +108,18 @@ class Space:
 
     def kernel_outline(self, schedule: Schedule, kernel: int) -> list[Outline]:
         facts, chosen = self.facts(schedule.plan)[kernel], schedule.kernels[kernel]
-        return outlines.outline(facts, tiling_of(facts.stage, STRATEGIES[chosen.strategy], chosen.knobs))
+        strategy = STRATEGIES[chosen.strategy]
+        tiling = strategy.tiling(facts.stage, chosen.knobs)
+        launches = strategy.outline(facts, tiling)
+        early = [tiling.overlap, *[tiling.chain] * (len(launches) - 1)]
+        return [replace(each, overlaps=True) if on else each for each, on in zip(launches, early, strict=True)]
 
     def _knobs_that_matter(self, schedule: Schedule) -> list[list[Knob]]:
         """For each kernel."""
         launches, found = len(self.outline(schedule)), []
         for facts, kernel in zip(self.facts(schedule.plan), schedule.kernels, strict=True):
             workload = Workload(self.target, facts.bytes, launches)
-            knobs = [ALL_KNOBS[name] for name in STRATEGIES[kernel.strategy].names]
-            found.append([knob for knob in knobs if knob.matters(workload)])
+            found.append([knob for knob in STRATEGIES[kernel.strategy].knobs.values() if knob.matters(workload)])
         return found
 
     def switches(self, schedule: Schedule) -> Knobs:
@@ -130,7 +131,7 @@ class Space:
     def switched(self, schedule: Schedule, switches: Knobs) -> Schedule:
         """With those settings on every kernel to which they matter. They never make a schedule illegal."""
         kernels = [
-            _changed(kernel, {knob.name: switches[knob.name] for knob in knobs if knob.name in switches})
+            changed(kernel, {knob.name: switches[knob.name] for knob in knobs if knob.name in switches})
             for kernel, knobs in zip(schedule.kernels, self._knobs_that_matter(schedule), strict=True)
         ]
         return replace(schedule, kernels=tuple(kernels))
@@ -141,13 +142,13 @@ class Space:
         They follow from the knobs alone, so no value depends on a strategy's options to be searched.
         """
         facts, own = self.facts(schedule.plan)[kernel], schedule.kernels[kernel]
-        strategy, values = STRATEGIES[own.strategy], stated(own)
+        strategy, values = STRATEGIES[own.strategy], all_values(own)
         knobs = sorted(self._knobs_that_matter(schedule)[kernel], key=lambda knob: not knob.measured_only)
         moves = [[{knob.name: value} for value in knob.moves(values[knob.name])] for knob in knobs]
-        found = {tiling_of(facts.stage, strategy, values): own}
+        found = {strategy.tiling(facts.stage, values): own}
         for move in filter(None, itertools.chain(*itertools.zip_longest(*moves))):
-            if option := self._legal(facts, own.strategy, _changed(own, move).knobs):
-                found.setdefault(tiling_of(facts.stage, strategy, option.knobs), option)
+            if option := self._legal(facts, strategy, changed(own, move).knobs):
+                found.setdefault(strategy.tiling(facts.stage, option.knobs), option)
         return list(found.values())[1:]
 
     @cached_property
@@ -164,53 +165,43 @@ class Space:
     def sample(self, count: int, seed: int) -> list[Schedule]:
         """The default, then a schedule of each applicable strategy in turn, some with measured-only settings."""
         rng = random.Random(seed)
-        queues: dict[str, list[tuple[Schedule, int, Knobs]]] = {}
+        queues: dict[Strategy, list[tuple[Schedule, int, Knobs]]] = {}
         for base in self.plans if count > 1 else ():
             for position, facts in enumerate(self.facts(base.plan)[:_SAMPLED_KERNELS]):
-                for name in preference(facts):
-                    queues.setdefault(name, []).extend((base, position, knobs) for knobs in _settings(facts, name))
+                for strategy in preference(facts):
+                    queues.setdefault(strategy, []).extend((base, position, k) for k in _settings(facts, strategy))
         found = {self.default: None}
-        names = sorted(queues, key=lambda name: any(kernel.strategy == name for kernel in self.default.kernels))
+        in_default = {kernel.strategy for kernel in self.default.kernels}
+        strategies = sorted(queues, key=lambda strategy: strategy.name in in_default)
         while len(found) < count and any(queues.values()):
-            for name in names:
-                queue, before = queues[name], len(found)
+            for strategy in strategies:
+                queue, before = queues[strategy], len(found)
                 while queue and len(found) == before:
                     pick = rng.randrange(len(queue))
                     queue[pick], queue[-1] = queue[-1], queue[pick]
                     base, position, knobs = queue.pop()
-                    if option := self._legal(self.facts(base.plan)[position], name, knobs):
+                    if option := self._legal(self.facts(base.plan)[position], strategy, knobs):
                         found.setdefault(self._with_some_switches(base.with_kernel(position, option), rng))
         return list(found)[: max(count, 0)]
 
     def _with_some_switches(self, schedule: Schedule, rng: random.Random) -> Schedule:
-        chosen = [name for name in sorted(self.switches(schedule)) if rng.random() < 0.25]
-        return self.switched(schedule, {name: rng.choice(ALL_KNOBS[name].measured_only) for name in chosen})
+        knobs = {knob.name: knob for kernel in self._knobs_that_matter(schedule) for knob in kernel}
+        chosen = [name for name in sorted(knobs) if knobs[name].measured_only and rng.random() < 0.25]
+        return self.switched(schedule, {name: rng.choice(knobs[name].measured_only) for name in chosen})
 
 
-def inheriting(option: KernelSchedule, settings: Knobs) -> KernelSchedule:
-    """The option with the measured-only ones among these settings, where it has the knob and leaves it plain."""
-    plain = [ALL_KNOBS[name] for name, value in option.settings if value == ALL_KNOBS[name].plain]
-    taken = {knob.name: settings[knob.name] for knob in plain if settings.get(knob.name) in knob.measured_only}
-    return _changed(option, taken) if taken else option
-
-
-def _changed(kernel: KernelSchedule, changes: Knobs) -> KernelSchedule:
-    knobs = stated(kernel) | changes
-    partners = [ALL_KNOBS[name].partner for name, value in knobs.items() if value]
-    return KernelSchedule.of(kernel.strategy, knobs | dict.fromkeys(filter(None, partners), True))
-
-
-def _writes_in_a_split(facts: Facts, kernel: KernelSchedule) -> bool:
-    """That takes a launch of its own anyway, and on a large tensor a pointwise one is some 7% faster."""
+def _writes_in_a_split(facts: StageFacts, kernel: KernelSchedule) -> bool:
+    """That takes a launch of its own anyway, and on a large tensor a pointwise one was 7% faster on an H200."""
     split = int(kernel.knobs.get("splits", 1)) > 1
     return split and facts.bytes >= 32 * MIB and len(facts.work(facts.online)) > 1
 
 
-def _settings(facts: Facts, name: str) -> list[Knobs]:
-    return [STARTS[name](facts), *OPTIONS[name](facts)]
+def _settings(facts: StageFacts, strategy: Strategy) -> list[Knobs]:
+    return [strategy.start(facts), *strategy.options(facts)]
 
 
 def _signature(plan: Plan) -> tuple[object, ...]:
+    """Equal for two choices that cut the graph in the same way."""
     return tuple(
         (stage.row, stage.col, len(stage.reductions), len(stage.columns), len(stage.writes), len(stage.row_writes))
         for stage in plan.stages

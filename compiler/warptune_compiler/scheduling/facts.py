@@ -1,10 +1,11 @@
-"""What the defaults and the outlines need to know about a stage at the sizes being tuned."""
+"""What strategies need to know about a stage at the sizes being tuned."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from ..graph import Input
 from ..guards import Frame
@@ -30,7 +31,21 @@ class SweepWork:
     states: int
 
 
-class Facts:
+class PointBytes(NamedTuple):
+    reads: int  # of the large operands, at one point
+    states: int  # of the reducers, for one row
+
+
+@lru_cache(maxsize=256)
+def point_bytes(stage: Stage) -> PointBytes:
+    elements = [value for reduction in stage.reductions + stage.columns for value in reduction.element]
+    values = ordered(elements + [write.value for write in stage.writes])
+    large = sum(value.dtype.itemsize for value in values if isinstance(value, Read) and stage.is_large(value))
+    states = sum(dtype.itemsize for reduction in stage.reductions for dtype in reduction.reducer.dtypes)
+    return PointBytes(large, states)
+
+
+class StageFacts:
     def __init__(self, stage: Stage, frame: Frame, sizes: Sizes, target: Target) -> None:
         self.stage, self.frame, self.sizes, self.target = stage, frame, sizes, target
         self._symbols = frame.op.symbols(sizes)
@@ -43,18 +58,19 @@ class Facts:
     def size(self, index: Index) -> int:
         return index.evaluate(self._symbols)
 
-    def view(self, stage: Stage) -> Facts:
-        return Facts(stage, self.frame, self.sizes, self.target)
+    def view(self, stage: Stage) -> StageFacts:
+        return StageFacts(stage, self.frame, self.sizes, self.target)
 
     @cached_property
-    def by_rows(self) -> Facts | None:
+    def by_rows(self) -> StageFacts | None:
         return self.view(self.stage.by_rows) if self.stage.by_rows else None
 
     @cached_property
-    def turned(self) -> Facts | None:
+    def turned(self) -> StageFacts | None:
         return self.view(self.stage.transposition.stage) if self.stage.transposition else None
 
     def footprint(self, item: Read | Write) -> int:
+        """The distinct bytes that it touches."""
         if isinstance(item, Write):
             return self.rows * (self.cols if item in self.stage.writes else 1) * item.node.dtype.itemsize
         points = (self.rows if self.stage.row in item.axes else 1) * (self.cols if self.stage.col in item.axes else 1)
@@ -75,9 +91,18 @@ class Facts:
     def bytes(self) -> int:
         return sum(self.footprints.values())
 
+    def loaded_bytes(self, points: int) -> int:
+        """Of the large operands, at that many points. A point counts as at least one byte."""
+        return max(point_bytes(self.stage).reads, 1) * points
+
+    @cached_property
+    def itemsize(self) -> int:
+        """The largest among the streams."""
+        return max((access.buffer.dtype.itemsize for access in self.streams), default=4)
+
     @cached_property
     def streams(self) -> list[Access]:
-        """The accesses that carry the traffic."""
+        """The accesses that carry the traffic: up to 16 that move an eighth of the largest's bytes (not measured)."""
         return [self._memory.access(item) for item in self._carriers]
 
     @cached_property
@@ -140,6 +165,7 @@ class Facts:
         return vector
 
     def peels(self, vector: int) -> bool:
+        """Whether shifting each row to an aligned start would widen any access."""
         return self.access_bytes(vector) != self.access_bytes(vector, peel=False)
 
     @cached_property
@@ -166,6 +192,7 @@ class Facts:
         fast = self.frame.op.fast
         instructions = sum(cost(value.op, value.dtype, fast) for value in values if isinstance(value, Compute))
         for fold in sweep.folds + sweep.columns:
+            # Counted from the source, not measured.
             extra = {"softmax": 2 + cost("exp", fold.reducer.dtype, fast), "welford": 2, "argmax": 6, "argmin": 6}
             instructions += 1 + extra.get(fold.reducer.kind, 0)
         return SweepWork(

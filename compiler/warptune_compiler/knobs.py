@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from ..ir import WARP
-from ..targets import MIB, Target
+from .ir import WARP
+from .targets import MIB, Target
 
 MOST_THREADS = 1024
 MOST_LISTED = 64  # a knob with more values than this is searched in steps
@@ -28,6 +28,8 @@ class Workload:
 
 @dataclass(frozen=True)
 class Knob:
+    """One choice in a kernel's schedule."""
+
     name: str
     values: Sequence[KnobValue]  # the first is `plain`
     meaning: str  # for the docs
@@ -48,6 +50,15 @@ class Knob:
     def neutral(self) -> KnobValue:
         """What a schedule that leaves the knob out means. It never changes, so stored schedules keep their code."""
         return self.plain if self.omitted is None else self.omitted
+
+    @property
+    def listing(self) -> str:
+        """Its values, for a message or the docs."""
+        if isinstance(self.values, range):
+            return f"{self.values[0]} to {self.values[-1]:,}"
+        if len(self.values) > 12:
+            return ", ".join(map(str, [*self.values[:8], "...", self.values[-1]]))
+        return ", ".join(str(value).lower() for value in self.values)
 
     def allows(self, value: object) -> bool:
         return type(value) is type(self.plain) and value in self.values

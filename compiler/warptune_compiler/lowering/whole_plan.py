@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .. import ir
 from ..graph import Input
 from ..guards import Frame
 from ..planning.plan import Plan
+from ..planning.stage import Stage
 from ..tiling import Tiling
-from .launch import Launch
+from .launch import LaunchBuilder
 from .memory import Memory
-from .stages import lower_stage
+
+StageLowering = Callable[[Memory, Stage, Tiling], list[LaunchBuilder]]
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,16 @@ def _handovers(tiling: Tiling, launches: int, can_overlap: bool) -> list[_Handov
     return [_Handover(can_overlap and starts, can_overlap and releases, tiling.reverse) for starts, releases in pairs]
 
 
-def lower(plan: Plan, tilings: Sequence[Tiling], frame: Frame, can_overlap: bool) -> Lowered:
+def lower(plan: Plan, choices: Sequence[tuple[StageLowering, Tiling]], frame: Frame, can_overlap: bool) -> Lowered:
     """`can_overlap` says whether the target can start a launch while the one before it on the stream drains.
 
     The CUDA compiler may move a read-only load ahead of the wait for that launch. So inputs are read-only only once
     some launch has started in the ordinary way, after whatever wrote them.
     """
     memory = Memory(frame)
-    launches: list[Launch] = []
+    launches: list[LaunchBuilder] = []
     handovers: list[_Handover] = []
-    for stage, tiling in zip(plan.stages, tilings, strict=True):
+    for stage, (lower_stage, tiling) in zip(plan.stages, choices, strict=True):
         group = lower_stage(memory, stage, tiling)
         launches += group
         handovers += _handovers(tiling, len(group), can_overlap)
@@ -75,11 +77,11 @@ def lower(plan: Plan, tilings: Sequence[Tiling], frame: Frame, can_overlap: bool
     return Lowered(tuple(kernels), memory, in_place)
 
 
-def _large(launch: Launch) -> set[ir.Buffer]:
+def _large(launch: LaunchBuilder) -> set[ir.Buffer]:
     return {access.buffer for access in launch.memory.large_accesses(launch.stage)}
 
 
-def _in_place(plan: Plan, launches: Sequence[Launch]) -> frozenset[tuple[int, int]]:
+def _in_place(plan: Plan, launches: Sequence[LaunchBuilder]) -> frozenset[tuple[int, int]]:
     """Safe if no later launch reads the input, and each thread has read all that it overwrites before it stores."""
     op, pairs = plan.op, set()
     reads = [[read for read in launch.reads if isinstance(read.source, Input)] for launch in launches]
@@ -91,7 +93,7 @@ def _in_place(plan: Plan, launches: Sequence[Launch]) -> frozenset[tuple[int, in
             clashes = {
                 read.source.position  # type: ignore[attr-defined]
                 for read in reads[number]
-                if read.coords not in own or read not in launch.staged or launch.tiling.strategy == "transpose"
+                if read.coords not in own or read not in launch.staged or not launch.writes_where_it_reads
             }
             result = op.outputs[output]
             for position, tensor in enumerate(op.inputs):

@@ -7,19 +7,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from .errors import ScheduleError
-from .scheduling.knobs import KnobValue
+from ..errors import ScheduleError
+from ..knobs import KnobValue
+from ..planning.choice import PlanChoice
 
 FORMAT = 1
-
-
-@dataclass(frozen=True)
-class PlanChoice:
-    """How the graph is cut into kernels."""
-
-    inline: bool = True  # a tiny reduction becomes straight-line code in its consumer
-    fuse: bool = True  # full-size results are written by the kernel that reduces for them
-    columns: bool = True  # a row kernel also keeps the partials of reductions down its columns
 
 
 _CUTS = tuple(asdict(PlanChoice()))

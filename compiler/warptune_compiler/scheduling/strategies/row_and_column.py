@@ -1,0 +1,106 @@
+"""Row and column reductions of the same data in one reading, as a norm's backward pass needs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from ...knobs import Knobs
+from ...lowering.launch import LaunchBuilder
+from ...lowering.memory import Memory
+from ...lowering.partials import lower_rows_and_columns
+from ...lowering.sweeper import LONGEST_CHAIN
+from ...planning.stage import Stage
+from ...targets import KIB
+from ...tiling import Tiling
+from ..facts import StageFacts
+from ..outline import Outline, combining_outline, sweeping_outline
+from ..reducing import (
+    NOT_HELD,
+    WHOLE_WARPS,
+    ReducingStrategy,
+    covering_shapes,
+    lanes_for,
+    online_choices,
+    prefetch_choices,
+)
+from ..shapes import MOST_HELD, ceil_div, clamp, combinations, down_choices, evict_choices, power_below
+from ..strategy import BEST, shared_knobs
+
+MOST_ROW_BYTES = 160 * KIB  # of a row and its column partials, which one SM's registers must hold; not measured
+
+
+class RowAndColumn(ReducingStrategy):
+    name = "row_and_column"
+    default_for = "row and column reductions of the same data, as in norm backward"
+    how = "long-lived blocks hold row after row and keep column partials, so inputs are read once"
+    own_knobs = shared_knobs("lanes down tiles rows blocks hold online prefetch ahead chain")
+
+    def applies(self, stage: Stage) -> bool:
+        return stage.finish is not None
+
+    def objection(self, stage: Stage, t: Tiling) -> str | None:
+        return NOT_HELD if t.hold == "none" else None
+
+    def lower(self, memory: Memory, stage: Stage, t: Tiling) -> list[LaunchBuilder]:
+        assert stage.finish
+        return lower_rows_and_columns(memory, stage, stage.finish, t)
+
+    def words(self, stage: Stage, t: Tiling) -> list[str]:
+        partials = f"{t.blocks:,} long-lived blocks also keep partials for each column, which a last launch combines."
+        return [*super().words(stage, t), partials]
+
+    def rank(self, facts: StageFacts) -> int | None:
+        row_bytes = facts.loaded_bytes(facts.cols) + 4 * len(facts.stage.columns) * facts.cols
+        return BEST if row_bytes <= MOST_ROW_BYTES else None
+
+    def start(self, facts: StageFacts) -> Knobs:
+        """Fitted to the H200 trials."""
+        vector = facts.vector()
+        vectors = max(ceil_div(facts.cols, vector), 1)
+        lanes = min(lanes_for(vectors, 2 if vectors > 256 else 1), 512)
+        tiles, down = ceil_div(vectors, lanes), power_below(256 // lanes)
+        # So few blocks have registers to spare, and need them to keep enough loads in flight.
+        rows = clamp(power_below(MOST_HELD / facts.loaded_bytes(vector * tiles)), 1, 4 if tiles == 1 else 2)
+        threads_an_sm = 512 if facts.access_bytes(vector, peel=False) >= 8 else 1024
+        resident = max(threads_an_sm // (lanes * down), 1)
+        return {
+            "lanes": lanes,
+            "down": down,
+            "tiles": tiles,
+            "rows": rows,
+            "blocks": facts.target.sm_count * resident,
+            "min_blocks": min(resident, 16) if rows > 1 else 0,
+            "vector": vector,
+            "hold": "input",
+        }
+
+    def options(self, facts: StageFacts) -> Iterator[Knobs]:
+        sms, accumulators = facts.target.sm_count, 4 * len(facts.stage.columns)
+        for (vector, lanes, tiles), rows in itertools.product(
+            covering_shapes(facts, (4, 8, 16, *WHOLE_WARPS)), (1, 2, 4)
+        ):
+            for down in down_choices(facts, lanes, rows, 256):
+                threads, held = lanes * down, tiles * (facts.loaded_bytes(rows * vector) + vector * accumulators)
+                if held > 4 * min(facts.target.registers_per_sm // threads - 32, 128) and tiles * rows > 1:
+                    continue
+                bands = max(ceil_div(facts.rows, down * rows), 1)
+                shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "rows": rows, "vector": vector}
+                for resident in [n for n in (1, 2, 3, 4, 6, 8) if 256 <= n * threads <= 1536 or n == 1]:
+                    for more in combinations(
+                        evict=evict_choices(facts),
+                        prefetch=prefetch_choices(facts),
+                        blocks=[sms * resident] if bands > sms else [bands, ceil_div(bands, 3)],
+                        hold=["input", "computed"],
+                        online=online_choices(facts),
+                    ):
+                        yield {**shape, "min_blocks": resident, **more}
+
+    def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
+        bands, shared = ceil_div(facts.rows, t.band), self.shared_bytes(facts.stage, t)
+        blocks = max(min(bands, t.blocks), ceil_div(bands, LONGEST_CHAIN // t.rows), 1)
+        main = sweeping_outline(facts, t, facts.work(t.online), blocks, ceil_div(bands, blocks), shared)
+        return [main, combining_outline(t, facts.cols, blocks * t.down, len(facts.stage.columns), across=True)]
+
+
+STRATEGY = RowAndColumn()

@@ -1,1 +1,0 @@
-"""The strategies: for each, its knobs, where it applies, its starting point and the options worth searching."""
