@@ -19,7 +19,7 @@ from typing import Any
 import warptune
 from harness import standin
 from harness.arrays import BASE, MIB, Interfaced, Packed, cupy_array, pretend_cuda
-from warptune_compiler.program import Call
+from warptune_compiler.executable import Call
 from warptune_runtime import driver, launch
 
 SPEC = {

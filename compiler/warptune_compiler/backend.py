@@ -7,10 +7,10 @@ from pathlib import Path
 
 from .cuda.indices import index_to_c
 from .cuda.prelude import header
+from .executable import Call, Program
 from .explain import STAGES, describe, show
 from .generate import generate
 from .op import Op, Sizes
-from .program import Call, Program
 from .scheduling.editing import inheriting, measured_only, needs_measuring
 from .scheduling.schedule import Schedule
 from .scheduling.space import Space

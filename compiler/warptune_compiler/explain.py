@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .errors import ScheduleError
+from .executable import Call
 from .frontend import format_graph
 from .generate import compile_ir, generate, with_names
 from .ir_text import format_kernel
@@ -13,7 +14,6 @@ from .passes import PIPELINE
 from .planning.plan import make_plan
 from .planning.stage import Stage, Write
 from .planning.sweeps import arrange
-from .program import Call
 from .scheduling.editing import all_values
 from .scheduling.schedule import KernelSchedule, Schedule
 from .scheduling.strategies import STRATEGIES

@@ -9,12 +9,12 @@ from dataclasses import replace
 from . import ir
 from .cuda.prelude import prelude_for
 from .cuda.printer import print_kernel
+from .executable import COMPILE_OPTIONS, Parameter, Program
 from .guards import Frame
 from .lowering.whole_plan import Lowered, lower
 from .op import Op
 from .passes import PIPELINE
 from .planning.plan import make_plan
-from .program import COMPILE_OPTIONS, Parameter, Program
 from .scheduling.strategies import STRATEGIES
 from .source_hash import source_hash
 from .targets import Target

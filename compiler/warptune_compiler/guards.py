@@ -6,12 +6,12 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
+from .executable import Call, Placement
 from .graph import size_symbol
 from .index import MAX_SIZE, ONE, ZERO, Index, Symbol, const, product, step
 from .ir import WIDEST_ACCESS
 from .op import Op, Sizes, Tensor, contiguous_strides
 from .planning.plan import Plan
-from .program import Call, Placement
 
 NARROW = 2**30  # leaves room in 32 bits for the threads that overhang a domain
 _MULTIPLE = 16

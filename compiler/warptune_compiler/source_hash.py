@@ -10,8 +10,8 @@ import hashlib
 import re
 from collections.abc import Sequence
 
+from .executable import Launch, Parameter
 from .index import Apply, Atom, Index, Symbol
-from .program import Launch, Parameter
 
 _COMMENT = re.compile(r"//.*\n")
 _OPERATORS = {"div": "//", "mod": "%"}

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from .errors import ScheduleError
+from .executable import Call
 from .guards import Guard, guard_conditions, guard_for
 from .index import Index
 from .op import Op, Sizes
 from .planning.plan import make_plan
-from .program import Call
 from .scheduling.legality import resolve
 from .scheduling.schedule import Schedule
 from .scheduling.space import Space

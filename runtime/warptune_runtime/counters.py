@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from warptune_compiler.executable import Call, Program
 from warptune_compiler.op import Op
-from warptune_compiler.program import Call, Program
 
 from .emulator.request import SHARED, Request
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from warptune_compiler.errors import ArgumentError, DeviceError
-from warptune_compiler.program import Bound, BoundLaunch, Call, Program
+from warptune_compiler.executable import Bound, BoundLaunch, Call, Program
 
 from . import driver
 from .driver import Device

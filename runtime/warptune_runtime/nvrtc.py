@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from warptune_compiler.errors import DeviceError
-from warptune_compiler.program import COMPILE_OPTIONS, Program
+from warptune_compiler.executable import COMPILE_OPTIONS, Program
 
 from .cache import Cache, key_of
 from .errors import CompileError, MachineError, names_a_shortage

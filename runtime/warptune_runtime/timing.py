@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from warptune_compiler.errors import DeviceError
+from warptune_compiler.executable import Call, Launch, Placement, Program
 from warptune_compiler.index import ceil_div
-from warptune_compiler.program import Call, Launch, Placement, Program
 from warptune_compiler.targets import GIB
 
 from .cupy_streams import made_current

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from warptune_compiler.errors import ArgumentError
+from warptune_compiler.executable import Call, Placement
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.program import Call, Placement
 
 _SOLVER_STEPS = 100_000
 

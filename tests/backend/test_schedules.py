@@ -16,7 +16,7 @@ from warptune_compiler.backend import (
     tuned_program,
     warm_variants,
 )
-from warptune_compiler.program import Call, Placement
+from warptune_compiler.executable import Call, Placement
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.scheduling.strategies import STRATEGIES
 from warptune_compiler.targets import TARGETS, get_target

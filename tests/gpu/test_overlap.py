@@ -5,7 +5,7 @@ import pytest
 
 from tests.gpu.overlap_cases import CASES, COUNT, SHAPE, fresh_values, hasty_reader, late_writer, overlapped
 from tests.runtime.kernels import call_with
-from warptune_compiler.program import Call
+from warptune_compiler.executable import Call
 from warptune_runtime import driver
 from warptune_runtime.launch import load
 

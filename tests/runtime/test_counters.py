@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.runtime.kernels import constant, launch, op_like, program
-from warptune_compiler.program import Call
+from warptune_compiler.executable import Call
 from warptune_runtime.counters import count
 
 KERNEL = """

@@ -11,7 +11,7 @@ from tests.sdk import exported
 from tests.sdk.specs import CENTRE, EXAMPLES, REVERSE
 from warptune._kernel.export import c_prefix, export
 from warptune_compiler.backend import Space
-from warptune_compiler.program import Call
+from warptune_compiler.executable import Call
 
 SPEC = {
     "name": "*/ #error \n",

@@ -18,7 +18,7 @@ from harness.needs import require
 from tests.sdk.specs import AXPY, BF16, CENTRE, EXAMPLES, REVERSE
 from warptune import ArgumentError, DeviceError, Spec, WarptuneWarning
 from warptune._calls.arrays import dlpack
-from warptune_compiler.program import Call
+from warptune_compiler.executable import Call
 
 FORMATS = {"pointer": "Q", "i32": "i", "u32": "I", "i64": "q", "f32": "f", "f64": "d"}
 QUANTISE = {"inputs": {"x": "bf16[8, 64]"}, "program": "y = fp8(x)", "outputs": ["y"]}

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from warptune_compiler.executable import Program
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.program import Program
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import Resources

@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping
 from .. import ir
 from ..dtypes import DType
 from ..errors import CompilerBug
+from ..executable import Launch, Parameter
 from ..index import Index, Var
 from ..ops import spell
-from ..program import Launch, Parameter
 from .indices import IndexPrinter, integer_type
 
 _SIMPLE = re.compile(r"[\w.]+(\[[^\[\]]*\])?")

@@ -10,11 +10,11 @@ from .. import ir
 from ..coordinates import unflatten
 from ..dtypes import DType
 from ..errors import CompilerBug
+from ..executable import MAX_GRID
 from ..index import ZERO, Index, Symbol, Var, const, product
 from ..ir_builder import Builder
 from ..planning.stage import Stage, Write
 from ..planning.values import Binding, Compute, HostValue, Literal, Position, Read, Value, frontier, ordered
-from ..program import MAX_GRID
 from ..tiling import Tiling
 from .memory import Memory
 

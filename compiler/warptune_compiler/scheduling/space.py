@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..errors import CompilerBug
+from ..executable import Call
 from ..graph import Input
 from ..guards import Frame, guard_for
 from ..knobs import Knob, Knobs, Workload
@@ -17,7 +18,6 @@ from ..op import Op, Sizes
 from ..planning.choice import PlanChoice
 from ..planning.plan import Plan, make_plan
 from ..planning.values import Read
-from ..program import Call
 from ..targets import MIB, Target
 from .editing import all_values, changed, measured_only
 from .facts import StageFacts

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from warptune_compiler.errors import ArgumentError
+from warptune_compiler.executable import Call, Program
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.program import Call, Program
 
 from ..views import call_of, needs_temporary, same_view, view_of
 from .build import host_compiler

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import warptune_compiler
-from warptune_compiler.program import Program
+from warptune_compiler.executable import Program
 
 from ..cache import Cache, key_of
 from ..errors import CompileError, MachineError, names_a_shortage

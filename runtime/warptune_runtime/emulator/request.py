@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from warptune_compiler.dtypes import DType
+from warptune_compiler.executable import BoundLaunch, Call, Program
 from warptune_compiler.op import Op
-from warptune_compiler.program import BoundLaunch, Call, Program
 
 from ..errors import SENT_SIGNALS, CompileError, EmulationError, MachineError
 from ..views import StridedView

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from warptune_compiler import backend
 from warptune_compiler.errors import ScheduleError
+from warptune_compiler.executable import Call, Program
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.program import Call, Program
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 

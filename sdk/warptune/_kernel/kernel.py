@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from warptune_compiler import backend
 from warptune_compiler.errors import ArgumentError
+from warptune_compiler.executable import Call
 from warptune_compiler.op import Sizes
-from warptune_compiler.program import Call
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 

@@ -13,8 +13,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from warptune import wire
+from warptune_compiler.executable import COMPILE_OPTIONS
 from warptune_compiler.op import Op
-from warptune_compiler.program import COMPILE_OPTIONS
 
 from . import formats
 from .compiled import Explained

@@ -12,9 +12,9 @@ from typing import Any
 from warptune import wire
 from warptune_compiler import backend
 from warptune_compiler.errors import SpecError
+from warptune_compiler.executable import BoundLaunch, Call, Program
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.program import BoundLaunch, Call, Program
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
 

@@ -15,8 +15,8 @@ from importlib import resources
 
 import numpy as np
 
+from warptune_compiler.executable import Call, Launch, Parameter, Placement, Program
 from warptune_compiler.index import const
-from warptune_compiler.program import Call, Launch, Parameter, Placement, Program
 
 from .device import Device
 from .machine import Buffer, Coords, Fold, Math, Memory, Step, Value, flatten, new_buffer

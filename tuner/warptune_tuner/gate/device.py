@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from warptune_compiler.executable import Call, Program
 from warptune_compiler.op import Op
-from warptune_compiler.program import Call, Program
 from warptune_compiler.targets import Target
 from warptune_runtime.timing import Timer
 
