@@ -317,7 +317,7 @@ def test_a_tag_leads_from_the_editor_to_its_page_and_its_op_can_be_deleted(page,
     page.goto("/jobs")
     page.click("#prune")
     page.fill("#age", "0s")
-    assert not page.is_visible("#counted")
+    page.wait_for_selector("#counted", state="hidden")
     page.press("#age", "Enter")
     page.click("#confirm:text-is('Prune 1 job')")
     page.wait_for_selector("h1:text('Pruned')")

@@ -28,6 +28,7 @@ function restoreDraft() {
   const fields = JSON.parse(sessionStorage.getItem(draft));
   sessionStorage.removeItem("sent"); // it was not, or its job's page would have cleared it
   if (!fields || document.getElementById("fault")) return; // a refusal brings the latest text with it
+  if (area.value !== area.defaultValue) return; // typed before this script ran
   for (const [name, value] of fields) form.elements[name].value = value;
   document.getElementById("restored").hidden = false;
 }

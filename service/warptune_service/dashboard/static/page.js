@@ -24,10 +24,12 @@ document.addEventListener("click", (event) => {
 });
 
 // The counts, and the button below them, hold only for the age that they were made for.
-document.getElementById("age")?.addEventListener("input", ({ target }) => {
-  const counted = document.getElementById("counted");
-  if (counted) counted.hidden = target.value !== target.defaultValue;
-});
+const [age, counted] = ["age", "counted"].map((id) => document.getElementById(id));
+if (age && counted) {
+  const hideIfEdited = () => (counted.hidden = age.value !== age.defaultValue);
+  age.addEventListener("input", hideIfEdited);
+  hideIfEdited();
+}
 
 document.addEventListener("keydown", (event) => {
   const search = document.getElementById("search");
