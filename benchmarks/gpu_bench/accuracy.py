@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.op import Op
 from warptune_tuner.gate.bounds import INF, unit
 from warptune_tuner.gate.comparison import Expected

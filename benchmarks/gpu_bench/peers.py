@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from functools import partial, wraps
 from typing import Any
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_runtime.timing import Capture
 from warptune_tuner.evaluation import Task
 from warptune_tuner.gate.machine import Memory

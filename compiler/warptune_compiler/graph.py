@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
-from .dtypes import DType
+from .core.dtypes import DType
 from .index import Index, Symbol, Var, product
 
 Shape = tuple[Index, ...]
@@ -74,7 +74,7 @@ class Iota(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Map(Node):
-    """A scalar op of `ops.py` on operands of this node's shape.
+    """A function of `core/scalar.py`, or a cast, on operands of this node's shape.
 
     Only "cast" takes or gives f16, bf16 or fp8: a bf16 add is cast(add(cast(a), cast(b))).
     """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from .dtypes import DType
+from .core.dtypes import DType
 from .graph import Constant, Gather, Map, Node, Scalar, topological
 from .op import Op
 

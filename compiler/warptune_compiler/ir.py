@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal as Words
 
-from .dtypes import DType
+from .core.dtypes import DType
+from .core.folding import Number
 from .index import ZERO, Index, Var
-from .reducers import Number, Reducer
+from .reducers import Reducer
 
 Indices = tuple[Index, ...]
 WARP = 32

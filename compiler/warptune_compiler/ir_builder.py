@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 
 from . import ir
-from .dtypes import DType
+from .core.dtypes import DType
+from .core.folding import Number
 from .index import Index, Var, as_index
-from .reducers import Number
 
 
 class Builder:

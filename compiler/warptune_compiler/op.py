@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
-from .dtypes import DType
+from .core.dtypes import DType
 from .errors import ArgumentError
 from .graph import Node, Shape, size_symbol, topological
 from .index import Index, product

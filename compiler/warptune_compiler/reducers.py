@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from .dtypes import DType
+from .core.dtypes import BOOL, DType
+from .core.folding import Number
 
 T = TypeVar("T")
-Number = bool | int | float
-BOOL = DType.BOOL
 
 
 class Arithmetic(Protocol[T]):
@@ -201,7 +200,4 @@ def reducer_for(kind: str, dtype: DType, most_elements: int) -> Reducer:
 def _limits(dtype: DType) -> tuple[Number, Number]:
     if dtype.is_float:
         return -math.inf, math.inf
-    if dtype in (BOOL, DType.U8):
-        return (False, True) if dtype is BOOL else (0, 255)
-    half = 1 << (8 * dtype.itemsize - 1)
-    return -half, half - 1
+    return (False, True) if dtype is BOOL else dtype.limits

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from warptune_compiler import ir
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.errors import CompilerBug
 from warptune_compiler.index import ZERO, Symbol, Var, as_index
 from warptune_compiler.ir_text import format_body

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from tests.language.references import cast_reference, reference
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Reduce, Scalar, View, topological
-from warptune_compiler.ops import OPS, cast_reference
 from warptune_tuner.evaluation import Task
 from warptune_tuner.evaluators.shrinking import shrink_named_sizes
 from warptune_tuner.gate.gate import Gate
@@ -45,9 +45,7 @@ def run_plainly(op, sizes, inputs):
             case Iota():
                 value = node.value.evaluate(grid)
             case Map():
-                value = (
-                    cast_reference(np, *args, node.dtype) if node.op == "cast" else OPS[node.op].reference(np, *args)
-                )
+                value = cast_reference(*args, node.dtype) if node.op == "cast" else reference(node.op, *args)
             case View():
                 value = args[0][tuple(coord.evaluate(grid) for coord in node.coords)]
             case Concat():

@@ -8,7 +8,7 @@ import pytest
 from harness.host_device import HostDevice
 from harness.needs import needs_compiler
 from tests.gate.support import WORKLOADS, Trial, task_of, workload
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_runtime.nvrtc import compile_program
 from warptune_tuner.gate import cuda_machine
 from warptune_tuner.gate.cuda_machine import CudaMachine

@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from warptune_compiler.dtypes import DType
-from warptune_compiler.ops import FLOAT_FORMAT, OPS, cast_reference, result_type
-from warptune_tuner.gate.bounds import Bounds, exactly, integer_range
+from tests.language.references import cast_reference, reference
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS, result_type
+from warptune_tuner.gate.bounds import Bounds, exactly
 from warptune_tuner.gate.numpy_machine import NumpyMath
 from warptune_tuner.gate.rules import apply_map, cast
 
@@ -23,14 +24,14 @@ def quiet():
 def numbers(rng, dtype):
     """In the type that a register holds."""
     if not dtype.is_float:
-        low, high = integer_range(dtype)
+        low, high = dtype.limits
         pools = [
             rng.integers(low, high, COUNT, endpoint=True),
             rng.integers(-9, 70, COUNT),
             rng.choice([low, high, 0, 1, -1], COUNT),
         ]
         return np.choose(rng.integers(0, 3, COUNT), pools).clip(low, high).astype(dtype.numpy_name)
-    _, least, largest = FLOAT_FORMAT[dtype]
+    _, least, largest, _ = dtype.format
     edges = [0.0, -0.0, 1, -1, 2, 0.5, np.inf, -np.inf, np.nan, largest, -largest, 2.0**least, 2.0 ** (least - 3)]
     pools = [
         rng.standard_normal(COUNT) * 3,
@@ -39,7 +40,7 @@ def numbers(rng, dtype):
         rng.integers(-8, 9, COUNT) / 2,
         rng.choice(edges, COUNT),
     ]
-    return cast_reference(np, np.choose(rng.integers(0, len(pools), COUNT), pools), dtype)
+    return cast_reference(np.choose(rng.integers(0, len(pools), COUNT), pools), dtype)
 
 
 def wide(x):
@@ -72,24 +73,24 @@ def assert_holds(bounds, result, args):
 
 
 def argument_types(op, dtype):
-    return (DType.BOOL, dtype, dtype) if op == "where" else (dtype,) * OPS[op].arity
+    return (DType.BOOL, dtype, dtype) if op == "where" else (dtype,) * SCALAR_FUNCTIONS[op].arity
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", SCALAR_FUNCTIONS)
 def test_bounds_hold_what_the_op_gives(op):
     rng = np.random.default_rng(0)
-    for dtype in OPS[op].spellings:
+    for dtype in SCALAR_FUNCTIONS[op].cuda:
         types = argument_types(op, dtype)
         values, uncertain = zip(*(operand(rng, each) for each in types), strict=True)
-        result = OPS[op].reference(np, *values)
+        result = reference(op, *values)
         for args in (uncertain, [exactly(wide(value), each) for value, each in zip(values, types, strict=True)]):
             assert_holds(apply_map(NumpyMath, op, dtype, result_type(op, types), False, *args), result, args)
 
 
-@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("op", SCALAR_FUNCTIONS)
 def test_bounds_are_tight_for_known_operands(op):
     rng = np.random.default_rng(1)
-    for dtype in OPS[op].spellings:
+    for dtype in SCALAR_FUNCTIONS[op].cuda:
         types = argument_types(op, dtype)
         values = [
             (rng.standard_normal(COUNT) * 3).astype(t.numpy_name) if t.is_float else numbers(rng, t) for t in types
@@ -97,7 +98,7 @@ def test_bounds_are_tight_for_known_operands(op):
         args = [Bounds(wide(value), wide(value), np.zeros(COUNT, bool)) for value in values]
         bounds, result = (
             apply_map(NumpyMath, op, dtype, result_type(op, types), False, *args),
-            OPS[op].reference(np, *values),
+            reference(op, *values),
         )
         if result.dtype.kind != "f":
             assert (bounds.lo == result).all() and (bounds.hi == result).all()
@@ -112,7 +113,7 @@ def test_bounds_hold_what_each_cast_gives_and_a_known_value_casts_to_one():
     rng = np.random.default_rng(2)
     for source, target in itertools.product(DType, DType):
         value, uncertain = operand(rng, source)
-        result = cast_reference(np, value, target)
+        result = cast_reference(value, target)
         assert_holds(cast(NumpyMath, uncertain, source, target), result, [uncertain])
         known = cast(NumpyMath, exactly(wide(value), source), source, target)
         np.testing.assert_array_equal(known.lo, wide(result), f"{source} to {target}")

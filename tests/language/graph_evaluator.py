@@ -3,7 +3,9 @@
 import numpy as np
 
 from tests.language.intervals import NUMPY
-from warptune_compiler import graph, ops
+from tests.language.references import cast_reference, reference
+from warptune_compiler import graph
+from warptune_compiler.core.scalar import result_type
 from warptune_compiler.frontend import infer_sizes
 
 
@@ -35,11 +37,11 @@ def _value(node, shape, args, symbols, arrays, numbers):
         case graph.Iota():
             return at_each_element(node.value)
         case graph.Map(op="cast"):
-            return ops.cast_reference(np, args[0], node.dtype)
+            return cast_reference(args[0], node.dtype)
         case graph.Map():
             assert all(arg.shape == node.shape for arg in node.args)
-            assert ops.result_type(node.op, tuple(arg.dtype for arg in node.args)) is node.dtype
-            return ops.OPS[node.op].reference(np, *(a.astype(float) if a.dtype.kind == "f" else a for a in args))
+            assert result_type(node.op, tuple(arg.dtype for arg in node.args)) is node.dtype
+            return reference(node.op, *(a.astype(float) if a.dtype.kind == "f" else a for a in args))
         case graph.View():
             coords = tuple(map(at_each_element, node.coords))
             assert all((coord >= 0).all() for coord in coords)

@@ -11,7 +11,6 @@ from tests.language import oracle_reductions as reductions
 from tests.language.intervals import (
     FLOATS,
     NUMPY,
-    ULP,
     Interval,
     compute_type,
     dtype_name,
@@ -20,13 +19,14 @@ from tests.language.intervals import (
     outward,
     truncated,
 )
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
 ORDER = ["bool", "u8", "i8", "i32", "i64", "f16", "bf16", "f32", "f64"]
 MIXED = {frozenset(["u8", "i8"]): "i32", frozenset(["f16", "bf16"]): "f32"}
-GROWING = {  # function, and its error in ulps
-    **{"exp": (np.exp, 2), "exp2": (np.exp2, 2), "expm1": (np.expm1, 2), "tanh": (np.tanh, 2), "sqrt": (np.sqrt, 1)},
-    **{"log": (np.log, 1), "log2": (np.log2, 1), "log1p": (np.log1p, 1), "erf": (scipy.special.erf, 2)},
-    **{"sigmoid": (scipy.special.expit, 4), "sinh": (np.sinh, 3), "cosh": (np.cosh, 2)},
+GROWING = {
+    **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "tanh", "sqrt", "log", "log2", "log1p")},
+    **{"sinh": np.sinh, "cosh": np.cosh, "erf": scipy.special.erf, "sigmoid": scipy.special.expit},
 }
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift")
@@ -188,12 +188,9 @@ def _floating(function):
 
 
 def _growing(name, x):
-    function, ulps = GROWING[name]
-    absolute = 0.0
-    if Tensor.fast and x.dtype == "f32":
-        argument = 1.5 * np.minimum(np.nan_to_num(x.size), 200)
-        ulps = {"exp": 2 + argument, "sigmoid": 5 + argument, "tanh": 2**-10.9 / ULP["f32"]}.get(name, ulps + 2)
-        absolute = 2.0**-21 * (name in ("log", "log2"))
+    function, error = GROWING[name], SCALAR_FUNCTIONS[name].bound(DType(x.dtype), Tensor.fast)
+    ulps = max(error.ulps, 1) + error.slope * np.minimum(np.nan_to_num(x.size), 200)
+    absolute = error.absolute
     if name in ("exp", "exp2", "sigmoid"):
         absolute = 2.0**-126 if x.dtype == "f32" else 2.0**-1022
     lo, hi = outward(function(x.lo), function(x.hi), x.dtype, ulps, absolute)

@@ -6,16 +6,18 @@ import numpy as np
 
 import warptune
 from tests.language.intervals import FLOATS, LEAST, NUMPY, ULP, nearest
-from warptune_compiler.dtypes import DType
-from warptune_compiler.ops import OPS, cast_reference
+from tests.language.references import cast_reference, reference
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
-OPERANDS = ["bool", "i8", "u8", "i32", "i64", "f32", "f64"]
-SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%", "pow": "**", "shl": "<<"}
-SIGNS |= {"shr": ">>", "and": "&", "or": "|", "xor": "^", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">"}
-SIGNS |= {"ge": ">="}
-WRITTEN = {op: f"a {sign} b" for op, sign in SIGNS.items()} | {"neg": "-a", "not": "~a", "where": "where(a < b, a, b)"}
-ULPS = dict.fromkeys(["exp", "exp2", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "rsqrt"], 2)
-ULPS |= {"sinh": 3, "cosh": 2, "pow": 4, "sigmoid": 4}
+OPERANDS = [dtype.value for dtype in DType if dtype is dtype.compute]
+
+
+def written(row):
+    """A program's text for a function, on `a` and `b`."""
+    if row.operator:
+        return f"a {row.operator} b" if row.arity == 2 else f"{row.operator}a"
+    return "where(a < b, a, b)" if row.name == "where" else f"{row.name}({', '.join('ab'[: row.arity])})"
 
 
 def edge_values(dtype):
@@ -57,25 +59,19 @@ def edge_values(dtype):
 
 def _bound(op, dtype, fast, a, right):
     """The largest error that docs/specs.md allows."""
-    ulps, absolute = ULPS.get(op, 0), 0.0
-    if fast:
-        growth = 1.5 * np.minimum(np.abs(np.nan_to_num(a)), 200)
-        ulps = {"exp": 2 + growth, "sigmoid": 5 + growth, "log": 3, "log2": 3, "sqrt": 2, "div": 2}.get(op, ulps)
-        ulps = 2**-10.9 / ULP["f32"] if op == "tanh" else ulps
-        absolute = 2.0**-21 * (op in ("log", "log2"))
-    if op == "sigmoid" or (fast and op in ("exp", "exp2")):
-        absolute = float(np.finfo(NUMPY[dtype]).tiny)
+    error = SCALAR_FUNCTIONS[op].bound(DType(dtype), fast)
+    ulps = error.ulps + error.slope * np.minimum(np.abs(np.nan_to_num(a)), 200)
+    absolute = error.absolute + error.flushes * float(np.finfo(NUMPY[dtype]).tiny)
     if op == "floordiv":
         ulps = 2 * (np.abs(right) > 2**22)
-    ulps = ulps + 2 * (dtype == "f64") * (op in ULPS)  # the reference has errors of that size too
+    ulps = ulps + 2 * (dtype == "f64") * (error.ulps > 0)  # the reference has errors of that size too
     return ulps * (ULP[dtype] * np.abs(right) + LEAST[dtype]) + absolute
 
 
 def check_scalar_ops(dtype, math, run):
     a, b = (np.ravel(grid) for grid in np.meshgrid(edge_values(dtype), edge_values(dtype)))
-    ops = [op for op, entry in OPS.items() if DType(dtype) in entry.spellings and op != "fma"]
-    calls = {op: f"{op}({', '.join('ab'[: OPS[op].arity])})" for op in ops} | WRITTEN
-    program = [f"y_{op} = {calls[op]}" for op in ops]
+    ops = [op for op, entry in SCALAR_FUNCTIONS.items() if DType(dtype) in entry.cuda and op != "fma"]
+    program = [f"y_{op} = {written(SCALAR_FUNCTIONS[op])}" for op in ops]
     inputs = dict.fromkeys("ab", f"{dtype}[{a.size}]")
     kernel = warptune.compile(
         {"inputs": inputs, "math": math, "program": program, "outputs": [f"y_{op}" for op in ops]}
@@ -84,7 +80,7 @@ def check_scalar_ops(dtype, math, run):
     faults = []
     for op, result in zip(ops, run(kernel, [a, b]), strict=True):
         with np.errstate(all="ignore"):
-            right = OPS[op].reference(np, *([a < b, *wide] if op == "where" else wide[: OPS[op].arity]))
+            right = reference(op, *([a < b, *wide] if op == "where" else wide[: SCALAR_FUNCTIONS[op].arity]))
             good = result == right
             if result.dtype.kind == "f":
                 rounded, bound = nearest(right, dtype), _bound(op, dtype, math == "fast", wide[0], right)
@@ -104,7 +100,7 @@ def check_casts(source, run):
     kernel = warptune.compile({"inputs": {"a": f"{source}[{a.size}]"}, "program": program, "outputs": outputs})
     for name, result in zip(outputs, run(kernel, [a]), strict=True):
         with np.errstate(all="ignore"):
-            right = cast_reference(np, a.astype(np.float64) if source in FLOATS else a, DType(name.split("_")[1]))
+            right = cast_reference(a.astype(np.float64) if source in FLOATS else a, DType(name.split("_")[1]))
             right = right.astype(np.float64) if name.startswith("via") else right
             result = result.astype(right.dtype)
         np.testing.assert_array_equal(result, right, err_msg=f"{source} {name}")

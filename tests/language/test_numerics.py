@@ -12,7 +12,7 @@ from harness.needs import require
 from tests.language.intervals import NUMPY, dtype_name
 from tests.language.running import emulated
 from tests.language.specs import op_of
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_runtime.nvrtc import compile_source
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from tests.language.intervals import FLOATS, NUMPY, nearest, truncated
+from tests.language.references import cast_reference, reference
 from tests.language.running import emulated
 from tests.language.scalar_ops import OPERANDS, check_casts, check_scalar_ops, edge_values
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.casts import convert
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS, spell
 from warptune_compiler.errors import CompilerBug
-from warptune_compiler.frontend.constants import EXACT, INEXACT, convert
-from warptune_compiler.ops import OPS, cast_reference, spell
 
 
 @pytest.mark.parametrize(("dtype", "mode"), [*((dtype, "precise") for dtype in OPERANDS), ("f32", "fast")])
@@ -31,7 +32,7 @@ def test_casts_round_once_and_saturate_in_references_and_in_constants(source, ta
             right = nearest(values, target)
         else:
             right = truncated(values, target) if source in FLOATS else values.astype(NUMPY[target])
-        np.testing.assert_array_equal(cast_reference(np, values, DType(target)), right)
+        np.testing.assert_array_equal(cast_reference(values, DType(target)), right)
     np.testing.assert_array_equal([convert(value, DType(target)) for value in values.tolist()], right)
 
 
@@ -47,18 +48,20 @@ def test_spelled_out_references_agree_with_numpy(op, function, dtype):
             spell(op, (DType(dtype),) * 2, DType(dtype), False)
         return
     with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(OPS[op].reference(np, a, b), function(a, b))
+        np.testing.assert_array_equal(reference(op, a, b), function(a, b))
 
 
 def test_integer_powers_wrap_and_negative_ones_truncate():
     base, exponent = np.array([3, -3, 2, 1, -1, -1, 0, 2]), np.array([39, 39, 64, -5, -5, -4, 0, -1])
-    assert OPS["pow"].reference(np, base, exponent).tolist() == [3**39, -(3**39), 0, 1, -1, 1, 1, 0]
+    assert reference("pow", base, exponent).tolist() == [3**39, -(3**39), 0, 1, -1, 1, 1, 0]
 
 
-@pytest.mark.parametrize("op", [op for op in EXACT | INEXACT if DType.F64 in OPS[op].spellings and op != "where"])
+@pytest.mark.parametrize(
+    "op", [op for op, row in SCALAR_FUNCTIONS.items() if row.fold and DType.F64 in row.cuda and op != "where"]
+)
 def test_constant_expressions_agree_with_the_references(op):
     values = [0.0, -0.0, 0.5, -1.0, 1.0, 2.5, -3.0, 1000.0, -1000.0, 1e308, math.inf, -math.inf, math.nan]
-    args = [grid.ravel() for grid in np.meshgrid(*[values] * OPS[op].arity)]
-    folded = [(EXACT | INEXACT)[op](*point) for point in zip(*(arg.tolist() for arg in args), strict=True)]
+    args = [grid.ravel() for grid in np.meshgrid(*[values] * SCALAR_FUNCTIONS[op].arity)]
+    folded = [SCALAR_FUNCTIONS[op].fold(*point) for point in zip(*(arg.tolist() for arg in args), strict=True)]
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(np.array(folded, float), OPS[op].reference(np, *args).astype(float), rtol=1e-14)
+        np.testing.assert_allclose(np.array(folded, float), reference(op, *args).astype(float), rtol=1e-14)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.executable import Call, Launch, Parameter, Placement
 from warptune_compiler.index import ZERO, as_index, ceil_div, const
 from warptune_compiler.op import HostScalar, Op, Tensor, contiguous_strides

@@ -8,11 +8,11 @@ import struct
 from collections.abc import Callable, Mapping
 
 from .. import ir
-from ..dtypes import DType
+from ..core.dtypes import DType
+from ..core.scalar import spell
 from ..errors import CompilerBug
 from ..executable import Launch, Parameter
 from ..index import Index, Var
-from ..ops import spell
 from .indices import IndexPrinter, integer_type
 
 _SIMPLE = re.compile(r"[\w.]+(\[[^\[\]]*\])?")

@@ -5,16 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..dtypes import DType
+from ..core.casts import convert
+from ..core.dtypes import DType
+from ..core.folding import Number
+from ..core.scalar import SCALAR_FUNCTIONS, result_type
 from ..graph import Concat, Constant, Gather, Iota, Map, Node, Reduce, Shape, View, axis_var, own_coords
 from ..index import ZERO, Apply, Index, Symbol, never_negative
-from ..ops import result_type
-from . import constants
-from .constants import Number
 from .limits import MAX_EXPANDED_NODES, check_limit
-
-# Each gives one of its operands or a small integer, so rounding the result again changes nothing.
-_SELECTING = ("where", "maximum", "minimum", "neg", "abs", "sign")
 
 # Terms substituted while merging views of views, in one program: about half a second. Later views stay apart.
 _MOST_SUBSTITUTIONS = 10_000
@@ -35,7 +32,7 @@ class Builder:
         return node
 
     def constant(self, value: Number, dtype: DType, shape: Shape = ()) -> Node:
-        return self.node(Constant, dtype, shape, constants.convert(value, dtype))
+        return self.node(Constant, dtype, shape, convert(value, dtype))
 
     def iota(self, value: Index, shape: Shape = ()) -> Node:
         if value.value is not None:
@@ -56,7 +53,7 @@ class Builder:
 
     def _is_exact(self, x: Node, dtype: DType) -> bool:
         if isinstance(x, Constant):
-            return constants.convert(x.value, dtype) == x.value
+            return convert(x.value, dtype) == x.value
         return self._exact.get(x) is dtype
 
     def map(self, op: str, *args: Node | Number, shape: Shape | None = None) -> Node:
@@ -64,12 +61,12 @@ class Builder:
         given = [arg for arg in args if isinstance(arg, Node)]
         shape = max((node.shape for node in given), key=len) if shape is None else shape
         nodes = [arg if isinstance(arg, Node) else self.constant(arg, given[-1].dtype) for arg in args]
-        dtype = result_type(op, tuple(node.dtype for node in nodes))
+        row, dtype = SCALAR_FUNCTIONS[op], result_type(op, tuple(node.dtype for node in nodes))
         values = [node.value for node in nodes if isinstance(node, Constant)]
-        if len(values) == len(nodes) and nodes[-1].dtype.is_float:
-            return self.constant((constants.EXACT.get(op) or constants.INEXACT[op])(*values), dtype, shape)
+        if row.fold and len(values) == len(nodes) and nodes[-1].dtype.is_float:
+            return self.constant(row.fold(*values), dtype, shape)
         result = self.node(Map, dtype, shape, op, tuple(self.broadcast(node, shape) for node in nodes))
-        if op in _SELECTING:
+        if row.selects:
             operands = nodes[op == "where" :]
             narrow = next((self._exact[node] for node in operands if node in self._exact), None)
             if narrow is not None and all(self._is_exact(node, narrow) for node in operands):

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..dtypes import DType
+from ..core.casts import convert
+from ..core.dtypes import DType
+from ..core.scalar import SCALAR_FUNCTIONS
 from ..index import Index
-from ..ops import INTEGER_RANGE
-from . import constants, names, reductions, views
+from . import names, reductions, views
 from .elementwise import apply, cast, common_type, plain
 from .faults import Fault, quote, suggest_spelling
 from .libraries import Library
@@ -153,8 +154,8 @@ def _masked_fill(site: Call) -> Any:
     if isinstance(x, Term) and not x.weak and common_type(site.trace, (value, x)) is not dtype:
         if not isinstance(value, int | float):
             value = cast(site.trace, value, dtype)
-        elif dtype is DType.BOOL or INTEGER_RANGE[dtype][0] <= value <= INTEGER_RANGE[dtype][1]:
-            value = constants.convert(value, dtype)
+        elif dtype is DType.BOOL or dtype.limits[0] <= value <= dtype.limits[1]:
+            value = convert(value, dtype)
         else:
             message = f"masked_fill keeps the type of {site.trace.describe(x)}, which cannot hold {quote(value)}"
             raise Fault(message, "cast the tensor first, as in f32(x)")
@@ -359,15 +360,13 @@ def _on_tensor(function: Callable[..., Any], *required: str, **optional: Any) ->
     return bound
 
 
-_UNARY = (
-    "abs sign neg exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos sinh cosh tanh sigmoid erf floor ceil rint "
-    "isnan isinf isfinite silu"
-)
-_BINARY = "maximum minimum add sub mul div mod pow"
+def _binary(site: Call) -> Any:
+    return apply(site.trace, site.function, *site.bind("x", "other"))
+
 
 FUNCTIONS: dict[str, Callable[[Call], Any]] = {
-    **dict.fromkeys(_UNARY.split(), _unary),
-    **dict.fromkeys(_BINARY.split(), lambda site: apply(site.trace, site.function, *site.bind("x", "other"))),
+    **{name: _unary if row.arity == 1 else _binary for name, row in SCALAR_FUNCTIONS.items() if row.called},
+    "silu": _unary,
     **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], _logical),
     **dict.fromkeys(reductions.PLAIN, _reduction),
     **dict.fromkeys(reductions.SPREADS, _spread),

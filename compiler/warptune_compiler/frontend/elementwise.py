@@ -6,32 +6,20 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from ..dtypes import DType
+from ..core.casts import convert
+from ..core.dtypes import BOOL, F32, F64, I64, DType, promote
+from ..core.scalar import SCALAR_FUNCTIONS, ScalarFunction
 from ..index import ONE, Index, as_index, product
-from ..ops import BF16, BOOL, F16, F32, F64, FP8, I8, I32, I64, INTEGER_RANGE, OPS, U8
 from . import constants, extents
 from .faults import Fault
 from .terms import Needs, Term, Trace
 
 COMPOUNDS = ("gelu", "gelu_tanh", "silu")
 
-_WIDTH = {BOOL: 0, I8: 1, U8: 1, I32: 2, I64: 3, F16: 4, BF16: 4, F32: 5, F64: 6}
-_ON_BOOLS = {"add": "or", "mul": "and"}
-_KEEP_INTEGERS = ("floor", "ceil", "rint")
-_BITWISE = {"and": "&", "or": "|", "xor": "^", "not": "~", "shl": "<<", "shr": ">>"}
-_NOT_ON_BOOLS = {"sub": "-", "neg": "-", "floordiv": "//", "mod": "%", "pow": "**", "shl": "<<", "shr": ">>"}
-_SAME_IF_WRAPPED_FIRST = ("add", "sub", "mul", "and", "or", "xor", "where")
-
-
-def promote(a: DType, b: DType) -> DType:
-    if a is not b and _WIDTH[a] == _WIDTH[b]:
-        return F32 if a.is_float else I32
-    return a if _WIDTH[a] >= _WIDTH[b] else b
-
 
 def check_computable(dtype: DType) -> DType:
-    if dtype is FP8:
-        raise Fault("fp8 is a storage type, with no arithmetic", "cast it first, as in f32(x)")
+    if dtype.row.storage_only:
+        raise Fault(f"{dtype} is a storage type, with no arithmetic", "cast it first, as in f32(x)")
     return dtype
 
 
@@ -51,7 +39,7 @@ def common_type(trace: Trace, values: Sequence[object], weak: bool = False) -> D
 
 def cast(trace: Trace, value: object, dtype: DType) -> Term:
     if isinstance(value, int | float):
-        return trace.constant(constants.convert(value, dtype), dtype, weak=False)
+        return trace.constant(convert(value, dtype), dtype, weak=False)
     term = trace.lift(value)
     return term if term.dtype is dtype and not term.weak else trace.term("cast", (term,), (), dtype, term.shape)
 
@@ -64,39 +52,45 @@ def apply(trace: Trace, op: str, *args: Any) -> Any:
     weak = all(map(_is_weak, args))
     dtype = common_type(trace, values, weak)
     if dtype is BOOL:
-        op = _ON_BOOLS.get(op, op)
-    if (op in _KEEP_INTEGERS and not dtype.is_float) or (op in ("abs", "sign") and dtype is BOOL):
+        op = _row(op).on_bools or op
+    row = _row(op)
+    if (row.keeps_integers and not dtype.is_float) or (op in ("abs", "sign") and dtype is BOOL):
         return args[0]
-    dtype = _operand_type(op, dtype, weak)
+    dtype = _operand_type(row, dtype, weak)
     if op == "pow" and not dtype.is_float and isinstance(args[1], int) and args[1] < 0:
         if not weak:
             raise Fault("an integer tensor has no negative powers", "cast it first, as in f32(x)")
         dtype = F64
     if weak and (known := _known(trace, op, args, dtype)) is not None:
         return known
-    result = BOOL if op not in COMPOUNDS and OPS[op].predicate else dtype
-    if dtype in INTEGER_RANGE and op not in _SAME_IF_WRAPPED_FIRST and not all(_fits(v, dtype) for v in values):
+    result = BOOL if row.predicate else dtype
+    if dtype.is_integer and not row.wraps and not all(_fits(v, dtype) for v in values):
         dtype = I64  # so that `u8 % 256` and `i8 < 200` mean what they say
     terms = [trace.lift(arg) for arg in args[: op == "where"]] + [_operand(trace, value, dtype) for value in values]
     needs: Needs = []
     return trace.term(op, terms, (dtype,), result, trace.broadcast(terms, needs), weak, needs)
 
 
-def _operand_type(op: str, dtype: DType, weak: bool) -> DType:
-    if dtype is BOOL and op in _NOT_ON_BOOLS:
+def _row(op: str) -> ScalarFunction:
+    """A compound is typed as any function of floats alone is."""
+    return SCALAR_FUNCTIONS["exp" if op in COMPOUNDS else op]
+
+
+def _operand_type(row: ScalarFunction, dtype: DType, weak: bool) -> DType:
+    if dtype.compute in row.cuda:
+        return dtype
+    if dtype.is_float:
+        hints = dict.fromkeys("&|", "put comparisons in parentheses: (a < b) & (c < d)") | {"^": "** is the power"}
+        raise Fault(f"{row.operator or row.name} needs integers or bools, not {dtype}", hints.get(row.operator, ""))
+    if I64 in row.cuda:
         hint = "use ^ or ~ for logic, or cast to a number, as in i32(x)"
-        raise Fault(f"{_NOT_ON_BOOLS[op]} is not defined on bools alone", hint)
-    if dtype.is_float and op in _BITWISE:
-        hint = "put comparisons in parentheses: (a < b) & (c < d)" if op in ("and", "or") else ""
-        raise Fault(f"{_BITWISE[op]} needs integers or bools, not {dtype}", "** is the power" * (op == "xor") or hint)
-    if not dtype.is_float and (op in COMPOUNDS or dtype not in OPS[op].spellings):
-        return F64 if weak else F32
-    return dtype
+        raise Fault(f"{row.operator or row.name} is not defined on bools alone", hint)
+    return F64 if weak else F32
 
 
 def _fits(value: object, dtype: DType) -> bool:
     if isinstance(value, int):
-        return INTEGER_RANGE[dtype][0] <= value <= INTEGER_RANGE[dtype][1]
+        return dtype.limits[0] <= value <= dtype.limits[1]
     return not _is_weak(value) or (isinstance(value, Term) and value.dtype is BOOL)
 
 
@@ -106,7 +100,7 @@ def _operand(trace: Trace, value: object, dtype: DType) -> Term:
         return trace.lift(value)
     if not dtype.is_float and not -(2**63) <= value < 2**64:
         return trace.lift(value)  # which refuses it
-    return trace.constant(constants.convert(value, dtype.compute), dtype.compute, weak=True)
+    return trace.constant(convert(value, dtype.compute), dtype.compute, weak=True)
 
 
 def _known(trace: Trace, op: str, args: Sequence[Any], dtype: DType) -> Any:

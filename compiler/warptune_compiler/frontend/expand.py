@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from ..coordinates import flatten, unflatten
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..graph import Constant, Input, Map, Node, Scalar, Shape, own_coords
 from ..index import ONE, ZERO, Index, product
 from . import reductions

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..index import Index
 from ..op import Tensor
 from .extents import canonical

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from ..dtypes import DType
+from ..core.dtypes import DType
 from . import calls, constants, libraries, names, views
 from .aliases import Array, StaleReads
 from .elementwise import apply, plain

@@ -3,32 +3,32 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 
-from ..dtypes import DType
+from ..core.dtypes import DType
+from ..core.scalar import SCALAR_FUNCTIONS
 from .faults import Fault, quote, suggest_spelling
 from .libraries import MODULES, Library
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 MODULE_CONSTANTS = {**CONSTANTS, "e": math.e, "newaxis": None}
 
-_DTYPES = {
-    **{name: dtype for dtype in DType for name in (dtype.value, dtype.numpy_name)},
-    **dict.fromkeys(["float8", "e4m3", "e4m3fn", "fp8_e4m3", "fp8_e4m3fn"], DType.FP8),
-    **{"half": DType.F16, "fp16": DType.F16, "fp32": DType.F32, "double": DType.F64, "fp64": DType.F64},
-    **{"single": DType.F32, "long": DType.I64, "bool_": DType.BOOL},
-}
+_DTYPES = {name: dtype for dtype in DType for name in dtype.names}
 TORCH_DTYPES = {"float": DType.F32, "int": DType.I32}
 
-NUMPY_CODES = {"f2": "f16", "f4": "f32", "f8": "f64", "i1": "i8", "i4": "i32", "u1": "u8"}
+NUMPY_CODES = {
+    f"{dtype.numpy_name[0]}{dtype.itemsize}": dtype.value
+    for dtype in DType
+    if re.fullmatch(r"(u?int|float)\d+", dtype.numpy_name)
+}
 # Our names that are also NumPy's codes, with what they mean there.
 NUMPY_CLASHES = {"i8": "int64", "u8": "uint64", "f16": "float128"}
 
 SYNONYMS = {
-    **{"amax": "max", "amin": "min", "absolute": "abs", "fabs": "abs", "clamp": "clip", "expit": "sigmoid"},
-    **{"cat": "concatenate", "concat": "concatenate", "take_along_dim": "take_along_axis", "round": "rint"},
-    **{"unsqueeze": "expand_dims", "view": "reshape", "power": "pow", "negative": "neg", "ravel": "flatten"},
-    **{"subtract": "sub", "multiply": "mul", "divide": "div", "true_divide": "div", "remainder": "mod"},
+    **{name: row.name for row in SCALAR_FUNCTIONS.values() for name in row.names[1:]},
+    **{"amax": "max", "amin": "min", "clamp": "clip", "cat": "concatenate", "concat": "concatenate"},
+    **{"take_along_dim": "take_along_axis", "unsqueeze": "expand_dims", "view": "reshape", "ravel": "flatten"},
     **{"to": "astype", "type": "astype", "clone": "copy", "detach": "contiguous"},
 }
 

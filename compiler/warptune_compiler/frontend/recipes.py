@@ -66,8 +66,6 @@ _ADVICE = {
     "eq ne lt le gt ge not_equal less less_equal greater greater_equal floor_divide": "use the operator",
     "equal": "NumPy's is x == y, and PyTorch's all(x == y)",
     "range linspace": "use arange",
-    "asin acos atan atan2 arcsin arccos arctan arctan2": "the trigonometric functions are sin and cos",
-    "asinh acosh atanh arcsinh arccosh arctanh": "the hyperbolic functions are sinh, cosh and tanh",
 }
 
 INSTEAD = {
@@ -77,6 +75,7 @@ INSTEAD = {
 
 # Real functions whose names are close to ours, and so are no typing errors.
 _LOOKALIKES = (
+    "acos acosh arccos arccosh arcsin arcsinh arctan arctanh asin asinh atan atanh "
     "addr bin celu cov dir dtype erfc erfi exit exp1 expi expn fmax fmin glu isin isnat isqrt le lqn "
     "map mode modf ne new prelu print rrelu rsub selu sinc smm str svd tan uint vars"
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..index import ONE
 from . import extents, views
 from .elementwise import check_computable

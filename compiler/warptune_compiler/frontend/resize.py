@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..core.casts import convert
 from ..graph import Shape
 from ..index import ONE, Index, const
 from ..op import Op, Sizes, Tensor, contiguous_strides
-from . import constants
 from .equations import Values
 from .extents import resolve
 from .spec import build_op, read_terms
@@ -117,7 +117,7 @@ class Resizer:
                 axes, power = self.ties.roots(self.ties.reduced[total]), 1 if mean.op == "div" else -1
                 old, new = (math.prod(each[unknown] for unknown in axes) for each in (self.ties.values, values))
                 if old and math.isclose(float.fromhex(number.params[0]), old**power, rel_tol=2**-23):
-                    value = float(constants.convert(float(new) ** power, number.dtype))
+                    value = float(convert(float(new) ** power, number.dtype))
                     counts[mean] = replace(number, params=(value.hex(),))
         return counts
 

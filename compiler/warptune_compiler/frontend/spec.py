@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..host_scalars import rounding_of
 from ..index import ZERO, Index
 from ..op import HostScalar, Op, Requirement, Tensor, contiguous_strides

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..dtypes import DType
+from ..core.dtypes import DType
+from ..core.folding import Number
 from ..graph import Shape, size_symbol
 from ..index import ONE, Index, never_negative
 from ..op import Requirement
 from . import extents
-from .constants import Number
 from .extents import resolve
 from .faults import Fault, quote, shorten
 from .limits import MAX_ELEMENTS, MAX_NODES, MAX_RANK, MAX_SIZE_EXPRESSIONS, check_limit

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..graph import Shape
 from ..index import ONE, ZERO, Index, const
 from . import extents
@@ -187,7 +187,8 @@ def _parts(trace: Trace, values: object) -> list[Term]:
     if not isinstance(values, tuple) or not values:
         raise Fault(f"expected a list of tensors, got {trace.describe(values)}", "write concatenate([a, b], axis)")
     dtypes = {trace.dtype_of(value) for value in values}
-    dtype = DType.FP8 if dtypes == {DType.FP8} else common_type(trace, values)
+    stored = len(dtypes) == 1 and all(dtype.row.storage_only for dtype in dtypes)
+    dtype = dtypes.pop() if stored else common_type(trace, values)
     return [cast(trace, value, dtype) for value in values]
 
 

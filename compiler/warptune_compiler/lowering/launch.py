@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .. import ir
 from ..coordinates import unflatten
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..errors import CompilerBug
 from ..executable import MAX_GRID
 from ..index import ZERO, Index, Symbol, Var, const, product

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .. import ir
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..index import ONE, ZERO, Index, ceil_div, minimum, step
 from ..ir_builder import read
 from ..planning.stage import Write

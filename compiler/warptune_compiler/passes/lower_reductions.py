@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from .. import ir
 from ..coordinates import flatten
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..index import ZERO, Index, const, product
 from ..ir_builder import Builder, read
 

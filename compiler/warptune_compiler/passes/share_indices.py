@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 
 from .. import ir
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..index import Apply, Atom, Index, Var
 
 _STEMS = {"div": "quot", "mod": "rem"}

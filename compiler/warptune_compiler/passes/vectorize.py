@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .. import ir
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..index import ZERO, Index, Symbol, Var, const, minimum, step
 from .simplify import scoped, simplify_body
 

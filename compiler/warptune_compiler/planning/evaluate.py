@@ -7,10 +7,11 @@ from collections.abc import Generator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..coordinates import unflatten
-from ..dtypes import DType
+from ..core.dtypes import DType
+from ..core.folding import Number
 from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
 from ..index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
-from ..reducers import Number, reducer_for
+from ..reducers import reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
 from .rewrite import exact_reciprocal

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..coordinates import unflatten
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..graph import Concat, Node, topological
 from ..index import ONE, Index, Var, exact_quotient, product
 from ..op import Op

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from ..dtypes import DType
+from ..core.dtypes import DType
 from ..graph import Concat, Constant, Gather, Map, Node, Reduce, View, topological
 
 _LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from ..dtypes import DType
+from ..core.dtypes import DType
+from ..core.folding import Number
 from ..graph import Node, Reduce
 from ..index import Index, Symbol, Var
-from ..reducers import Number
 
 _TRACKED_READS = 32
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from ..core.scalar import cost
 from ..graph import Input
 from ..guards import Frame
 from ..index import Index, Var
 from ..ir import WIDEST_ACCESS
 from ..lowering.memory import Access, Memory, choose_anchor
 from ..op import Sizes
-from ..ops import cost
 from ..planning.stage import Stage, Write
 from ..planning.sweeps import Sweep, arrange, has_online_form
 from ..planning.values import Compute, Read, Value, ordered

@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import warptune_compiler
+from warptune_compiler.core.scalar import libm_declarations
 from warptune_compiler.executable import Program
 
 from ..cache import Cache, key_of
@@ -70,7 +71,7 @@ def build_program(program: Program, optimise: bool, trace: bool) -> Path:
         types = ["wt_pointer" if p.ctype == "pointer" else f"wt::{p.ctype}" for p in launch.parameters]
         slots = ", ".join(f"wt_slot<{index}, {ctype}>" for index, ctype in enumerate(types))
         entries.append(f"WT_ENTRY wt_entry_{number}(const wt::u64* a) {{ wt_call<{slots}>(::{launch.name}, a); }}")
-    source = "\n".join(['#include "shim.h"', '#line 1 "kernel.cu"', program.source, *entries, ""])
+    source = "\n".join([libm_declarations(), '#include "shim.h"', '#line 1 "kernel.cu"', program.source, *entries, ""])
     # An optimiser merges and copies calls, which would confuse a trace.
     flags = (*_PROGRAM_FLAGS, *(("-O0", "-DWT_TRACE") if trace else ("-O1",) if optimise else ("-O0",)))
     if _compiler() not in _lacks_poison:

@@ -8,8 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
-from warptune_compiler.ops import FLOAT_FORMAT, INTEGER_RANGE
+from warptune_compiler.core.dtypes import DType
 
 from .machine import Math, Value
 
@@ -56,14 +55,10 @@ def exactly(value: Value, dtype: DType) -> Bounds:
     return Bounds(value, value, value != value if dtype.is_float else NEVER)
 
 
-def integer_range(dtype: DType) -> tuple[int, int]:
-    return (0, 1) if dtype is DType.BOOL else INTEGER_RANGE[dtype]
-
-
 def anything(dtype: DType) -> Bounds:
     if dtype.is_float:
         return Bounds(-INF, INF, np.True_)
-    low, high = integer_range(dtype)
+    low, high = dtype.limits
     return Bounds(np.int64(low), np.int64(high))
 
 
@@ -92,11 +87,11 @@ def truth(xp: Math, may_be_true: Value, may_be_false: Value) -> Bounds:
 
 def unit(dtype: DType) -> float:
     """The largest relative error of one rounding, which is at least half an ulp."""
-    return 2.0 ** -FLOAT_FORMAT[dtype][0]
+    return 2.0**-dtype.format.digits
 
 
 def least_normal(dtype: DType) -> float:
-    return 2.0 ** FLOAT_FORMAT[dtype][1]
+    return 2.0**dtype.format.least_exponent
 
 
 def round_to(xp: Math, x: Value, dtype: DType) -> Value:
@@ -105,11 +100,11 @@ def round_to(xp: Math, x: Value, dtype: DType) -> Value:
         return x
     if dtype is DType.F32:
         return xp.round_f32(x)
-    digits, _, largest = FLOAT_FORMAT[dtype]
+    digits, _, largest, saturates = dtype.format
     binade = xp.fmin(xp.fmax(xp.from_bits(xp.bits(x) & 0x7FF << 52), least_normal(dtype)), 2.0**200)
     shifter = binade * (1.5 * 2.0 ** (53 - digits))  # its last place is that of the result
     near = (x + shifter) - shifter
-    beyond = largest if dtype is DType.FP8 else INF
+    beyond = largest if saturates else INF
     return xp.where(near > largest, beyond, xp.where(near < -largest, -beyond, near))
 
 

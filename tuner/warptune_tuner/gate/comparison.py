@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 
-from .bounds import INF, NAN, Bounds, integer_range, rounded
+from .bounds import INF, NAN, Bounds, rounded
 from .machine import I64_MAX, Buffer, Coords, Fold, Machine, Math, Value, new_buffer, read_element
 
 
@@ -61,7 +61,7 @@ class Comparison:
         right = _decode(xp, xp.load(expected.first, position), xp.load(expected.second, position))
         value = xp.load(self._actual, position)
         wrong = ~(right.holds(value) | (right.nan & (value != value)))
-        low, high = (-INF, INF) if expected.dtype.is_float else integer_range(expected.dtype)
+        low, high = (-INF, INF) if expected.dtype.is_float else expected.dtype.limits
         bounded = ~right.has_infinity if expected.dtype.is_float else (right.lo > low) | (right.hi < high)
         telling = ~right.nan & (right.single | bounded)
         return {"wrong": xp.to_int(wrong), "telling": xp.to_int(telling), "first": xp.where(wrong, position, I64_MAX)}

@@ -15,6 +15,8 @@ from importlib import resources
 
 import numpy as np
 
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import libm_declarations
 from warptune_compiler.executable import Call, Launch, Parameter, Placement, Program
 from warptune_compiler.index import const
 
@@ -32,7 +34,9 @@ _COMBINE = {"sum": "{} + {}", "prod": "{} * {}", "max": "greatest({}, {})", "min
 
 @cache
 def _header() -> str:
-    return resources.files(__package__).joinpath("passes.cuh").read_text()
+    types = "\n".join(dtype.declaration for dtype in DType)
+    passes = resources.files(__package__).joinpath("passes.cuh").read_text()
+    return f"{types}\n#ifndef __CUDACC__\n{libm_declarations()}#endif\n{passes}"
 
 
 @dataclass(frozen=True)

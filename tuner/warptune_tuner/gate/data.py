@@ -8,12 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.graph import Map, Reduce, topological
 from warptune_compiler.op import Op, Sizes
-from warptune_compiler.ops import FLOAT_FORMAT
 
-from .bounds import INF, NAN, integer_range, round_to
+from .bounds import INF, NAN, round_to
 from .integer_rules import wrap
 from .machine import I64_MAX, Buffer, Coords, Machine, Math, Value, new_buffer
 from .normalising import normalised_nodes
@@ -106,7 +105,7 @@ class DataMaker:
             return otherwise
 
         if recipe.limit is not None:
-            limit = max(1, min(recipe.limit, integer_range(dtype)[1]))
+            limit = max(1, min(recipe.limit, dtype.limits[1]))
             index = other % limit
             xp.store(recipe.buffer, place, pick({"negative": index - limit} if recipe.wraps else {}, index))
             return
@@ -129,7 +128,7 @@ class DataMaker:
         }
         if dtype.is_float:
             digits = xp.to_float(_scramble(place // self._run + stream) & 0xFFFFFF) * 2.0**-24
-            values["constant rows"] = (1.0 + digits) * (2.0**31 if FLOAT_FORMAT[dtype][2] > 2.0**64 else 128.0)
+            values["constant rows"] = (1.0 + digits) * (2.0**31 if dtype.format.largest > 2.0**64 else 128.0)
             special = xp.where(last | (parts[1] % 3 == 0), NAN, sign * INF)
             values["NaN and infinity"] = xp.where(rare | (last & (recipe.position == 0)), special, normal)
             values["masked"] = xp.where(other & 15 == 0, normal, -INF)
@@ -137,6 +136,6 @@ class DataMaker:
         elif dtype is DType.BOOL:
             value = xp.to_int(pick({"NaN and infinity": ~rare & ~last}, pick(values, normal) > 0))
         else:
-            value = xp.to_int(xp.rint(pick(values, normal * scale)))
+            value = xp.to_int(xp.call("rint", pick(values, normal * scale)))
             value = wrap(pick({"NaN and infinity": word}, value), dtype)
         xp.store(recipe.buffer, place, value)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
 from .bounds import (
     INF,
@@ -28,88 +28,74 @@ from .machine import Math, Value
 ZERO, ONE = (Bounds(number, number) for number in (np.float64(0), np.float64(1)))
 
 
-@dataclass(frozen=True)
-class Accuracy:
-    """The documented error of a function, in ulps of its result, plus a margin of one."""
+MARGIN = 1  # ulps, beside a function's documented error
+RECIPROCAL_ULPS = 4  # of x * (1 / d), with the margin
 
-    ulps: float
-    slope: float = 0  # more ulps for each unit of the argument's size
-    absolute: float = 0
-    flushes: bool = False  # a subnormal result may become 0
-
-
-# The slope of a precise `exp` is for online softmax, which rounds another difference than the one written.
-PRECISE = {
-    "exp": Accuracy(3, slope=1),
-    "sigmoid": Accuracy(5, flushes=True),
-    "div_by_reciprocal": Accuracy(4),
-    "pow": Accuracy(5),
-    "sinh": Accuracy(4),
-    **dict.fromkeys(("sqrt", "log", "log2", "log1p", "expm1"), Accuracy(2)),
-    **dict.fromkeys(("exp2", "rsqrt", "sin", "cos", "cosh", "tanh", "erf"), Accuracy(3)),
+# Functions that only rise, or only fall, with the least argument that each takes.
+MONOTONIC = {
+    **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "tanh", "erf", "sigmoid", "floor", "ceil", "rint"], -INF),
+    **dict.fromkeys(["sqrt", "rsqrt", "log", "log2"], 0.0),
+    "log1p": -1.0,
 }
-FAST = {
-    "exp": Accuracy(3, slope=2.5, flushes=True),
-    "exp2": Accuracy(3, flushes=True),
-    "sigmoid": Accuracy(6, slope=1.5, flushes=True),
-    "sqrt": Accuracy(3),
-    "tanh": Accuracy(2**12.1 + 1, flushes=True),
-    **dict.fromkeys(("log", "log2"), Accuracy(4, absolute=2**-21)),
-}
-
-_DOMAIN_START = {"sqrt": 0.0, "rsqrt": 0.0, "log": 0.0, "log2": 0.0, "log1p": -1.0}
 
 
 class FloatRules:
-    """One method for each op that gives a float, or tests one."""
+    """One method for each function of floats, but for those that `MONOTONIC` says enough about."""
 
     def __init__(self, xp: Math, dtype: DType, fast: bool) -> None:
         self.xp, self.dtype, self.fast = xp, dtype, fast and dtype is DType.F32
-        self.accuracy = PRECISE | FAST if self.fast else PRECISE
 
     def apply(self, op: str, *args: Bounds) -> Bounds:
-        if op in ("exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "sinh", "tanh", "erf"):
-            return self._monotonic(op, getattr(self.xp, op), *args)
-        if op in ("floor", "ceil", "rint"):
-            return spanning(self.xp, [getattr(self.xp, op)(end) for end in args[0].ends], args[0].nan)
-        if op in ("sin", "cos"):
-            return self._wave(op, *args)
+        if op in MONOTONIC and not hasattr(self, op):
+            return self._monotonic(op, *args)
         return getattr(self, op)(*args)
 
     def _inexact(self, op: str, result: Bounds, argument: Bounds = ZERO) -> Bounds:
-        xp, accuracy = self.xp, self.accuracy[op]
-        ulps: Value = accuracy.ulps
-        if accuracy.slope:
-            ulps = ulps + accuracy.slope * xp.fmin(xp.fmax(xp.abs(argument.lo), xp.abs(argument.hi)), 1000.0)
-        if accuracy.absolute:
-            result = Bounds(result.lo - accuracy.absolute, result.hi + accuracy.absolute, result.nan)
+        """Widen the true results of a function by the error that its row allows."""
+        xp, error = self.xp, SCALAR_FUNCTIONS[op].bound(self.dtype, self.fast)
+        if not error.ulps:
+            return rounded(xp, result, self.dtype)
+        ulps: Value = error.ulps + MARGIN
+        # Online softmax rounds another difference than the one that is written under `exp`.
+        if slope := error.slope + (1 if op == "exp" else 0):
+            ulps = ulps + slope * xp.fmin(xp.fmax(xp.abs(argument.lo), xp.abs(argument.hi)), 1000.0)
+        if error.absolute:
+            result = Bounds(result.lo - error.absolute, result.hi + error.absolute, result.nan)
         if self.dtype is DType.F64 and op in ("exp", "exp2", "sigmoid"):
             # The reference may underflow a step before the kernel does.
             result = Bounds(result.lo, xp.where(argument.hi > -1100, xp.fmax(result.hi, 5e-324), result.hi), result.nan)
-        return within(xp, result, self.dtype, ulps, accuracy.flushes)
+        return within(xp, result, self.dtype, ulps, error.flushes)
 
-    def _monotonic(self, op: str, function: Callable[[Value], Value], x: Bounds) -> Bounds:
+    def _exact(self, op: str, x: Value) -> Value:
+        if op == "sigmoid":
+            return 1.0 / (1.0 + self.xp.call("exp", -x))
+        return 1.0 / self.xp.call("sqrt", x) if op == "rsqrt" else self.xp.call(op, x)
+
+    def _monotonic(self, op: str, x: Bounds) -> Bounds:
         ends, nan = list(x.ends), x.nan
-        if op in _DOMAIN_START:
-            start = _DOMAIN_START[op]
+        if (start := MONOTONIC.get(op, -INF)) > -INF:
             nan = nan | (x.lo < start)
             if len(ends) == 2:
                 ends[0] = self.xp.where(x.holds(start), start, x.lo)
-        return self._inexact(op, spanning(self.xp, [function(end) for end in ends], nan), x)
-
-    def sigmoid(self, x: Bounds) -> Bounds:
-        return self._monotonic("sigmoid", lambda end: 1.0 / (1.0 + self.xp.exp(-end)), x)
+        values = [self._exact(op, end) for end in ends]
+        return self._inexact(op, spanning(self.xp, values, nan), x)
 
     def cosh(self, x: Bounds) -> Bounds:
-        return self._monotonic("cosh", self.xp.cosh, self.abs(x))
+        return self._monotonic("cosh", self.abs(x))
 
     def rsqrt(self, x: Bounds) -> Bounds:
-        result = self._monotonic("rsqrt", lambda end: 1.0 / self.xp.sqrt(end), x)
+        result = self._monotonic("rsqrt", x)
         return choose(self.xp, x.holds(0), Bounds(-INF, INF, result.nan), result)
+
+    def sin(self, x: Bounds) -> Bounds:
+        return self._wave("sin", x)
+
+    def cos(self, x: Bounds) -> Bounds:
+        return self._wave("cos", x)
 
     def _wave(self, op: str, x: Bounds) -> Bounds:
         xp = self.xp
-        ends = spanning(xp, [getattr(xp, op)(end) for end in x.ends], x.nan | x.has_infinity)
+        ends = spanning(xp, [xp.call(op, end) for end in x.ends], x.nan | x.has_infinity)
         bulge = (x.hi - x.lo) * (x.hi - x.lo) / 8.0  # the most that a curvature of 1 leaves its chord
         curved = Bounds(xp.fmax(ends.lo - bulge, -1.0), xp.fmin(ends.hi + bulge, 1.0), ends.nan)
         return self._inexact(op, choose(xp, x.single, ends, curved))
@@ -170,7 +156,7 @@ class FloatRules:
         return self.div_by_reciprocal(a, b) if self.fast else rounded(self.xp, self._quotient(a, b), self.dtype)
 
     def div_by_reciprocal(self, a: Bounds, b: Bounds) -> Bounds:
-        return self._inexact("div_by_reciprocal", self._quotient(a, b))
+        return within(self.xp, self._quotient(a, b), self.dtype, RECIPROCAL_ULPS)
 
     def _quotient(self, a: Bounds, b: Bounds) -> Bounds:
         invalid = (a.holds(0) & b.holds(0)) | (a.has_infinity & b.has_infinity)
@@ -182,7 +168,7 @@ class FloatRules:
         xp = self.xp
         rest = xp.fmod(a, b)
         moved = (rest != 0) & ((rest < 0) != (b < 0))
-        return xp.rint((a - rest) / b) - xp.to_float(moved), xp.where(moved, rest + b, rest)
+        return xp.call("rint", (a - rest) / b) - xp.to_float(moved), xp.where(moved, rest + b, rest)
 
     def floordiv(self, a: Bounds, b: Bounds) -> Bounds:
         xp = self.xp
@@ -203,8 +189,10 @@ class FloatRules:
 
     def pow(self, a: Bounds, b: Bounds) -> Bounds:
         xp = self.xp
-        whole = b.single & (xp.floor(b.lo) == b.lo)
-        corners = spanning(xp, [xp.power(p, q) for p in a.ends for q in b.ends], a.nan | b.nan | (a.lo < 0) & ~whole)
+        whole = b.single & (xp.call("floor", b.lo) == b.lo)
+        corners = spanning(
+            xp, [xp.call("pow", p, q) for p in a.ends for q in b.ends], a.nan | b.nan | (a.lo < 0) & ~whole
+        )
         corners = choose(xp, (a.nan & b.holds(0)) | (b.nan & a.holds(1)), union(xp, corners, ONE), corners)
         through_zero = a.holds(0) & b.single & (b.lo > 0)
         smooth = (a.lo > 0) | (a.hi < 0) & (whole & ~b.has_infinity | a.single & b.single)

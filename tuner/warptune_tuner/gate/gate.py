@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.op import Op, Sizes, Tensor
 
 from .comparison import Comparison

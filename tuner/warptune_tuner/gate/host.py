@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.errors import ArgumentError
 from warptune_compiler.op import Op, Sizes, Tensor
 

@@ -9,9 +9,9 @@ from functools import reduce
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 
-from .bounds import Bounds, anything, choose, integer_range, spanning
+from .bounds import Bounds, anything, choose, spanning
 from .machine import Math, Value
 
 # These have their extremes at the ends of their operands, unless they overflow.
@@ -27,7 +27,7 @@ _MONOTONIC = ("maximum", "minimum", "sign", "not")
 def wrap(x: Value, dtype: DType) -> Value:
     if dtype is DType.I64:
         return x
-    low, high = integer_range(dtype)
+    low, high = dtype.limits
     return ((x - low) & (high - low)) + low
 
 
@@ -74,7 +74,7 @@ def apply_integer(xp: Math, op: str, dtype: DType, *args: Bounds) -> Bounds:
     covered = reduce(operator.and_, [(arg.hi == arg.lo) | (arg.hi - 1 == arg.lo) for arg in args])
     if op in _POLYNOMIALS:
         wide = spanning(xp, [_POLYNOMIALS[op](*map(xp.to_float, corner)) for corner in corners])
-        low, high = integer_range(dtype)
+        low, high = dtype.limits
         covered = covered | (wide.lo >= max(low, -(2.0**62))) & (wide.hi <= min(high, 2.0**62))
     elif op == "floordiv":
         covered = covered | (args[1].lo > 0)

@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol
 import ml_dtypes  # noqa: F401  (gives NumPy the names of bf16 and fp8)
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 
 Value = Any
 """An f64, i64 or bool for each element at once: a NumPy array or scalar, or a traced expression."""

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
 from .machine import Buffer, Coords, Fold, Math, Memory, Step, Value, new_buffer, numpy_dtype
 
 CHUNK = 15_000  # elements; the temporaries stay in cache, and below the size that malloc gets from the kernel
 
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.fmax, "min": np.fmin, "or": np.bitwise_or}
-_erf = np.frompyfunc(math.erf, 1, 1)
+
+
+@cache
+def _library_function(name: str) -> Any:
+    name = SCALAR_FUNCTIONS[name].numpy or name
+    # SciPy takes a fifth of a second to import, so only an op that needs it waits for that.
+    return getattr(np, name, None) or getattr(importlib.import_module("scipy.special"), name)
 
 
 def _typed(buffer: Buffer) -> np.ndarray:
@@ -25,14 +35,12 @@ def _typed(buffer: Buffer) -> np.ndarray:
 class NumpyMath:
     """The vocabulary, beside Python's operators. Integers wrap, and `//` and `%` floor. `fmin` and `fmax` skip NaN."""
 
-    where, fmin, fmax, abs, power = np.where, np.fmin, np.fmax, np.abs, np.power
-    floor, ceil, rint, sqrt = np.floor, np.ceil, np.rint, np.sqrt
-    exp, exp2, expm1, log, log2, log1p = np.exp, np.exp2, np.expm1, np.log, np.log2, np.log1p
-    sin, cos, sinh, cosh, tanh, fmod = np.sin, np.cos, np.sinh, np.cosh, np.tanh, np.fmod
+    where, fmin, fmax, abs, fmod = np.where, np.fmin, np.fmax, np.abs, np.fmod
 
     @staticmethod
-    def erf(x: Value) -> Value:
-        return np.asarray(_erf(x), np.float64)
+    def call(name: str, *args: Value) -> Value:
+        """A function of the compiler's table that C's math library has, in f64."""
+        return _library_function(name)(*args)
 
     @staticmethod
     def to_float(x: Value) -> Value:

@@ -1,14 +1,6 @@
 // The vocabulary of traced passes. No pass needs a barrier, so a host compiler can run one as a plain loop.
-typedef long long i64;
+// The dtypes, and on the host C's math functions, are declared before this, from the compiler's tables.
 typedef unsigned long long u64;
-typedef double f64;
-typedef float f32;
-typedef int i32;
-typedef signed char i8;
-typedef unsigned char u8;
-struct f16 { unsigned short bits; };
-struct bf16 { unsigned short bits; };
-struct fp8 { u8 bits; };
 
 #ifdef __CUDACC__
 #define FN __device__ __forceinline__
@@ -19,12 +11,7 @@ FN f64 from_bits(i64 x) { return __longlong_as_double(x); }
 FN unsigned word(f32 x) { return __float_as_uint(x); }
 FN f32 from_word(unsigned x) { return __uint_as_float(x); }
 #else
-// Declared here, because <math.h> takes longer to read than a pass takes to compile.
-extern "C" {
-f64 fabs(f64), floor(f64), ceil(f64), rint(f64), sqrt(f64), exp(f64), exp2(f64), expm1(f64), log(f64), log2(f64);
-f64 log1p(f64), sin(f64), cos(f64), sinh(f64), cosh(f64), tanh(f64), erf(f64);
-f64 pow(f64, f64), fmod(f64, f64), fmin(f64, f64), fmax(f64, f64);
-}
+extern "C" f64 fabs(f64), fmod(f64, f64), fmin(f64, f64), fmax(f64, f64);
 #define FN static inline
 #define KERNEL extern "C" void
 #define EACH_THREAD(t, count) for (i64 t = 0; t < (count); ++t)

@@ -10,10 +10,9 @@ from functools import reduce
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
-from warptune_compiler.ops import FLOAT_FORMAT
+from warptune_compiler.core.dtypes import DType
 
-from .bounds import INF, NOTHING, Bounds, anything, choose, integer_range, least_normal, rounded, unit
+from .bounds import INF, NOTHING, Bounds, anything, choose, least_normal, rounded, unit
 from .integer_rules import wrap
 from .machine import I64_MAX, Fold, Math, Value
 
@@ -80,7 +79,7 @@ class FloatSum(Reducer):
         flags = _pack(
             xp,
             *(x.nan, x.only_nan, x.hi == INF, x.lo == INF, x.lo == -INF, x.hi == -INF),
-            *(vague | (xp.floor(size) != size), vague | (xp.floor(scaled) != scaled)),
+            *(vague | (xp.call("floor", size) != size), vague | (xp.call("floor", scaled) != scaled)),
         )
         return {"lo": ends[0], "hi": ends[-1], "size": size, "peak": size, "flags": flags}
 
@@ -95,11 +94,11 @@ class FloatSum(Reducer):
             partial = size
             if facts.raw:
                 # No order knows the signs, so every partial sum is a random walk: nine deviations bound it.
-                walk = 9.0 * xp.sqrt(size * totals["peak"]) + xp.abs(totals["lo"])
+                walk = 9.0 * xp.call("sqrt", size * totals["peak"]) + xp.abs(totals["lo"])
                 partial = xp.where(random_signs, xp.fmin(size, walk), size)
             share = partial * unit(facts.dtype)
             error = xp.where((~fractions & (share < 1)) | (~fine_fractions & (share * 256.0 < 1)), 0.0, error)
-        overflows = size + error > FLOAT_FORMAT[facts.dtype][2]
+        overflows = size + error > facts.dtype.format.largest
         may_up, may_down = may_up | overflows, may_down | overflows
         lo = xp.where(up, INF, xp.where(may_down, -INF, totals["lo"] - error))
         hi = xp.where(down, -INF, xp.where(may_up, INF, totals["hi"] + error))
@@ -113,8 +112,8 @@ class FloatProduct(Reducer):
     rounds = ({"least": SUM, "most": SUM, "rise": SUM, "fall": SUM, "negatives": INTEGER_SUM, "flags": FLAGS},)
 
     def terms(self, xp: Math, x: Bounds, position: Value, earlier: Totals) -> Totals:
-        least = xp.log2(xp.where(x.holds(0), 0.0, xp.fmin(xp.abs(x.lo), xp.abs(x.hi))))
-        most = xp.log2(xp.fmax(xp.abs(x.lo), xp.abs(x.hi)))
+        least = xp.call("log2", xp.where(x.holds(0), 0.0, xp.fmin(xp.abs(x.lo), xp.abs(x.hi))))
+        most = xp.call("log2", xp.fmax(xp.abs(x.lo), xp.abs(x.hi)))
         return {
             "least": least,
             "most": most,
@@ -127,16 +126,19 @@ class FloatProduct(Reducer):
     def finish(self, xp: Math, totals: Totals, random_signs: Value) -> Bounds:
         dtype, count = self.facts.dtype, self.facts.count
         nan, only_nan, either_sign = _unpack(totals["flags"], 3)
-        _, bottom, _ = FLOAT_FORMAT[dtype]
+        bottom = dtype.format.least_exponent
         spread = totals["rise"] - totals["fall"]
         drift = xp.where(spread > 0, 1.5 * (count + 2) * unit(dtype), 0.0)
         drift = drift + (spread + xp.fmin(spread * 2.0**52, 1.0)) * ((min(count, 2**16) + 8) * unit(DType.F64))
         # Each rounding of a subnormal partial product is later scaled by the large factors.
-        lost = xp.exp2(totals["rise"] + drift + float(bottom)) * (2.0 * count * unit(dtype))
+        lost = xp.call("exp2", totals["rise"] + drift + float(bottom)) * (2.0 * count * unit(dtype))
         lost = xp.where(
             ((totals["fall"] - drift < bottom) | (totals["least"] == -INF)) & (totals["most"] > -INF), lost, 0.0
         )
-        least, most = xp.fmax(xp.exp2(totals["least"] - drift) - lost, 0.0), xp.exp2(totals["most"] + drift) + lost
+        least, most = (
+            xp.fmax(xp.call("exp2", totals["least"] - drift) - lost, 0.0),
+            xp.call("exp2", totals["most"] + drift) + lost,
+        )
         result = choose(xp, totals["negatives"] & 1 == 1, Bounds(-most, -least, nan), Bounds(least, most, nan))
         result = rounded(xp, choose(xp, either_sign, Bounds(-most, most, nan), result), dtype)
         return choose(xp, only_nan, NOTHING, choose(xp, totals["rise"] + drift < -bottom, result, anything(dtype)))
@@ -157,8 +159,8 @@ class IntegerTotal(Reducer):
     def finish(self, xp: Math, totals: Totals, random_signs: Value) -> Bounds:
         dtype = self.facts.dtype
         vague, negative = _unpack(totals["flags"], 2)
-        monotonic = totals["size"] < integer_range(dtype)[1] / 2
-        if self.facts.kind == "prod" or dtype is DType.U8:
+        monotonic = totals["size"] < dtype.limits[1] / 2
+        if self.facts.kind == "prod" or not dtype.is_signed:
             monotonic = monotonic & ~negative
         return choose(
             xp, ~vague | monotonic, Bounds(wrap(totals["lo"], dtype), wrap(totals["hi"], dtype)), anything(dtype)
@@ -176,7 +178,7 @@ class Extreme(Reducer):
 
     def finish(self, xp: Math, totals: Totals, random_signs: Value) -> Bounds:
         if not self.facts.dtype.is_float:
-            low, high = integer_range(self.facts.dtype)  # the identity of an empty reduction
+            low, high = self.facts.dtype.limits  # the identity of an empty reduction
             return Bounds(*(xp.fmin(xp.fmax(totals[end], low), high) for end in ("lo", "hi")))
         nan, only_nan = _unpack(totals["flags"], 2)
         return choose(xp, only_nan, NOTHING, Bounds(totals["lo"], totals["hi"], nan))

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
 from warptune_compiler.index import FUNCTIONS, Apply, Index, Symbol
 from warptune_compiler.op import Op, Sizes

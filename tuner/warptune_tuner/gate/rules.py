@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 
-from .bounds import Bounds, anything, choose, integer_range, rounded, spanning, truth, union
+from .bounds import Bounds, anything, choose, rounded, spanning, truth, union
 from .float_rules import FloatRules
 from .integer_rules import apply_integer, wrap
 from .machine import Math, Value
@@ -47,7 +47,7 @@ def cast(xp: Math, x: Bounds, source: DType, target: DType) -> Bounds:
         return x if target in (source, source.compute, DType.F64) else rounded(xp, x, target)
     if target.is_float:
         return rounded(xp, spanning(xp, [_integer_as_float(xp, end, target) for end in x.ends]), target)
-    low, high = integer_range(target)
+    low, high = target.limits
     if source.is_float:
         ends = [_saturate(xp, end, low, high) for end in x.ends]
         return spanning(xp, [*ends, xp.where(x.nan, 0, ends[0])])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.graph import Concat, Gather, Input, Iota, Map, Node, Reduce, View, topological
 from warptune_compiler.op import Op
 
@@ -90,7 +90,7 @@ def is_raw(node: Node, symbols: Mapping[str, int]) -> bool:
             if repeats or node.numel.evaluate(symbols) > node.source.numel.evaluate(symbols):
                 return False
         node = node.operands[0]
-    return isinstance(node, Input) and node.dtype not in (DType.BOOL, DType.U8)
+    return isinstance(node, Input) and node.dtype.is_signed
 
 
 def index_limits(op: Op, symbols: Mapping[str, int]) -> dict[int, int]:
@@ -125,7 +125,7 @@ def index_limits(op: Op, symbols: Mapping[str, int]) -> dict[int, int]:
 def wrapping_inputs(op: Op) -> set[int]:
     """The inputs that index a gather as they are, so that a negative value counts from the end."""
     indices = [_unchanged(node.index) for node in topological(op.results) if isinstance(node, Gather)]
-    return {index.position for index in indices if isinstance(index, Input) and index.dtype is not DType.U8}
+    return {index.position for index in indices if isinstance(index, Input) and index.dtype.is_signed}
 
 
 def touched_bytes(op: Op, symbols: Mapping[str, int]) -> int:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
 from .machine import Buffer, Value
 
@@ -99,14 +100,12 @@ class TracedMath:
             self.lines.append(f"const {ctype} {self._known[text].name} = {text};")
         return self._known[text]
 
-    abs, power, fmod = _function("fabs({})"), _function("pow({}, {})"), _function("fmod({}, {})")
-    floor, ceil, rint = (_function(name + "({})") for name in ("floor", "ceil", "rint"))
-    exp, exp2, expm1, sqrt = (_function(name + "({})") for name in ("exp", "exp2", "expm1", "sqrt"))
-    log, log2, log1p = (_function(name + "({})") for name in ("log", "log2", "log1p"))
-    sin, cos, erf = (_function(name + "({})") for name in ("sin", "cos", "erf"))
-    sinh, cosh, tanh = (_function(name + "({})") for name in ("sinh", "cosh", "tanh"))
+    abs, fmod = _function("fabs({})"), _function("fmod({}, {})")
     to_float, to_int, round_f32 = _function("(f64){}"), _function("(i64){}", "i64"), _function("(f64)(f32){}")
     bits, from_bits = _function("bits({})", "i64"), _function("from_bits({})")
+
+    def call(self, name: str, *args: Value) -> Traced:
+        return self.emit("f64", f"{SCALAR_FUNCTIONS[name].libm}({', '.join(['{}'] * len(args))})", *args)
 
     def _pick(self, function: str, a: Value, b: Value) -> Traced:
         ctype = _common_type(a, b)

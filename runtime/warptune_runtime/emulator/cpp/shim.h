@@ -15,21 +15,11 @@
 #define WT_FN inline
 #endif
 
-#define WT_UNARY(F) float F##f(float); double F(double);
-#define WT_BINARY(F) float F##f(float, float); double F(double, double);
+// What the helpers of math.cuh call. The functions of the compiler's table are declared before this file.
 extern "C" {
-WT_UNARY(exp) WT_UNARY(exp2) WT_UNARY(expm1) WT_UNARY(log) WT_UNARY(log2) WT_UNARY(log10) WT_UNARY(log1p)
-WT_UNARY(sqrt) WT_UNARY(cbrt) WT_UNARY(sin) WT_UNARY(cos) WT_UNARY(tan) WT_UNARY(sinh) WT_UNARY(cosh) WT_UNARY(tanh)
-WT_UNARY(erf) WT_UNARY(erfc) WT_UNARY(fabs) WT_UNARY(floor) WT_UNARY(ceil) WT_UNARY(trunc) WT_UNARY(round)
-WT_UNARY(rint) WT_UNARY(nearbyint)
-WT_BINARY(pow) WT_BINARY(fmod) WT_BINARY(fmax) WT_BINARY(fmin) WT_BINARY(copysign) WT_BINARY(nextafter)
-float fmaf(float, float, float);
-double fma(double, double, double);
-float ldexpf(float, int);
-double ldexp(double, int);
+float fabsf(float), fminf(float, float), fmodf(float, float);
+double fabs(double), fmod(double, double), copysign(double, double);
 }
-#undef WT_UNARY
-#undef WT_BINARY
 
 static inline double wt_rsqrt(double x) { return 1.0 / sqrt(x); }
 #define rsqrt(x) wt_rsqrt(x)

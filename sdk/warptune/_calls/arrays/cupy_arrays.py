@@ -10,7 +10,7 @@ import cupy
 import ml_dtypes  # noqa: F401  (gives NumPy the names of bf16 and fp8)
 import numpy as np
 
-from warptune_compiler.dtypes import DType
+from warptune_compiler.core.dtypes import DType
 from warptune_runtime import driver
 from warptune_runtime.cupy_streams import made_current
 
@@ -66,7 +66,7 @@ class CuPy:
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator:
         cuda, numpy_dtype = cupy.cuda, np.dtype(dtype.numpy_name)
-        stored = np.dtype(np.uint8) if dtype is DType.FP8 else numpy_dtype  # CuPy makes fp8 arrays only as views
+        stored = np.dtype(f"u{dtype.itemsize}") if dtype.row.storage_only else numpy_dtype  # CuPy has them as views
 
         def allocate(stream: int) -> tuple[Any, int]:
             if cuda.runtime.getDevice() == device and cuda.get_current_stream(device).ptr == stream:

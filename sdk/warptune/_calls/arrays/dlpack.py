@@ -7,6 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.errors import ArgumentError
 
 from .library import ON_HOST, ArrayFacts, Pattern, stream_handle
@@ -14,8 +15,8 @@ from .library import ON_HOST, ArrayFacts, Pattern, stream_handle
 _ON_CUDA = (2, 13)  # device memory, managed memory
 _ON_HOST = (1, 3)  # ordinary, pinned
 _READ_ONLY, _IS_COPY = 1, 2
-_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
-_SPECIAL = {(6, 8): "bool", (10, 8): "float8_e4m3fn"}
+_DTYPES = {(dtype.row.dlpack, 8 * dtype.itemsize): dtype.numpy_name for dtype in DType}
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}  # to name the others in a refusal
 
 
 class DLTensor(ctypes.Structure):
@@ -104,7 +105,7 @@ def read_capsule(capsule: Any, stream: int | None = None) -> ArrayFacts:
     if flags & _IS_COPY:
         raise ArgumentError("was copied by its DLPack export, so its own memory cannot be used")
     code, bits = tensor.code, tensor.bits
-    dtype = _SPECIAL.get((code, bits)) or f"{_KINDS.get(code, f'DLPack type {code}, bits=')}{bits}"
+    dtype = _DTYPES.get((code, bits)) or f"{_KINDS.get(code, f'DLPack type {code}, bits=')}{bits}"
     return ArrayFacts(
         address=(tensor.data or 0) + tensor.byte_offset,
         shape=tuple(tensor.shape[: tensor.ndim]),

@@ -1,0 +1,81 @@
+"""Each scalar function and cast on NumPy arrays, in the type of its arguments: pass f64 for a wide answer."""
+
+from functools import partial
+
+import numpy as np
+import scipy.special
+
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
+
+
+def _divmod(a, b):
+    """Spelled out, so that infinities, signed zeros and overflow do not depend on NumPy's version."""
+    zero, one = np.zeros_like(b), np.ones_like(b)
+    if a.dtype.kind != "f":
+        negates = (b < zero) & (b + one == zero)
+        safe = np.where((b == zero) | negates, one, b)
+        quotient = a // safe
+        return np.where(b == zero, zero, np.where(negates, zero - a, quotient)), a - quotient * safe
+    rest = np.fmod(a, b)
+    moved = (rest != 0) & ((rest < 0) != (b < 0))
+    near = (a - rest) / b - np.where(moved, one, zero)
+    below = np.floor(near)
+    quotient = np.where(near == 0, np.copysign(zero, a / b), np.where(near - below > 0.5, below + 1, below))
+    return np.where(b == 0, a / b, quotient), np.where(rest == 0, np.copysign(zero, b), np.where(moved, rest + b, rest))
+
+
+def _power(a, b):
+    if a.dtype.kind == "f":
+        return np.power(a, b)
+    one = np.ones_like(a)
+    result, base = one, a
+    for bit in range(8 * a.dtype.itemsize):
+        result, base = np.where((b >> bit) & 1 == 1, result * base, result), base * base
+    return np.where((b < 0) & (a != one) & ((a >= 0) | (a + one != 0)), one - one, result)
+
+
+def _shift(a, b, left):
+    inside = (b >= 0) & (b < 8 * a.dtype.itemsize)
+    count, zero = np.where(inside, b, np.zeros_like(b)), np.zeros_like(a)
+    return np.where(inside, a << count, zero) if left else np.where(inside, a >> count, np.where(a < 0, ~zero, zero))
+
+
+# Every other function is the one that its row names in NumPy or SciPy.
+_SPELLED_OUT = {
+    "floordiv": lambda a, b: _divmod(a, b)[0],
+    "mod": lambda a, b: _divmod(a, b)[1],
+    "pow": _power,
+    "shl": partial(_shift, left=True),
+    "shr": partial(_shift, left=False),
+    "sign": lambda x: np.where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)),
+    "fma": lambda a, b, c: (a.astype("float64") * b + c).astype(a.dtype),
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+}
+
+
+def reference(op, *args):
+    name = SCALAR_FUNCTIONS[op].numpy or op
+    return (_SPELLED_OUT.get(op) or getattr(np, name, None) or getattr(scipy.special, name))(*args)
+
+
+def cast_reference(x, dtype):
+    """Values of the narrow floats come and go in arrays of a wider float."""
+    if dtype is DType.BOOL:
+        return x != 0
+    if dtype.is_integer and x.dtype.kind == "f":
+        (low, high), x = dtype.limits, x.astype("float64")
+        above = x >= float(high)
+        inside = np.where(above | (x != x), 0.0, np.maximum(x, float(low))).astype(dtype.numpy_name)
+        return np.where(above, np.full_like(inside, high), inside)
+    if dtype is dtype.compute:
+        return x.astype(dtype.numpy_name)
+    if x.dtype == "int64":
+        sticky = (x | ((x & 0x7FF) + 0x7FF)) & ~0x7FF
+        x = np.where((x >= 2**53) | (x <= -(2**53)), sticky, x)
+    (digits, least, largest, saturates), x = dtype.format, x.astype("float64")
+    exponent = np.clip(np.frexp(x)[1], least + 1, 129) - digits
+    rounded = np.ldexp(np.rint(np.ldexp(x, -exponent)), exponent)
+    beyond = np.copysign(largest if saturates else np.inf, x)
+    return np.where(np.abs(rounded) > largest, beyond, rounded).astype("float32")
