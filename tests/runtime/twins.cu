@@ -59,13 +59,13 @@ extern "C" __global__ void ring(const u8* x, u8* y, i32 cluster) {
   admit_next_launch();
   load_global<16, PLAIN>(w, x, 16 * I);
   if (T == 0) prefetch_run(x, 16 * I + 3, 1000);
-  store_shared<2>(s, 16 * T + 14, &zero);
   store_shared<1>(s, 16 * T + 13, &zero);
   cluster_wait();
   int next = (blockIdx.x + 1) % cluster;
   store_cluster<8>(s, 16 * T, next, w);
   store_cluster<4>(s, 16 * T + 8, next, w + 2);
   store_cluster<1>(s, 16 * T + 12, next, w + 3);
+  store_cluster<2>(s, 16 * T + 14, next, &zero);
   sync_cluster();
   load_shared<16>(w, s, 16 * T);
   store_global<16, PLAIN>(y, 16 * I, w);

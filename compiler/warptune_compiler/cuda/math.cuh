@@ -1,4 +1,4 @@
-// The helpers that ops.py spells. Plain C++ over primitives.cuh, with no undefined behaviour for any argument.
+// The helpers that core/scalar.py and core/casts.py spell. Plain C++ over primitives.cuh, with no undefined behaviour for any argument.
 
 // The nearest f32 toward zero, made odd if inexact: rounding that again to a narrower float is one correct rounding.
 WT_FN f32 odd_f32(f64 x) {

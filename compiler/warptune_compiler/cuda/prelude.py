@@ -1,4 +1,9 @@
-"""The helpers that generated kernels call, cut down to those in use."""
+"""The helpers that generated kernels call, cut down to those in use.
+
+A stored result goes stale when its source changes, so a new dtype must not change the source of kernels that do not
+use it. A line of a header that ends in `// only with: i16 u16` is left out unless the kernels load, store or shuffle
+one of those dtypes. `any` stands for all but `FIRST_DTYPES`, whose branches every kernel has.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +11,17 @@ import re
 from functools import cache
 from pathlib import Path
 
+from ..core.dtypes import DType
+
 _DEFINED = re.compile(r"(?:WT_FN [\w<>*: ]*?|struct |using |^template <.*> constexpr bool )(\w+)(?=\(| \{| =)", re.M)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _COMMENT = re.compile(r"//.*")
+_CONDITION = re.compile(r"// only with: (.*)")
+_MOVED = re.compile(r"\b\w+(?=\*)|(?<=<)\w+")  # the type of a pointer, or of a template
 _HEADERS = ("primitives.cuh", "math.cuh", "storage.cuh")
+
+FIRST_DTYPES = frozenset({"bool", "i8", "u8", "i32", "i64", "fp8", "f16", "bf16", "f32", "f64"})  # never add to these
+_LATER_DTYPES = {dtype.value: dtype for dtype in DType if dtype.value not in FIRST_DTYPES}
 
 
 @cache
@@ -18,25 +30,36 @@ def header(name: str) -> str:
 
 
 @cache
-def _paragraphs() -> list[tuple[str, str, frozenset[str], frozenset[str]]]:
+def _paragraphs(moved: frozenset[str]) -> list[tuple[str, str, frozenset[str], frozenset[str]]]:
     """File, text, the names that it defines and the names that it mentions."""
     found = []
     for name in _HEADERS:
-        for text in header(name).strip().split("\n\n"):
+        lines = [line for line in header(name).strip().split("\n") if _is_needed(line, moved)]
+        for text in "\n".join(lines).split("\n\n"):
             code = _COMMENT.sub("", text)
             found.append((name, text, frozenset(_DEFINED.findall(code)), frozenset(_WORD.findall(code))))
     return found
 
 
+def _is_needed(line: str, moved: frozenset[str]) -> bool:
+    condition = _CONDITION.search(line)
+    if condition is None:
+        return True
+    return bool(moved) if condition[1] == "any" else not moved.isdisjoint(condition[1].split())
+
+
 def prelude_for(kernels: str) -> str:
     needed = set(_WORD.findall(kernels))
+    later = [dtype for name, dtype in _LATER_DTYPES.items() if name in needed]
+    moved = frozenset(_LATER_DTYPES.keys() & _MOVED.findall(kernels) if later else ())
+    declarations = [dtype.declaration for dtype in later if dtype.declaration not in header("types.cuh")]
     chosen: dict[str, list[str]] = {name: [] for name in _HEADERS}
-    for name, text, defines, mentions in reversed(_paragraphs()):  # a definition comes before its uses
+    for name, text, defines, mentions in reversed(_paragraphs(moved)):  # a definition comes before its uses
         if not needed.isdisjoint(defines):
             needed |= mentions
             chosen[name].insert(0, text)
     primitives = "\n\n".join([header("types.cuh").strip(), *chosen["primitives.cuh"]])
-    helpers = "\n\n".join(chosen["math.cuh"] + chosen["storage.cuh"])
+    helpers = "\n\n".join(declarations + chosen["math.cuh"] + chosen["storage.cuh"])
     return (
         "#ifndef WARPTUNE_EMULATOR\n#define WT_FN __device__ __forceinline__\n"
         f"namespace wt {{\n{primitives}\n}}\n#endif\n\nnamespace wt {{\n{helpers}\n}}\nusing namespace wt;\n\n"

@@ -67,6 +67,7 @@ WT_FN void store_cluster(T* base, int index, int rank, const u32* w) {
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(p) : "r"((u32)__cvta_generic_to_shared(base + index)), "r"(rank));
   if constexpr (Bytes == 8) asm volatile("st.shared::cluster.v2.u32 [%0], {%1,%2};" :: "r"(p), "r"(w[0]), "r"(w[1]) : "memory");
   else if constexpr (Bytes == 4) asm volatile("st.shared::cluster.u32 [%0], %1;" :: "r"(p), "r"(w[0]) : "memory");
+  else if constexpr (Bytes == 2) asm volatile("st.shared::cluster.u16 [%0], %1;" :: "r"(p), "r"(w[0]) : "memory");  // only with: any
   else asm volatile("st.shared::cluster.u8 [%0], %1;" :: "r"(p), "r"(w[0]) : "memory");
 }
 

@@ -1,7 +1,9 @@
-// Typed accesses over the word-sized primitives.
+// Typed accesses over the word-sized primitives. prelude.py explains the lines marked `only with`.
 
 template <class A, class B> constexpr bool same_type = false;
 template <class A> constexpr bool same_type<A, A> = true;
+
+template <class T> constexpr bool is_byte = same_type<T, bool> || same_type<T, i8> || same_type<T, u8>;
 
 template <class T> struct InRegister { typedef T type; };
 template <> struct InRegister<f16> { typedef f32 type; };
@@ -22,6 +24,7 @@ WT_FN value_of<T> decode(const u32* w, int i) {
   else if constexpr (same_type<T, bf16>) return __uint_as_float(i & 1 ? w[i >> 1] & 0xffff0000u : w[i >> 1] << 16);
   else if constexpr (same_type<T, f16>) return unpack_f16(w[i >> 1] >> (i & 1) * 16);
   else if constexpr (same_type<T, fp8>) return unpack_fp8(w[i >> 2] >> (i & 3) * 8);
+  else if constexpr (!is_byte<T>) static_assert(is_byte<T>, "decode has no branch for this dtype");  // only with: any
   else return (T)(u8)(w[i >> 2] >> (i & 3) * 8);
 }
 
@@ -45,6 +48,7 @@ WT_FN void encode(u32* w, const value_of<T>* v) {
     else {
       u32 pair;
       if constexpr (same_type<T, fp8>) pair = pack_fp8(v[i], v[i + step - 1]);
+      else if constexpr (!is_byte<T>) static_assert(is_byte<T>, "encode has no branch for this dtype");  // only with: any
       else pair = (u32)(u8)v[i] | (u32)(u8)v[i + step - 1] << 8;
       w[i >> 2] = i & 2 ? w[i >> 2] | pair << 16 : pair;
     }

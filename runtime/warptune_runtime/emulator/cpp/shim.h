@@ -51,7 +51,7 @@ WT_FN void store_shared(T* base, int index, const u32* w) { wt_store_shared(w, b
 
 template <int Bytes, class T>
 WT_FN void store_cluster(T* base, int index, int rank, const u32* w) {
-  static_assert(Bytes == 1 || Bytes == 4 || Bytes == 8, "store_cluster moves 1, 4 or 8 bytes");
+  static_assert(Bytes == 1 || Bytes == 2 || Bytes == 4 || Bytes == 8, "store_cluster moves 1, 2, 4 or 8 bytes");
   wt_store_cluster(w, base, index, sizeof(T), Bytes, rank);
 }
 
