@@ -236,3 +236,11 @@ def test_an_unknown_target_suggests_the_nearest(typed, meant):
 def test_the_default_reads_along_memory_and_once(program, inputs, expected):
     [kernel] = space_of(spec(program, inputs)).default.to_json()["kernels"]
     assert kernel.items() >= expected.items()
+
+
+def test_a_very_long_program_is_not_copied_for_many_vectors():
+    columns = ", ".join(f"x[:, {n}]" for n in range(400))
+    space = space_of(spec(f"y = stack([{columns}], 1)", {"x": "bf16[4194304, 512]"}))
+    [default] = space.default.kernels
+    assert default.knobs["tiles"] * default.knobs["rows"] == 1
+    assert max(o.knobs.get("tiles", 1) * o.knobs.get("rows", 1) for o in space.options(space.default, 0)) <= 2

@@ -91,6 +91,11 @@ class StageFacts:
     def bytes(self) -> int:
         return sum(self.footprints.values())
 
+    @cached_property
+    def values(self) -> int:
+        """How many the stage computes at a point. Its code has a copy of them for each vector of a thread's chunk."""
+        return len(ordered(self.stage.roots))
+
     def loaded_bytes(self, points: int) -> int:
         """Of the large operands, at that many points. A point counts as at least one byte."""
         return max(point_bytes(self.stage).reads, 1) * points

@@ -16,6 +16,7 @@ ONE_CHUNK_BYTES = 32  # where a block takes a single chunk; for rows, the H200 t
 MOST_HELD = 128  # beyond this, registers crowd out other blocks; fitted to the H200 trials
 MOST_IN_REGISTERS = 256  # the most that any option has; not measured
 
+LONG_PROGRAM = 1000  # values at a point, beyond which a thread takes the least work that it can; not measured
 SMALL = MIB  # bytes under which latency, not bandwidth, is taken to bound a kernel; not measured
 
 
@@ -44,6 +45,8 @@ def combinations(**choices: Sequence[KnobValue]) -> Iterator[Knobs]:
 
 def vectors_a_thread(facts: StageFacts, vector: int, budget: int) -> int:
     """Enough to fill `budget` bytes, unless that would leave an SM with under 1,024 threads."""
+    if facts.values > LONG_PROGRAM:
+        return 1
     spare = facts.rows * ceil_div(facts.cols, vector) / (facts.target.sm_count * 1024)
     return clamp(power_below(min(budget / facts.loaded_bytes(vector), spare)), 1, 8)
 

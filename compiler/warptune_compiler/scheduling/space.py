@@ -24,6 +24,7 @@ from .facts import StageFacts
 from .legality import objection
 from .outline import Outline
 from .schedule import KernelSchedule, Schedule
+from .shapes import LONG_PROGRAM
 from .strategies import STRATEGIES, preference, strategies_for
 from .strategy import Strategy
 
@@ -197,7 +198,10 @@ def _writes_in_a_split(facts: StageFacts, kernel: KernelSchedule) -> bool:
 
 
 def _settings(facts: StageFacts, strategy: Strategy) -> list[Knobs]:
-    return [strategy.start(facts), *strategy.options(facts)]
+    options = strategy.options(facts)
+    if facts.values > LONG_PROGRAM:  # compiling more copies would eat a job's budget
+        options = (knobs for knobs in options if int(knobs.get("tiles", 1)) * int(knobs.get("rows", 1)) <= 2)
+    return [strategy.start(facts), *options]
 
 
 def _signature(plan: Plan) -> tuple[object, ...]:

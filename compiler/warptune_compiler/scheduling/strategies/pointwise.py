@@ -15,6 +15,7 @@ from ...tiling import Tiling
 from ..facts import StageFacts
 from ..outline import Outline, sweeping_outline
 from ..shapes import (
+    LONG_PROGRAM,
     MOST_IN_REGISTERS,
     ONE_CHUNK_BYTES,
     ceil_div,
@@ -54,7 +55,7 @@ class PointwiseStrategy(Strategy):
 
     def start(self, facts: StageFacts) -> Knobs:
         """These numbers were not fitted to timings."""
-        vector, view = facts.vector(), facts.by_rows
+        vector, view = facts.vector(), facts.by_rows if facts.values <= LONG_PROGRAM else None
         if view and view.cols >= 128 and view.access_bytes(view.vector()) > facts.access_bytes(vector) * 1.2:
             vector = view.vector()
             lanes = clamp(power_below(ceil_div(view.cols, vector)), WARP, 128)
