@@ -79,7 +79,8 @@ def test_a_compile_that_hangs_is_an_outcome_and_the_next_gets_a_new_process():
     task = workload("small_row_sum")
     evaluator = EstimatingEvaluator(TARGET, parallelism=1, compile_seconds=5, builder=TroubledBuilder)
     with evaluator, closing(evaluator.open(task)) as session:
-        assert session.build(scripted("hang")).result().outcome == "timeout"
+        hung = session.build(scripted("hang")).result()
+        assert (hung.outcome, hung.too_slow) == ("timeout", True) and "limit of 5 s" in hung.detail
         assert default_build(session, task).outcome == "ok"
 
 

@@ -18,6 +18,7 @@ Check = Callable[[], None]
 
 COMPILER_SECONDS = 12.0  # not measured: chosen so that a refusal arrives within 20 s
 POLL_SECONDS = 0.25
+SPLIT_IT = "split the program into smaller ops"
 
 
 class TooSlow(SpecError):
@@ -29,7 +30,7 @@ class _Interrupt(BaseException):
 
 
 def too_slow(doing: str, seconds: float) -> TooSlow:
-    return TooSlow(f"{doing} took more than the limit of {seconds:g} s of CPU time; split the program into smaller ops")
+    return TooSlow(f"{doing} took more than the limit of {seconds:g} s of CPU time; {SPLIT_IT}")
 
 
 def carry_on() -> None:

@@ -48,7 +48,7 @@ class Build:
     resources: tuple[Resources, ...] = ()  # one for each launch
     program: Program | None = None
     cubin: bytes = b""
-    too_slow: bool = False  # our own compiler passed its limit, and not NVRTC
+    too_slow: bool = False  # generating or compiling passed its time limit
 
 
 @dataclass(frozen=True)

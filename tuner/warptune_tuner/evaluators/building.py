@@ -20,11 +20,12 @@ from warptune_compiler.targets import Target
 from warptune_runtime.errors import CompileError
 from warptune_runtime.nvrtc import compile_program
 
-from ..deadline import TooSlow, limited
-from ..evaluation import Build, Outcome, Task
+from ..deadline import COMPILER_SECONDS, SPLIT_IT, TooSlow, limited
+from ..evaluation import Build, Task
 from .child import Child, ChildFailure, retrying
 
 COMPILE_SECONDS = 60.0
+FULL_LIMIT_SIZES = 4  # a job with more size combinations gets less time for each; not measured
 GRACE_SECONDS = 1.0  # for a dropped build to end by itself, which spares starting a new child; not measured
 
 
@@ -104,9 +105,11 @@ class BuildPool:
 
     def _build(self, task: Task, schedule: Schedule, target: Target, batch: _Batch) -> Build:
         child, arguments = self._idle.get(), (dict(task.document), task.sizes, schedule, target)
+        count = len(task.op.combinations)
+        seconds = min(self._timeout, max(COMPILER_SECONDS, self._timeout * FULL_LIMIT_SIZES / count))
 
         def attempt() -> Build:
-            return retrying(lambda: child.call("build", *arguments, timeout=self._timeout, check=batch.check))
+            return retrying(lambda: child.call("build", *arguments, timeout=seconds, check=batch.check))
 
         try:
             try:
@@ -116,8 +119,11 @@ class BuildPool:
                     raise
             return attempt()  # NVRTC can crash when memory runs out, so a crash counts only if a new child repeats it
         except ChildFailure as failure:
-            outcome: Outcome = "timeout" if failure.outcome == "timeout" else "compile_error"
-            return Build(schedule, outcome, f"while compiling: {failure}")
+            if failure.outcome != "timeout":
+                return Build(schedule, "compile_error", f"while compiling: {failure}")
+            shared = f" for a job of {count} size combinations" if seconds < self._timeout else ""
+            detail = f"compiling the CUDA took more than the limit of {seconds:.3g} s{shared}; {SPLIT_IT}"
+            return Build(schedule, "timeout", detail, too_slow=True)
         finally:
             self._idle.put(child)
 
