@@ -9,7 +9,7 @@ from warptune_compiler.core.dtypes import DType
 from warptune_compiler.op import Op
 from warptune_tuner.gate.bounds import INF, unit
 from warptune_tuner.gate.comparison import Expected
-from warptune_tuner.gate.machine import Buffer, Coords, Fold, Machine, Math, Value, read_element
+from warptune_tuner.gate.machine import Accumulator, Coords, FlatArray, Machine, Math, Value, read_element
 
 
 def tolerance(op: Op, output: DType) -> float:
@@ -21,14 +21,14 @@ def tolerance(op: Op, output: DType) -> float:
 class ErrorMeter:
     """The largest distance from the middle of an element's right values, as a share of the largest right value."""
 
-    def __init__(self, machine: Machine, expected: Expected, actual: Buffer) -> None:
+    def __init__(self, machine: Machine, expected: Expected, actual: FlatArray) -> None:
         def terms(xp: Math, coords: Coords) -> Mapping[str, Value]:
             middle = (xp.load(expected.first, coords[0]) + xp.load(expected.second, coords[0])) * 0.5
             value, known = xp.load(actual, coords[0]), xp.abs(middle) < INF
             distance = xp.where(value == value, xp.abs(value - middle), INF)
             return {"distance": xp.where(known, distance, 0.0), "scale": xp.where(known, xp.abs(middle), 0.0)}
 
-        self._machine, folds = machine, {"distance": Fold("max"), "scale": Fold("max")}
+        self._machine, folds = machine, {"distance": Accumulator("max"), "scale": Accumulator("max")}
         self._totals, self._step = machine.fold([math.prod(expected.shape)], [0], folds, terms)
 
     def __call__(self) -> float:

@@ -18,7 +18,7 @@ from warptune_runtime.timing import Recording
 from warptune_tuner.evaluation import Build, Task
 from warptune_tuner.evaluators.bench import Bench
 from warptune_tuner.evaluators.child import ChildFailure
-from warptune_tuner.gate.device import Device
+from warptune_tuner.gate.device import GateDevice
 from warptune_tuner.gate.gate import NAN_POISON
 
 from . import akg
@@ -29,7 +29,7 @@ ROUND_US = 30_000  # a contest that takes longer for one round gets fewer rounds
 
 
 class Contest:
-    def __init__(self, device: Callable[[], Device], lock_path: str, backend: str) -> None:
+    def __init__(self, device: Callable[[], GateDevice], lock_path: str, backend: str) -> None:
         # Many of these run at once; each compiles in its own thread instead of starting a pool.
         os.environ.update(TORCHINDUCTOR_COMPILE_THREADS="1", CUPY_ACCELERATORS="cub", OMP_NUM_THREADS="1")
         self._device, self._lock_path, self._backend = device(), lock_path, backend

@@ -21,7 +21,7 @@ from warptune_compiler.scheduling.schedule import Schedule
 from warptune_tuner.cost import estimate_us
 from warptune_tuner.evaluation import Build, Task
 from warptune_tuner.evaluators.measuring import MeasuringEvaluator
-from warptune_tuner.gate.device import Device
+from warptune_tuner.gate.device import GateDevice
 from warptune_tuner.records import Budget, Trial, Winner
 from warptune_tuner.tuning import tune
 
@@ -41,7 +41,7 @@ CASE_OVERHEAD_SECONDS = CONTEST_SECONDS + 3  # with the final round
 class Platform:
     """What a rehearsal replaces."""
 
-    device: Callable[[], Device]
+    device: Callable[[], GateDevice]
     load: Callable[[Case, str], Task]
     backend: str  # of torch.compile
 
@@ -61,7 +61,7 @@ class Options:
     lock: Path | None = None  # a file that someone else locks while they use the GPU
 
 
-def _bench(device: Callable[[], Device]) -> object:
+def _bench(device: Callable[[], GateDevice]) -> object:
     from warptune_tuner.evaluators.bench import Bench
 
     return Bench(device())

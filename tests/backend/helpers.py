@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 
 import warptune
+from harness.host_gate import check_outputs, make_inputs
 from warptune_compiler.backend import Space, tuned_program
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.targets import get_target
-from warptune_tuner.gate.host import check_outputs, make_inputs
 
 H100 = get_target("h100-sxm")
 EXAMPLES = Path(__file__).parents[2] / "examples"

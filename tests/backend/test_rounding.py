@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import warptune
+from harness.host_gate import check_outputs
 from tests.backend.helpers import default_program, op_of, schedule_with, spec
-from warptune_tuner.gate.host import check_outputs
 
 NORMALISED = "d = x - mean(x, 1, keepdims=True)\ns = sum(d * d, 1)\ny = d"
 ONLINE = {

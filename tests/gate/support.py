@@ -8,8 +8,7 @@ from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Reduce, Scalar, View, topological
 from warptune_tuner.evaluation import Task
 from warptune_tuner.evaluators.shrinking import shrink_named_sizes
-from warptune_tuner.gate.gate import Gate
-from warptune_tuner.gate.host import as_array
+from warptune_tuner.gate.gate import Gate, as_array
 from warptune_tuner.gate.numpy_machine import NumpyMachine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -13,7 +13,7 @@ from warptune_runtime.nvrtc import compile_program
 from warptune_tuner.gate import cuda_machine
 from warptune_tuner.gate.cuda_machine import CudaMachine
 from warptune_tuner.gate.gate import Gate
-from warptune_tuner.gate.machine import Buffer, Fold, new_buffer, numpy_dtype
+from warptune_tuner.gate.machine import Accumulator, FlatArray, new_buffer, numpy_dtype
 
 EVERY_RULE = """
 a = sum(tanh(x) * sigmoid(x) / (erf(x) + 2) + sin(x) * cos(x) + expm1(x) % 3 + x // 2 + abs(x) ** x, 1) + prod(x, 1)
@@ -63,7 +63,7 @@ def test_traced_passes_agree_with_numpy_on_each_workload(name, machine):
 @pytest.mark.parametrize("dtype", [DType.F16, DType.BF16, DType.FP8])
 def test_every_narrow_float_is_loaded_and_stored_exactly(dtype, machine):
     count = 256**dtype.itemsize
-    source = Buffer(np.arange(count, dtype=f"u{dtype.itemsize}").view(np.uint8), dtype)
+    source = FlatArray(np.arange(count, dtype=f"u{dtype.itemsize}").view(np.uint8), dtype)
     wide, back = new_buffer(machine, DType.F64, count), new_buffer(machine, dtype, count)
 
     def body(xp, coords):
@@ -79,12 +79,12 @@ def test_every_narrow_float_is_loaded_and_stored_exactly(dtype, machine):
 def test_a_fold_in_several_levels_meets_each_term_once(axes, machine, monkeypatch):
     monkeypatch.setattr(cuda_machine, "FOLD_CHAIN", 3)
     data = np.random.default_rng(0).integers(-(2**62), 2**62, (7, 101, 13))
-    source = Buffer(data.reshape(-1).view(np.uint8), DType.I64)
+    source = FlatArray(data.reshape(-1).view(np.uint8), DType.I64)
 
     def body(xp, coords):
         return dict.fromkeys(("sum", "max"), xp.load(source, (coords[0] * 101 + coords[1]) * 13 + coords[2]))
 
-    totals, step = machine.fold(data.shape, axes, {kind: Fold(kind, DType.I64) for kind in ("sum", "max")}, body)
+    totals, step = machine.fold(data.shape, axes, {kind: Accumulator(kind, DType.I64) for kind in ("sum", "max")}, body)
     step()
     for kind, total in totals.items():
         right = getattr(data, kind)(axes).reshape(-1)

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from harness.host_gate import check_outputs, make_inputs
 from tests.gpu.bare import run_on_gpu
 from tests.runtime.kernels import aligned, planted
 from warptune_compiler.backend import Space, generate, select
 from warptune_compiler.frontend import parse_spec
 from warptune_runtime.driver import get_device
 from warptune_runtime.views import call_of, view_of
-from warptune_tuner.gate.host import check_outputs, make_inputs
 
 SOFTMAX = "y = softmax(x, -1)"
 LAYERNORM = "v = f32(x)\ny = bf16((v - mean(v, -1, keepdims=True)) * rsqrt(var(v, -1, keepdims=True) + 1e-5))"

@@ -20,7 +20,7 @@ from warptune_runtime.timing import SPARE_BYTES, Recording
 
 from ..evaluation import Build, Environment, Task, Verdict
 from ..gate.cuda_machine import CudaMachine
-from ..gate.device import Device, Launcher
+from ..gate.device import GateDevice, ProgramLauncher
 from ..gate.gate import Gate, Guarded
 from ..gate.machine import Memory
 from ..gate.structure import touched_bytes
@@ -38,7 +38,7 @@ RACE_US = 400_000  # the time to spend on the final round
 class LoadedTask:
     """One task on the device: the gate's tensors, and the copies of them that keep L2 cold."""
 
-    def __init__(self, device: Device, machine: CudaMachine, task: Task) -> None:
+    def __init__(self, device: GateDevice, machine: CudaMachine, task: Task) -> None:
         self.device, self.task = device, task
         self.gate = Gate(machine, task.op, task.sizes)
         self.nbytes = touched_bytes(task.op, task.op.symbols(task.sizes))
@@ -49,7 +49,7 @@ class LoadedTask:
         ]
         self._values = [self._addresses(wholes) + self.gate.scalars for wholes in self._sets]
         self._timing_data: str | None = None
-        self._launchers: dict[object, Launcher] = {}
+        self._launchers: dict[object, ProgramLauncher] = {}
 
     def _addresses(self, wholes: Sequence[Memory]) -> tuple[int, ...]:
         return tuple(
@@ -94,7 +94,7 @@ class LoadedTask:
 
 
 class Bench:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: GateDevice) -> None:
         self.device = device
         self._machine = CudaMachine(device, ThreadPoolExecutor(16, "warptune-gate"))
         self._stage: LoadedTask | None = None

@@ -17,8 +17,7 @@ from warptune_runtime.emulator import emulate, probe
 from warptune_runtime.errors import CompileError, EmulationError
 
 from ..evaluation import Build, Outcome, Task, Verdict
-from ..gate.gate import Gate
-from ..gate.host import as_array
+from ..gate.gate import Gate, as_array
 from ..gate.numpy_machine import NumpyMachine
 from .shrinking import Shrinker, Shrunk
 

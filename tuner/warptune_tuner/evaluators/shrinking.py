@@ -44,7 +44,7 @@ def shrink(document: Mapping[str, Any], sizes: Sizes, elements: int) -> Shrunk:
 
 class Shrinker:
     def __init__(self, task: Task) -> None:
-        self._task, self._search = task, _Search(task.document, task.sizes)
+        self._task, self._search = task, _ShapeSearch(task.document, task.sizes)
         self.whole = Shrunk(task.op, task.sizes, self._search.elements(self._search.start))
         self.operations = len(self._search.resizer.terms)
         self.reductions = len(self._search.resizer.ties.reduced)
@@ -60,7 +60,7 @@ class Shrinker:
         for search, equations, careful in self._attempts():
             plans = iter(range(MOST_PLANS))
 
-            def fair(values: Values, search: _Search = search, plans: Iterator[int] = plans) -> bool:
+            def fair(values: Values, search: _ShapeSearch = search, plans: Iterator[int] = plans) -> bool:
                 return next(plans, None) is not None and _outline(search.resizer.op(values), plan) == wanted
 
             values = search.run(equations, elements, whole_rows_up_to, fair if careful else lambda values: True)
@@ -71,12 +71,12 @@ class Shrinker:
                 break
         return best
 
-    def _attempts(self) -> Iterator[tuple[_Search, Equations, bool]]:
+    def _attempts(self) -> Iterator[tuple[_ShapeSearch, Equations, bool]]:
         """Ways to search, the cheapest and most faithful first. A careful search makes the plan after every step."""
         yield from self._search.attempts()
         if self._task.sizes:  # the formula of a dynamic size can pin a long axis
             fixed = parse_spec(self._task.document, self._task.op.named(self._task.sizes))
-            yield from _Search(fixed.document, ()).attempts()
+            yield from _ShapeSearch(fixed.document, ()).attempts()
 
 
 def _outline(op: Op, choice: PlanChoice) -> list[tuple[object, ...]]:
@@ -92,7 +92,7 @@ def _outline(op: Op, choice: PlanChoice) -> list[tuple[object, ...]]:
     ]
 
 
-class _Search:
+class _ShapeSearch:
     def __init__(self, document: Mapping[str, Any], sizes: Sizes) -> None:
         self.resizer = Resizer(document, sizes)
         self._ties = ties = self.resizer.ties
@@ -106,7 +106,7 @@ class _Search:
         most = max([_numel(self.start, axes) for axes in long], default=0)
         self._contiguous = {axes[-1] for axes in long if axes and 16 * _numel(self.start, axes) >= most}
 
-    def attempts(self) -> Iterator[tuple[_Search, Equations, bool]]:
+    def attempts(self) -> Iterator[tuple[_ShapeSearch, Equations, bool]]:
         yield self, self._needed, False
         yield self, self._needed, True
         yield self, self._ties.equations(self._coincidences()), True

@@ -11,7 +11,7 @@ import numpy as np
 from warptune_compiler.core.dtypes import DType
 
 from .bounds import INF, NAN, Bounds, rounded
-from .machine import I64_MAX, Buffer, Coords, Fold, Machine, Math, Value, new_buffer, read_element
+from .machine import I64_MAX, Accumulator, Coords, FlatArray, Machine, Math, Value, new_buffer, read_element
 
 
 class Expected:
@@ -50,10 +50,14 @@ class Finding:
 
 
 class Comparison:
-    def __init__(self, machine: Machine, name: str, expected: Expected, actual: Buffer) -> None:
+    def __init__(self, machine: Machine, name: str, expected: Expected, actual: FlatArray) -> None:
         self._machine, self._expected, self._actual = machine, expected, actual
         self.name, self.count = name, math.prod(expected.shape)
-        folds = {"wrong": Fold("sum", DType.I64), "telling": Fold("sum", DType.I64), "first": Fold("min", DType.I64)}
+        folds = {
+            "wrong": Accumulator("sum", DType.I64),
+            "telling": Accumulator("sum", DType.I64),
+            "first": Accumulator("min", DType.I64),
+        }
         self._totals, self._step = machine.fold([self.count], [0], folds, self._judge)
 
     def _judge(self, xp: Math, coords: Coords) -> Mapping[str, Value]:

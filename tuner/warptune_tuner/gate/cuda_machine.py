@@ -20,8 +20,8 @@ from warptune_compiler.core.scalar import libm_declarations
 from warptune_compiler.executable import Call, Launch, Parameter, Placement, Program
 from warptune_compiler.index import const
 
-from .device import Device
-from .machine import Buffer, Coords, Fold, Math, Memory, Step, Value, flatten, new_buffer
+from .device import GateDevice
+from .machine import Accumulator, Coords, FlatArray, Math, Memory, Step, Value, flatten, new_buffer
 from .tracing import Traced, TracedMath, element_type, literal
 
 BLOCK = 256  # as in passes.cuh
@@ -40,7 +40,7 @@ def _header() -> str:
 
 
 @dataclass(frozen=True)
-class _Kernel:
+class _TracedKernel:
     threads: int
     lines: list[str]  # what thread `t` does
 
@@ -61,7 +61,7 @@ def fold_splits(results: int, terms: int) -> int:
 class CudaMachine:
     """Steps compile in the background from the moment they are made, and wait for that when they first run."""
 
-    def __init__(self, device: Device, compilers: Executor) -> None:
+    def __init__(self, device: GateDevice, compilers: Executor) -> None:
         self._device, self._compilers = device, compilers
 
     def allocate(self, nbytes: int) -> Memory:
@@ -82,15 +82,15 @@ class CudaMachine:
         xp = TracedMath({})
         with np.errstate(all="ignore"):
             body(xp, tuple(_coordinates(xp, "t", shape)))
-        return self._step([_Kernel(math.prod(shape), xp.lines)], xp.buffers)
+        return self._step([_TracedKernel(math.prod(shape), xp.lines)], xp.buffers)
 
     def fold(
         self,
         shape: Sequence[int],
         axes: Sequence[int],
-        folds: Mapping[str, Fold],
+        folds: Mapping[str, Accumulator],
         body: Callable[[Math, Coords], Mapping[str, Value]],
-    ) -> tuple[dict[str, Buffer], Step]:
+    ) -> tuple[dict[str, FlatArray], Step]:
         kept = [axis for axis in range(len(shape)) if axis not in axes]
         results, terms = math.prod(shape[axis] for axis in kept), math.prod(shape[axis] for axis in axes)
         splits = fold_splits(results, terms)
@@ -116,7 +116,7 @@ class CudaMachine:
             kernels.append(_fold_kernel(buffers, folds, results, terms, splits, False, from_partials))
         return totals, self._step(kernels, buffers)
 
-    def _step(self, kernels: Sequence[_Kernel], buffers: dict[Buffer, int]) -> Step:
+    def _step(self, kernels: Sequence[_TracedKernel], buffers: dict[FlatArray, int]) -> Step:
         program = _program(kernels, buffers, self._device.target.arch)
         compiled = self._compilers.submit(self._device.compile, program)
         call = Call((), tuple(Placement(0, ()) for _ in buffers))
@@ -126,14 +126,14 @@ class CudaMachine:
 
 
 def _fold_kernel(
-    buffers: dict[Buffer, int],
-    folds: Mapping[str, Fold],
+    buffers: dict[FlatArray, int],
+    folds: Mapping[str, Accumulator],
     results: int,
     terms: int,
     splits: int,
     along_terms: bool,
     body: Callable[[TracedMath], Mapping[str, Value]],
-) -> _Kernel:
+) -> _TracedKernel:
     """The totals are the first of `buffers`, in the order of `folds`."""
     split, result = (f"t % {splits}", f"t / {splits}") if along_terms else (f"t / {results}", f"t % {results}")
     lines = [f"const i64 split = {split}, result = {result};"]
@@ -148,10 +148,10 @@ def _fold_kernel(
             xp.lines.append(f"total{n} = {combined};")
         lines += [f"for (i64 term = split; term < {terms}; term += {splits}) {{", *xp.lines, "}"]
     lines += [f"b{n}[split * {results} + result] = total{n};" for n in range(len(folds))]
-    return _Kernel(results * splits, lines)
+    return _TracedKernel(results * splits, lines)
 
 
-def _program(kernels: Sequence[_Kernel], buffers: dict[Buffer, int], arch: int) -> Program:
+def _program(kernels: Sequence[_TracedKernel], buffers: dict[FlatArray, int], arch: int) -> Program:
     pointers = ", ".join(f"{element_type(buffer)}* __restrict__ b{number}" for buffer, number in buffers.items())
     parameters = tuple(Parameter("tensor", "pointer", number) for number in buffers.values())
     lines, launches = [], []

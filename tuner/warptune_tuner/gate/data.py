@@ -14,7 +14,7 @@ from warptune_compiler.op import Op, Sizes
 
 from .bounds import INF, NAN, round_to
 from .integer_rules import wrap
-from .machine import I64_MAX, Buffer, Coords, Machine, Math, Value, new_buffer
+from .machine import I64_MAX, Coords, FlatArray, Machine, Math, Value, new_buffer
 from .normalising import normalised_nodes
 from .structure import index_limits, wrapping_inputs
 
@@ -61,7 +61,7 @@ def _scramble(x: Value) -> Value:
 
 @dataclass(frozen=True)
 class _Recipe:
-    buffer: Buffer
+    buffer: FlatArray
     position: int
     count: int
     limit: int | None  # of an index
@@ -71,7 +71,7 @@ class _Recipe:
 class DataMaker:
     """Fills the inputs' buffers, the gaps of a strided layout included."""
 
-    def __init__(self, machine: Machine, op: Op, sizes: Sizes, buffers: Sequence[Buffer]) -> None:
+    def __init__(self, machine: Machine, op: Op, sizes: Sizes, buffers: Sequence[FlatArray]) -> None:
         symbols = op.symbols(sizes)
         extents = [node.extent.evaluate(symbols) for node in topological(op.results) if isinstance(node, Reduce)]
         self._machine, self._longest = machine, max([8, *extents])

@@ -15,7 +15,7 @@ from ..evaluation import Environment
 from .machine import Memory
 
 
-class Launcher(Protocol):
+class ProgramLauncher(Protocol):
     @property
     def workspace_bytes(self) -> int: ...
 
@@ -23,7 +23,7 @@ class Launcher(Protocol):
         """Enqueue the program on the tensors' addresses and the scalars."""
 
 
-class Device(Protocol):
+class GateDevice(Protocol):
     """All work goes in order on one stream. A fault surfaces in `synchronize` or `download` at the latest."""
 
     @property
@@ -54,7 +54,7 @@ class Device(Protocol):
     def compile(self, program: Program) -> bytes:
         """Machine code for `load`. Any thread may call this."""
 
-    def load(self, program: Program, code: bytes, call: Call, op: Op | None) -> Launcher:
+    def load(self, program: Program, code: bytes, call: Call, op: Op | None) -> ProgramLauncher:
         """`op` is None for one of the gate's own passes."""
 
     def reset(self) -> None:

@@ -7,13 +7,27 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.op import Op, Sizes, Tensor
 
 from .comparison import Comparison
 from .data import RANDOM_SIGNS, DataMaker, data_sets_for
-from .machine import Buffer, Coords, Fold, Machine, Math, Memory, Step, Value, new_buffer, read_element
-from .reference import Reference, Source
+from .machine import (
+    Accumulator,
+    Coords,
+    FlatArray,
+    Machine,
+    Math,
+    Memory,
+    Step,
+    Value,
+    new_buffer,
+    numpy_dtype,
+    read_element,
+)
+from .reference import Reference, StridedInput
 
 GUARD_BYTES = 2**16
 # Bytes. As floats both are huge or NaN. They differ, or an overrun that copies one guard onto another would not show.
@@ -48,7 +62,7 @@ class Placed:
 
     name: str
     region: Guarded
-    buffer: Buffer
+    buffer: FlatArray
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -62,19 +76,28 @@ def place(machine: Machine, tensor: Tensor, symbols: Mapping[str, int], guard: i
         below = count = 0
     size = tensor.dtype.itemsize
     region = Guarded(machine, count * size, (tensor.offset.evaluate(symbols) - below) * size % ALIGNMENT, guard)
-    return Placed(tensor.name, region, Buffer(region.inside, tensor.dtype), below, shape, strides)
+    return Placed(tensor.name, region, FlatArray(region.inside, tensor.dtype), below, shape, strides)
+
+
+def as_array(placed: Placed) -> np.ndarray:
+    """A tensor in host memory, with its layout."""
+    dtype = numpy_dtype(placed.buffer.dtype)
+    if 0 in placed.shape:
+        return np.empty(placed.shape, dtype)
+    strides = [stride * dtype.itemsize for stride in placed.strides]
+    return np.ndarray(placed.shape, dtype, placed.buffer.memory, placed.offset * dtype.itemsize, strides)
 
 
 class _Checksum:
     def __init__(self, machine: Machine, memory: Memory) -> None:
-        words = Buffer(memory, DType.I64)
+        words = FlatArray(memory, DType.I64)
 
         def term(xp: Math, coords: Coords) -> Mapping[str, Value]:
             word = xp.load(words, coords[0])
             return {"sum": (word ^ (word >> 29)) * (2 * coords[0] + 1)}
 
         self._machine = machine
-        self._totals, self._step = machine.fold([len(memory) // 8], [0], {"sum": Fold("sum", DType.I64)}, term)
+        self._totals, self._step = machine.fold([len(memory) // 8], [0], {"sum": Accumulator("sum", DType.I64)}, term)
 
     def __call__(self) -> int:
         self._step()
@@ -92,7 +115,7 @@ class Gate:
         self.inputs = [place(machine, tensor, symbols, INPUT_GUARD) for tensor in op.inputs]
         self.outputs = [place(machine, tensor, symbols) for tensor in op.outputs]
         self._data = DataMaker(machine, op, sizes, [placed.buffer for placed in self.inputs])
-        sources = [Source(placed.buffer, placed.offset, placed.strides) for placed in self.inputs]
+        sources = [StridedInput(placed.buffer, placed.offset, placed.strides) for placed in self.inputs]
         self.reference = Reference(machine, op, sizes, sources, self.scalars)
         self.comparisons = [
             Comparison(machine, placed.name, expected, placed.buffer)
@@ -167,7 +190,7 @@ class Gate:
         return shapes + (f" (no data set gave a number for {', '.join(untested)})" if untested else "")
 
 
-class _Ledger:
+class _ByteCounter:
     """A machine that only counts what is allocated."""
 
     def __init__(self) -> None:
@@ -180,7 +203,9 @@ class _Ledger:
     def each(self, shape: Sequence[int], body: Callable[..., None]) -> None:
         pass
 
-    def fold(self, shape: Sequence[int], axes: Sequence[int], folds: Mapping[str, Fold], body: Any) -> tuple[Any, None]:
+    def fold(
+        self, shape: Sequence[int], axes: Sequence[int], folds: Mapping[str, Accumulator], body: Any
+    ) -> tuple[Any, None]:
         count = math.prod(extent for axis, extent in enumerate(shape) if axis not in axes)
         ledger: Any = self
         return {name: new_buffer(ledger, fold.dtype, count) for name, fold in folds.items()}, None
@@ -188,6 +213,6 @@ class _Ledger:
 
 def memory_needed(op: Op, sizes: Sizes) -> tuple[int, int]:
     """Bytes for the op's own tensors, and for those together with the gate's reference."""
-    ledger: Any = _Ledger()
+    ledger: Any = _ByteCounter()
     gate = Gate(ledger, op, sizes)
     return sum(len(placed.region.inside) for placed in gate.inputs + gate.outputs), ledger.total

@@ -35,7 +35,7 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Buffer:
+class FlatArray:
     """Elements in a row. Loads widen to f64 or i64 (a bool to its raw byte); a stored float is already rounded."""
 
     memory: Memory
@@ -43,7 +43,7 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Fold:
+class Accumulator:
     """One way to combine terms. `max` and `min` pass over NaN."""
 
     kind: Literal["sum", "prod", "max", "min", "or"]
@@ -74,17 +74,17 @@ class Machine(Protocol):
         self,
         shape: Sequence[int],
         axes: Sequence[int],
-        folds: Mapping[str, Fold],
+        folds: Mapping[str, Accumulator],
         body: Callable[[Math, Coords], Mapping[str, Value]],
-    ) -> tuple[dict[str, Buffer], Step]:
+    ) -> tuple[dict[str, FlatArray], Step]:
         """A step that combines the terms of `body` over `axes`, and the buffers that then start with the totals."""
 
 
-def new_buffer(machine: Machine, dtype: DType, count: int) -> Buffer:
-    return Buffer(machine.allocate(count * dtype.itemsize), dtype)
+def new_buffer(machine: Machine, dtype: DType, count: int) -> FlatArray:
+    return FlatArray(machine.allocate(count * dtype.itemsize), dtype)
 
 
-def read_element(machine: Machine, buffer: Buffer, position: int = 0) -> Any:
+def read_element(machine: Machine, buffer: FlatArray, position: int = 0) -> Any:
     size = buffer.dtype.itemsize
     data = machine.download(buffer.memory[position * size : (position + 1) * size])
     if buffer.dtype is DType.BOOL:

@@ -14,7 +14,7 @@ import numpy as np
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
-from .machine import Buffer, Coords, Fold, Math, Memory, Step, Value, new_buffer, numpy_dtype
+from .machine import Accumulator, Coords, FlatArray, Math, Memory, Step, Value, new_buffer, numpy_dtype
 
 CHUNK = 15_000  # elements; the temporaries stay in cache, and below the size that malloc gets from the kernel
 
@@ -28,7 +28,7 @@ def _library_function(name: str) -> Any:
     return getattr(np, name, None) or getattr(importlib.import_module("scipy.special"), name)
 
 
-def _typed(buffer: Buffer) -> np.ndarray:
+def _typed(buffer: FlatArray) -> np.ndarray:
     return buffer.memory.view(np.uint8 if buffer.dtype is DType.BOOL else numpy_dtype(buffer.dtype))
 
 
@@ -65,11 +65,11 @@ class NumpyMath:
         return np.asarray(x, np.int64).view(np.float64)
 
     @staticmethod
-    def load(buffer: Buffer, position: Value) -> Value:
+    def load(buffer: FlatArray, position: Value) -> Value:
         return _typed(buffer)[position].astype(np.float64 if buffer.dtype.is_float else np.int64)
 
     @staticmethod
-    def store(buffer: Buffer, position: Value, value: Value) -> None:
+    def store(buffer: FlatArray, position: Value, value: Value) -> None:
         typed = _typed(buffer)
         typed[position] = np.asarray(value).astype(typed.dtype)
 
@@ -111,9 +111,9 @@ class NumpyMachine:
         self,
         shape: Sequence[int],
         axes: Sequence[int],
-        folds: Mapping[str, Fold],
+        folds: Mapping[str, Accumulator],
         body: Callable[[Math, Coords], Mapping[str, Value]],
-    ) -> tuple[dict[str, Buffer], Step]:
+    ) -> tuple[dict[str, FlatArray], Step]:
         kept = [1 if axis in axes else extent for axis, extent in enumerate(shape)]
         buffers = {name: new_buffer(self, fold.dtype, math.prod(kept)) for name, fold in folds.items()}
 

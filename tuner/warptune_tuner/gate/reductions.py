@@ -14,7 +14,7 @@ from warptune_compiler.core.dtypes import DType
 
 from .bounds import INF, NOTHING, Bounds, anything, choose, least_normal, rounded, unit
 from .integer_rules import wrap
-from .machine import I64_MAX, Fold, Math, Value
+from .machine import I64_MAX, Accumulator, Math, Value
 
 Totals = Mapping[str, Value]
 
@@ -22,13 +22,13 @@ LONGEST_CHAIN = 1100  # the compiler adds about 1,024 terms at most into one acc
 TREE_DEPTH = 32
 REWRITE_ROUNDINGS = 64  # what the rescaling of online softmax and the divisions of Welford's method add
 
-SUM, MAX, MIN = Fold("sum"), Fold("max"), Fold("min")
-INTEGER_SUM, INTEGER_MAX, INTEGER_MIN = (Fold(fold.kind, DType.I64) for fold in (SUM, MAX, MIN))
-FLAGS = Fold("or", DType.I64)
+SUM, MAX, MIN = Accumulator("sum"), Accumulator("max"), Accumulator("min")
+INTEGER_SUM, INTEGER_MAX, INTEGER_MIN = (Accumulator(fold.kind, DType.I64) for fold in (SUM, MAX, MIN))
+FLAGS = Accumulator("or", DType.I64)
 
 
 @dataclass(frozen=True)
-class Facts:
+class ReductionFacts:
     kind: str
     dtype: DType  # of the terms
     count: int
@@ -36,12 +36,12 @@ class Facts:
     raw: bool  # the terms are distinct elements of an input
 
 
-class Reducer(ABC):
+class ReductionRule(ABC):
     """Each round is one pass over the terms, and sees the totals of the rounds before it."""
 
-    rounds: tuple[Mapping[str, Fold], ...]
+    rounds: tuple[Mapping[str, Accumulator], ...]
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: ReductionFacts) -> None:
         self.facts = facts
 
     @abstractmethod
@@ -67,7 +67,7 @@ def roundings(count: int) -> int:
     return min(depth, max(count - 1, 0))
 
 
-class FloatSum(Reducer):
+class FloatSumRule(ReductionRule):
     """The error is a share of the sum of magnitudes, and none where every partial sum is representable."""
 
     rounds = ({"lo": SUM, "hi": SUM, "size": SUM, "peak": MAX, "flags": FLAGS},)
@@ -106,7 +106,7 @@ class FloatSum(Reducer):
         return choose(xp, only_nan | (up & down), NOTHING, result)
 
 
-class FloatProduct(Reducer):
+class FloatProductRule(ReductionRule):
     """In logarithms, which also tell whether some order could overflow or underflow on the way."""
 
     rounds = ({"least": SUM, "most": SUM, "rise": SUM, "fall": SUM, "negatives": INTEGER_SUM, "flags": FLAGS},)
@@ -144,13 +144,15 @@ class FloatProduct(Reducer):
         return choose(xp, only_nan, NOTHING, choose(xp, totals["rise"] + drift < -bottom, result, anything(dtype)))
 
 
-class IntegerTotal(Reducer):
+class IntegerTotalRule(ReductionRule):
     """A sum or product, which wraps."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: ReductionFacts) -> None:
         super().__init__(facts)
-        fold = INTEGER_SUM if facts.kind == "sum" else Fold("prod", DType.I64)
-        self.rounds = ({"lo": fold, "hi": fold, "size": SUM if facts.kind == "sum" else Fold("prod"), "flags": FLAGS},)
+        fold = INTEGER_SUM if facts.kind == "sum" else Accumulator("prod", DType.I64)
+        self.rounds = (
+            {"lo": fold, "hi": fold, "size": SUM if facts.kind == "sum" else Accumulator("prod"), "flags": FLAGS},
+        )
 
     def terms(self, xp: Math, x: Bounds, position: Value, earlier: Totals) -> Totals:
         size = xp.fmax(xp.fmax(xp.abs(xp.to_float(x.lo)), xp.abs(xp.to_float(x.hi))), 1.0)
@@ -167,10 +169,10 @@ class IntegerTotal(Reducer):
         )
 
 
-class Extreme(Reducer):
-    def __init__(self, facts: Facts) -> None:
+class ExtremeRule(ReductionRule):
+    def __init__(self, facts: ReductionFacts) -> None:
         super().__init__(facts)
-        fold = Fold("max" if facts.kind == "max" else "min", DType.F64 if facts.dtype.is_float else DType.I64)
+        fold = Accumulator("max" if facts.kind == "max" else "min", DType.F64 if facts.dtype.is_float else DType.I64)
         self.rounds = ({"lo": fold, "hi": fold, "flags": FLAGS},)
 
     def terms(self, xp: Math, x: Bounds, position: Value, earlier: Totals) -> Totals:
@@ -184,7 +186,7 @@ class Extreme(Reducer):
         return choose(xp, only_nan, NOTHING, Bounds(totals["lo"], totals["hi"], nan))
 
 
-class Position(Reducer):
+class ArgExtremeRule(ReductionRule):
     """argmax and argmin: the positions from the first to the last that could win. For exact terms that is one."""
 
     rounds = ({"assured": INTEGER_MAX}, {"first": INTEGER_MIN, "holder": INTEGER_MIN, "last": INTEGER_MAX})
@@ -214,11 +216,11 @@ class Position(Reducer):
         return Bounds(totals["first"], xp.fmax(totals["holder"], totals["last"]), np.False_)
 
 
-def reducer(facts: Facts) -> Reducer:
+def rule_for(facts: ReductionFacts) -> ReductionRule:
     if facts.kind in ("argmax", "argmin"):
-        return Position(facts)
+        return ArgExtremeRule(facts)
     if facts.kind in ("max", "min"):
-        return Extreme(facts)
+        return ExtremeRule(facts)
     if not facts.dtype.is_float:
-        return IntegerTotal(facts)
-    return FloatSum(facts) if facts.kind == "sum" else FloatProduct(facts)
+        return IntegerTotalRule(facts)
+    return FloatSumRule(facts) if facts.kind == "sum" else FloatProductRule(facts)

@@ -16,23 +16,23 @@ from warptune_compiler.op import Op, Sizes
 
 from .bounds import NAN, NOTHING, Bounds, anything, choose, clamped, exactly, union
 from .comparison import Expected
-from .machine import Buffer, Coords, Machine, Math, Step, Value, flatten, new_buffer
+from .machine import Coords, FlatArray, Machine, Math, Step, Value, flatten, new_buffer
 from .normalising import normalised_nodes
-from .reductions import Facts, Reducer, Totals, reducer
+from .reductions import ReductionFacts, ReductionRule, Totals, rule_for
 from .rules import apply_map
 from .structure import is_raw, rewritable_sums, stored_nodes
 
 
 @dataclass(frozen=True)
-class Source:
+class StridedInput:
     """An input: element `coords` is at `offset + coords . strides` in the buffer."""
 
-    buffer: Buffer
+    buffer: FlatArray
     offset: int
     strides: tuple[int, ...]
 
 
-class _Table:
+class _StoredBounds:
     """The bounds of every element of one node."""
 
     def __init__(self, machine: Machine, dtype: DType, count: int) -> None:
@@ -54,19 +54,19 @@ class Reference:
     """One pass for each reduction and each output. Elementwise work is redone in each, so nothing large is kept."""
 
     def __init__(
-        self, machine: Machine, op: Op, sizes: Sizes, inputs: Sequence[Source], scalars: Sequence[float]
+        self, machine: Machine, op: Op, sizes: Sizes, inputs: Sequence[StridedInput], scalars: Sequence[float]
     ) -> None:
         self.op, self.inputs, self.scalars = op, inputs, scalars
         self.symbols = op.symbols(sizes)
         self.normalised = normalised_nodes(op, self.symbols, scalars)
-        self.tables: dict[Node, _Table] = {}
+        self.tables: dict[Node, _StoredBounds] = {}
         self._shapes: dict[Node, tuple[int, ...]] = {}
         self._machine = machine
         self._random_signs = new_buffer(machine, DType.I64, 1)
         self._steps: list[Step] = []
         rewritable = rewritable_sums(op)
         for node in stored_nodes(op):
-            table = _Table(machine, node.dtype, math.prod(self.shape(node)))
+            table = _StoredBounds(machine, node.dtype, math.prod(self.shape(node)))
             if isinstance(node, Reduce):
                 self._plan_reduction(node, table, node in rewritable)
             else:
@@ -87,13 +87,15 @@ class Reference:
             self._shapes[node] = tuple(extent.evaluate(self.symbols) for extent in node.shape)
         return self._shapes[node]
 
-    def _keep(self, node: Node, store: _Table | Expected, xp: Math, coords: Coords) -> None:
-        store.store(xp, flatten(coords, self.shape(node)), _Reading(self, xp, coords).compute(node))
+    def _keep(self, node: Node, store: _StoredBounds | Expected, xp: Math, coords: Coords) -> None:
+        store.store(xp, flatten(coords, self.shape(node)), _PointEvaluator(self, xp, coords).compute(node))
 
-    def _plan_reduction(self, node: Reduce, table: _Table, rewritable: bool) -> None:
+    def _plan_reduction(self, node: Reduce, table: _StoredBounds, rewritable: bool) -> None:
         shape, count = self.shape(node.source), node.extent.evaluate(self.symbols)
-        rule = reducer(Facts(node.kind, node.source.dtype, count, rewritable, is_raw(node.source, self.symbols)))
-        totals: dict[str, Buffer] = {}
+        rule = rule_for(
+            ReductionFacts(node.kind, node.source.dtype, count, rewritable, is_raw(node.source, self.symbols))
+        )
+        totals: dict[str, FlatArray] = {}
         for folds in rule.rounds:
             buffers, step = self._machine.fold(shape, node.axes, folds, partial(self._terms, node, rule, dict(totals)))
             totals.update(buffers)
@@ -105,24 +107,28 @@ class Reference:
 
         self._steps.append(self._machine.each([math.prod(self.shape(node))], finish))
 
-    def _terms(self, node: Reduce, rule: Reducer, earlier: Mapping[str, Buffer], xp: Math, coords: Coords) -> Totals:
+    def _terms(
+        self, node: Reduce, rule: ReductionRule, earlier: Mapping[str, FlatArray], xp: Math, coords: Coords
+    ) -> Totals:
         shape = self.shape(node.source)
         position = flatten([coords[axis] for axis in node.axes], [shape[axis] for axis in node.axes])
         result = flatten([coord for axis, coord in enumerate(coords) if axis not in node.axes], self.shape(node))
-        return rule.terms(xp, _Reading(self, xp, coords).value(node.source), position, _load_all(xp, earlier, result))
+        return rule.terms(
+            xp, _PointEvaluator(self, xp, coords).value(node.source), position, _load_all(xp, earlier, result)
+        )
 
 
-def _load_all(xp: Math, buffers: Mapping[str, Buffer], position: Value) -> Totals:
+def _load_all(xp: Math, buffers: Mapping[str, FlatArray], position: Value) -> Totals:
     return {name: xp.load(buffer, position) for name, buffer in buffers.items()}
 
 
-class _Reading:
+class _PointEvaluator:
     """The nodes of one shape at one set of coordinates. Every coordinate that is passed on is in range."""
 
     def __init__(self, reference: Reference, xp: Math, coords: Coords) -> None:
         self.reference, self.xp, self.coords = reference, xp, coords
         self._values: dict[Node, Bounds] = {}
-        self._views: dict[tuple[Index, ...], _Reading] = {}
+        self._views: dict[tuple[Index, ...], _PointEvaluator] = {}
 
     def value(self, node: Node) -> Bounds:
         if node not in self._values:
@@ -150,7 +156,7 @@ class _Reading:
                 return clamped(xp, value, reference.normalised[node].limit) if node in reference.normalised else value
             case View():
                 if node.coords not in self._views:
-                    self._views[node.coords] = _Reading(reference, xp, tuple(map(self._evaluate, node.coords)))
+                    self._views[node.coords] = _PointEvaluator(reference, xp, tuple(map(self._evaluate, node.coords)))
                 return self._views[node.coords].value(node.source)
             case Concat():
                 return self._concatenate(node)
@@ -160,7 +166,9 @@ class _Reading:
 
     def _along(self, node: Node, axis: int, coord: Value) -> Bounds:
         inside = self.xp.fmax(self.xp.fmin(coord, self.reference.shape(node)[axis] - 1), 0)
-        return _Reading(self.reference, self.xp, (*self.coords[:axis], inside, *self.coords[axis + 1 :])).value(node)
+        return _PointEvaluator(self.reference, self.xp, (*self.coords[:axis], inside, *self.coords[axis + 1 :])).value(
+            node
+        )
 
     def _concatenate(self, node: Concat) -> Bounds:
         result, start, coord = anything(node.dtype), 0, self.coords[node.axis] + np.int64(0)

@@ -10,7 +10,7 @@ import numpy as np
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
-from .machine import Buffer, Value
+from .machine import FlatArray, Value
 
 
 def literal(value: Value) -> tuple[str, str]:
@@ -88,7 +88,7 @@ def _function(form: str, result: str = "f64") -> Callable[..., Traced]:
 class TracedMath:
     """Collects the body of one kernel. `buffers` numbers the pointers, and is shared by the kernels of a step."""
 
-    def __init__(self, buffers: dict[Buffer, int]) -> None:
+    def __init__(self, buffers: dict[FlatArray, int]) -> None:
         self.buffers = buffers
         self.lines: list[str] = []
         self._known: dict[str, Traced] = {}
@@ -120,15 +120,15 @@ class TracedMath:
     def where(self, condition: Value, a: Value, b: Value) -> Traced:
         return self.emit(_common_type(a, b), "{} ? {} : {}", condition, a, b)
 
-    def pointer(self, buffer: Buffer) -> str:
+    def pointer(self, buffer: FlatArray) -> str:
         return f"b{self.buffers.setdefault(buffer, len(self.buffers))}"
 
-    def load(self, buffer: Buffer, position: Value) -> Traced:
+    def load(self, buffer: FlatArray, position: Value) -> Traced:
         return self.emit("f64" if buffer.dtype.is_float else "i64", f"load({self.pointer(buffer)} + {{}})", position)
 
-    def store(self, buffer: Buffer, position: Value, value: Value) -> None:
+    def store(self, buffer: FlatArray, position: Value, value: Value) -> None:
         self.lines.append(f"store({self.pointer(buffer)} + {literal(position)[0]}, {literal(value)[0]});")
 
 
-def element_type(buffer: Buffer) -> str:
+def element_type(buffer: FlatArray) -> str:
     return "u8" if buffer.dtype is DType.BOOL else buffer.dtype.value

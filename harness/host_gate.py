@@ -9,22 +9,12 @@ import numpy as np
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.errors import ArgumentError
 from warptune_compiler.op import Op, Sizes, Tensor
-
-from .comparison import Comparison
-from .data import DataMaker
-from .gate import Placed, place
-from .machine import Buffer, numpy_dtype
-from .numpy_machine import NumpyMachine
-from .reference import Reference, Source
-
-
-def as_array(placed: Placed) -> np.ndarray:
-    """A tensor in host memory, with its layout."""
-    dtype = numpy_dtype(placed.buffer.dtype)
-    if 0 in placed.shape:
-        return np.empty(placed.shape, dtype)
-    strides = [stride * dtype.itemsize for stride in placed.strides]
-    return np.ndarray(placed.shape, dtype, placed.buffer.memory, placed.offset * dtype.itemsize, strides)
+from warptune_tuner.gate.comparison import Comparison
+from warptune_tuner.gate.data import DataMaker
+from warptune_tuner.gate.gate import as_array, place
+from warptune_tuner.gate.machine import FlatArray, numpy_dtype
+from warptune_tuner.gate.numpy_machine import NumpyMachine
+from warptune_tuner.gate.reference import Reference, StridedInput
 
 
 def make_inputs(op: Op, sizes: Sizes, data_set: str = "normal", seed: int = 0) -> list[np.ndarray]:
@@ -45,14 +35,14 @@ def check_outputs(
     """What is wrong with the outputs, or None if a right kernel could have given them. Any strides will do."""
     machine, symbols = NumpyMachine(), op.symbols(sizes)
 
-    def flat(tensor: Tensor, array: np.ndarray) -> Buffer:
+    def flat(tensor: Tensor, array: np.ndarray) -> FlatArray:
         shape = tuple(extent.evaluate(symbols) for extent in tensor.shape)
         if array.shape != shape or array.dtype != numpy_dtype(tensor.dtype):
             raise ArgumentError(f"{tensor.name} is {array.dtype}{list(array.shape)}, not {tensor.dtype}{list(shape)}")
         return _buffer(array, tensor.dtype)
 
     sources = [
-        Source(flat(tensor, array), 0, tuple(int(np.prod(array.shape[axis + 1 :])) for axis in range(array.ndim)))
+        StridedInput(flat(tensor, array), 0, tuple(int(np.prod(array.shape[axis + 1 :])) for axis in range(array.ndim)))
         for tensor, array in zip(op.inputs, inputs, strict=True)
     ]
     reference = Reference(machine, op, sizes, sources, scalars or [scalar.default for scalar in op.scalars])
@@ -64,5 +54,5 @@ def check_outputs(
     return None
 
 
-def _buffer(array: np.ndarray, dtype: DType) -> Buffer:
-    return Buffer(np.ascontiguousarray(array).reshape(-1).view(np.uint8), dtype)
+def _buffer(array: np.ndarray, dtype: DType) -> FlatArray:
+    return FlatArray(np.ascontiguousarray(array).reshape(-1).view(np.uint8), dtype)
