@@ -44,7 +44,7 @@ def test_the_pytorch_peers_compute_the_workload(workload):
 
     task, torch = WORKLOADS[workload].toy(), Torch(None, None, "eager")
     gate, eager = Gate(NumpyMachine(), task.op, task.sizes), torch.function(EAGER, workload, task)
-    gate.load_most_telling()
+    gate.load_most_informative()
     inputs = [torch.wrap(placed.buffer.memory, placed.buffer.dtype, placed.shape) for placed in gate.inputs]
     for results in (eager(*inputs), FORMULAS[workload](*inputs, **eager.keywords)):
         for result, placed, expected in zip(results, gate.outputs, gate.reference.expected, strict=True):

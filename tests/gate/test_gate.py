@@ -230,8 +230,8 @@ def test_rejects_a_write_to_an_input_and_restores_it():
 
 
 def test_screens_on_data_inside_the_ops_domain():
-    assert Trial(workload("black_scholes", 500)).gate.load_most_telling() == "positive"
-    assert Trial(workload("rmsnorm", 500)).gate.load_most_telling() == "normal"
+    assert Trial(workload("black_scholes", 500)).gate.load_most_informative() == "positive"
+    assert Trial(workload("rmsnorm", 500)).gate.load_most_informative() == "normal"
 
 
 def test_says_so_when_no_data_set_gives_a_number():

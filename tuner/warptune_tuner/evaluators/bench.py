@@ -64,7 +64,7 @@ class LoadedTask:
 
     def load(self, data_set: str | None) -> None:
         if data_set is None and self._timing_data is None:
-            self._timing_data = self.gate.load_most_telling()
+            self._timing_data = self.gate.load_most_informative()
             for spare in self._sets[1:]:
                 for position in range(len(self.gate.inputs)):
                     self.device.copy(spare[position], self._sets[0][position])

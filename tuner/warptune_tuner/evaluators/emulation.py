@@ -86,7 +86,7 @@ def run_gate(op: Op, sizes: Sizes, program: Program, every_data_set: bool = True
     def check() -> str | None:
         return gate.check(lambda: emulate(program, op, sizes, inputs, outputs, gate.scalars, call=call))
 
-    first = gate.load_most_telling()
+    first = gate.load_most_informative()
     for data_set in dict.fromkeys([first, *(gate.data_sets if every_data_set else ["small integers"])]):
         gate.load(data_set)
         if fault := check():

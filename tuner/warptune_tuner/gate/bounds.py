@@ -14,6 +14,7 @@ from .machine import Math, Value
 
 INF, NAN = np.float64("inf"), np.float64("nan")
 NEVER = np.False_
+REFERENCE_ULPS = 4  # for the error of the reference's own f64 functions. Chosen, not measured
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def round_to(xp: Math, x: Value, dtype: DType) -> Value:
         return xp.round_f32(x)
     digits, _, largest, saturates = dtype.format
     binade = xp.fmin(xp.fmax(xp.from_bits(xp.bits(x) & 0x7FF << 52), least_normal(dtype)), 2.0**200)
-    shifter = binade * (1.5 * 2.0 ** (53 - digits))  # its last place is that of the result
+    shifter = binade * (1.5 * 2.0 ** (53 - digits))  # adding it rounds away the bits that `dtype` lacks
     near = (x + shifter) - shifter
     beyond = largest if saturates else INF
     return xp.where(near > largest, beyond, xp.where(near < -largest, -beyond, near))
@@ -114,8 +115,9 @@ def rounded(xp: Math, x: Bounds, dtype: DType) -> Bounds:
 
 
 def within(xp: Math, x: Bounds, dtype: DType, ulps: Value, flushes: bool = False) -> Bounds:
-    """Allow for an error that keeps the sign. Where the reference is no wider than `dtype`, allow for its error too."""
-    ulps = ulps + 4 * (dtype is DType.F64)
+    """Widen by a relative error that keeps the sign, and round to `dtype`."""
+    if dtype is DType.F64:
+        ulps = ulps + REFERENCE_ULPS
     share = xp.fmin(ulps * (2 * unit(dtype)), 0.5)
     floor = 2 * least_normal(dtype) if flushes else xp.fmin(share, 16 * unit(dtype)) * least_normal(dtype)
 

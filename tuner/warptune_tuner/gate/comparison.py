@@ -1,4 +1,4 @@
-"""The right values of one output, kept in its own type, and the pass that holds every element against them."""
+"""The right values of one output, kept in its own type, and the pass that compares every element with them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .machine import I64_MAX, Accumulator, Coords, FlatArray, Machine, Math, Val
 
 
 class Expected:
-    """Two values for each element.
+    """Two values for each element, whose order says whether NaN is right too.
 
     | first, second | right |
     |---|---|
@@ -45,7 +45,7 @@ def _decode(xp: Math, first: Value, second: Value) -> Bounds:
 @dataclass(frozen=True)
 class Finding:
     wrong: int  # elements
-    telling: int  # elements that must be a number, and not just any
+    informative: int  # elements that must lie in a finite range, so that a wrong one would show
     first_wrong: int
 
 
@@ -55,7 +55,7 @@ class Comparison:
         self.name, self.count = name, math.prod(expected.shape)
         folds = {
             "wrong": Accumulator("sum", DType.I64),
-            "telling": Accumulator("sum", DType.I64),
+            "informative": Accumulator("sum", DType.I64),
             "first": Accumulator("min", DType.I64),
         }
         self._totals, self._step = machine.fold([self.count], [0], folds, self._judge)
@@ -67,8 +67,12 @@ class Comparison:
         wrong = ~(right.holds(value) | (right.nan & (value != value)))
         low, high = (-INF, INF) if expected.dtype.is_float else expected.dtype.limits
         bounded = ~right.has_infinity if expected.dtype.is_float else (right.lo > low) | (right.hi < high)
-        telling = ~right.nan & (right.single | bounded)
-        return {"wrong": xp.to_int(wrong), "telling": xp.to_int(telling), "first": xp.where(wrong, position, I64_MAX)}
+        informative = ~right.nan & (right.single | bounded)
+        return {
+            "wrong": xp.to_int(wrong),
+            "informative": xp.to_int(informative),
+            "first": xp.where(wrong, position, I64_MAX),
+        }
 
     def run(self) -> Finding:
         self._step()
@@ -81,7 +85,9 @@ class Comparison:
             for buffer in (self._actual, expected.first, expected.second)
         )
         numbers = sorted({number for number in (first, second) if number == number})
-        right = [" to ".join(map(repr, numbers))] * bool(numbers) + ["nan"] * (not first <= second)
+        right = [" to ".join(map(repr, numbers))] if numbers else []
+        if not first <= second:
+            right.append("nan")
         where = ", ".join(map(str, np.unravel_index(finding.first_wrong, expected.shape)))
         return (
             f"{self.name}[{where}] is {value!r} but should be {', or '.join(right)} "

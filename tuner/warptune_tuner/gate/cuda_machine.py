@@ -25,6 +25,7 @@ from .machine import Accumulator, Coords, FlatArray, Math, Memory, Step, Value, 
 from .tracing import Traced, TracedMath, element_type, literal
 
 BLOCK = 256  # as in passes.cuh
+# The rest are chosen, not measured.
 MAX_BLOCKS = 2**15
 FOLD_THREADS = 2**19  # enough to fill any GPU
 FOLD_CHAIN = 128  # partial totals that one thread combines

@@ -26,7 +26,7 @@ DATA_SETS = (
     "large mean",
     "small integers",  # never 0, so a sum is exact and every term counts
     "NaN and infinity",
-    "sparse",  # 0, but for a few elements and both ends, which are the extremes
+    "sparse",  # mostly 0, with the extremes at both ends
     "masked",  # mostly -inf
     "near one",  # keeps a long product finite
     "constant rows",  # large, so that a row less its mean is all rounding error
@@ -110,7 +110,7 @@ class DataMaker:
             xp.store(recipe.buffer, place, pick({"negative": index - limit} if recipe.wraps else {}, index))
             return
         parts = [(word >> shift) & 0xFFFF for shift in (0, 16, 32, 48)]
-        normal = (xp.to_float(sum(parts)) - 131069.5) * (3**0.5 / 65536)  # four uniform values make a fair bell
+        normal = (xp.to_float(sum(parts)) - 131069.5) * (3**0.5 / 65536)  # a sum of four uniform values is near normal
         sign = xp.where(word < 0, -1.0, 1.0)
         small = sign * xp.to_float((word & 1) + 1)
         last = place == recipe.count - 1

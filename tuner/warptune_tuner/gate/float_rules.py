@@ -96,7 +96,7 @@ class FloatRules:
     def _wave(self, op: str, x: Bounds) -> Bounds:
         xp = self.xp
         ends = spanning(xp, [xp.call(op, end) for end in x.ends], x.nan | x.has_infinity)
-        bulge = (x.hi - x.lo) * (x.hi - x.lo) / 8.0  # the most that a curvature of 1 leaves its chord
+        bulge = (x.hi - x.lo) * (x.hi - x.lo) / 8.0  # a curve with |f''| <= 1 stays this near its chord
         curved = Bounds(xp.fmax(ends.lo - bulge, -1.0), xp.fmin(ends.hi + bulge, 1.0), ends.nan)
         return self._inexact(op, choose(xp, x.single, ends, curved))
 
@@ -176,8 +176,8 @@ class FloatRules:
         large = xp.fmax(xp.abs(ends.lo), xp.abs(ends.hi)) * unit(self.dtype) > 1 / 16
         rough = within(xp, Bounds(ends.lo - 1.0, ends.hi + 1.0, ends.nan), self.dtype, 3)
         # a - rest can overflow only at the very top of the range.
-        wild = b.holds(0) | (a.has_infinity & ~a.single) | (self.abs(a).hi * least_normal(self.dtype) > 2) & large
-        return choose(xp, wild, anything(self.dtype), choose(xp, large, rough, ends))
+        unbounded = b.holds(0) | (a.has_infinity & ~a.single) | (self.abs(a).hi * least_normal(self.dtype) > 2) & large
+        return choose(xp, unbounded, anything(self.dtype), choose(xp, large, rough, ends))
 
     def mod(self, a: Bounds, b: Bounds) -> Bounds:
         xp = self.xp
@@ -196,8 +196,10 @@ class FloatRules:
         corners = choose(xp, (a.nan & b.holds(0)) | (b.nan & a.holds(1)), union(xp, corners, ONE), corners)
         through_zero = a.holds(0) & b.single & (b.lo > 0)
         smooth = (a.lo > 0) | (a.hi < 0) & (whole & ~b.has_infinity | a.single & b.single)
-        tame = smooth | a.only_nan | b.only_nan | (b.single & (b.lo == 0))
-        result = choose(xp, through_zero, union(xp, corners, ZERO), choose(xp, tame, corners, anything(self.dtype)))
+        at_corners = smooth | a.only_nan | b.only_nan | (b.single & (b.lo == 0))
+        result = choose(
+            xp, through_zero, union(xp, corners, ZERO), choose(xp, at_corners, corners, anything(self.dtype))
+        )
         return self._inexact("pow", result)
 
     def _extreme(self, pick: Callable[[Value, Value], Value], a: Bounds, b: Bounds) -> Bounds:

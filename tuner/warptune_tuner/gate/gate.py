@@ -29,8 +29,8 @@ from .machine import (
 )
 from .reference import Reference, StridedInput
 
-GUARD_BYTES = 2**16
-# Bytes. As floats both are huge or NaN. They differ, or an overrun that copies one guard onto another would not show.
+GUARD_BYTES = 2**16  # chosen, not measured
+# Byte patterns, huge or NaN as floats. They differ, so that an overrun that copies one guard onto another shows.
 INPUT_GUARD, OUTPUT_GUARD = 0xFE, 0x7B
 NAN_POISON, INTEGER_POISON = 0xFF, 0xA5  # bytes; neither is a valid bool
 ALIGNMENT = 256
@@ -46,11 +46,11 @@ class Guarded:
         self.inside = self.whole[start : start + nbytes]
         self._guards = {"before the start": self.whole[:start], "past the end": self.whole[start + nbytes :]}
 
-    def arm(self) -> None:
+    def fill_guards(self) -> None:
         for guard in self._guards.values():
             self._machine.fill(guard, self._guard)
 
-    def breach(self) -> str | None:
+    def overwritten_side(self) -> str | None:
         """Which side was written to, if any."""
         found = {side: self._machine.download(guard) for side, guard in self._guards.items()}
         return next((side for side, data in found.items() if (data != self._guard).any()), None)
@@ -89,6 +89,8 @@ def as_array(placed: Placed) -> np.ndarray:
 
 
 class _Checksum:
+    """A hash of memory, to see whether a kernel wrote to its inputs."""
+
     def __init__(self, machine: Machine, memory: Memory) -> None:
         words = FlatArray(memory, DType.I64)
 
@@ -124,7 +126,7 @@ class Gate:
         self._checksums = [_Checksum(machine, placed.region.whole) for placed in self.inputs]
         self._sums: list[int] = []
         self.loaded: str | None = None
-        self._telling: dict[str, list[float]] = {}
+        self._informative_shares: dict[str, list[float]] = {}
 
     def load(self, data_set: str) -> None:
         if data_set != self.loaded:
@@ -135,25 +137,29 @@ class Gate:
 
     def _fill(self, data_set: str) -> None:
         for placed in self.inputs:
-            placed.region.arm()
+            placed.region.fill_guards()
         self._data.fill(data_set)
 
-    def load_most_telling(self) -> str:
-        """Load the first data set that pins most elements of every output to a number, or else the nearest to that."""
+    def load_most_informative(self) -> str:
+        """Load the first data set that requires a number for most elements of every output, or else the closest."""
         for data_set in self.data_sets:
-            if data_set not in self._telling:
+            if data_set not in self._informative_shares:
                 self.load(data_set)
                 self._compare()
-            if min(self._telling[data_set]) > 0.5:
+            if min(self._informative_shares[data_set]) > 0.5:
                 break
         else:
-            data_set = max(self.data_sets, key=lambda name: sum(self._telling[name]))
+            data_set = max(self.data_sets, key=lambda name: sum(self._informative_shares[name]))
         self.load(data_set)
         return data_set
 
     def untested_outputs(self) -> list[str]:
-        """Those for which no data set so far required a number: NaN against NaN proves nothing."""
-        return [p.name for n, p in enumerate(self.outputs) if not any(shares[n] for shares in self._telling.values())]
+        """Those for which no data set so far required a number. That NaN matches NaN shows nothing."""
+        return [
+            p.name
+            for n, p in enumerate(self.outputs)
+            if not any(shares[n] for shares in self._informative_shares.values())
+        ]
 
     def check(self, run: Step, workspace: Guarded | None = None) -> str | None:
         """Call `run`, which computes the outputs from the inputs, and say what is wrong, if anything."""
@@ -165,9 +171,11 @@ class Gate:
             written["its workspace"] = workspace
             self.machine.fill(workspace.inside, NAN_POISON)
         for region in written.values():
-            region.arm()
+            region.fill_guards()
         run()
-        faults = [f"it wrote {side} of {name}" for name, region in written.items() if (side := region.breach())]
+        faults = [
+            f"it wrote {side} of {name}" for name, region in written.items() if (side := region.overwritten_side())
+        ]
         changed = [
             p.name for p, now, before in zip(self.inputs, self._checksums, self._sums, strict=True) if now() != before
         ]
@@ -180,7 +188,9 @@ class Gate:
     def _compare(self) -> list[str]:
         assert self.loaded is not None
         pairs = [(comparison, comparison.run()) for comparison in self.comparisons]
-        self._telling[self.loaded] = [found.telling / each.count if each.count else 1.0 for each, found in pairs]
+        self._informative_shares[self.loaded] = [
+            found.informative / each.count if each.count else 1.0 for each, found in pairs
+        ]
         return [comparison.explain(found) for comparison, found in pairs if found.wrong]
 
     def describe(self) -> str:
@@ -207,12 +217,12 @@ class _ByteCounter:
         self, shape: Sequence[int], axes: Sequence[int], folds: Mapping[str, Accumulator], body: Any
     ) -> tuple[Any, None]:
         count = math.prod(extent for axis, extent in enumerate(shape) if axis not in axes)
-        ledger: Any = self
-        return {name: new_buffer(ledger, fold.dtype, count) for name, fold in folds.items()}, None
+        counter: Any = self
+        return {name: new_buffer(counter, fold.dtype, count) for name, fold in folds.items()}, None
 
 
 def memory_needed(op: Op, sizes: Sizes) -> tuple[int, int]:
     """Bytes for the op's own tensors, and for those together with the gate's reference."""
-    ledger: Any = _ByteCounter()
-    gate = Gate(ledger, op, sizes)
-    return sum(len(placed.region.inside) for placed in gate.inputs + gate.outputs), ledger.total
+    counter: Any = _ByteCounter()
+    gate = Gate(counter, op, sizes)
+    return sum(len(placed.region.inside) for placed in gate.inputs + gate.outputs), counter.total

@@ -70,7 +70,7 @@ def apply_integer(xp: Math, op: str, dtype: DType, *args: Bounds) -> Bounds:
     result = spanning(xp, [wrap(_exact(xp, op, dtype, *corner), dtype) for corner in corners])
     if len(corners) == 1 or dtype is DType.BOOL or op in _MONOTONIC:
         return result
-    # Operands with at most two values each have no values but their ends.
+    # The corners are all the cases if each operand has at most two values.
     covered = reduce(operator.and_, [(arg.hi == arg.lo) | (arg.hi - 1 == arg.lo) for arg in args])
     if op in _POLYNOMIALS:
         wide = spanning(xp, [_POLYNOMIALS[op](*map(xp.to_float, corner)) for corner in corners])

@@ -1,4 +1,4 @@
-"""Where the gate computes.
+"""What the gate computes on: the host or a GPU.
 
 All of the gate's arithmetic is written once, as functions of one element's coordinates over the small vocabulary of
 `NumpyMath`. `NumpyMachine` runs them on chunks of coordinates. `CudaMachine` traces them into one kernel for each pass.
@@ -36,7 +36,7 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
 
 @dataclass(frozen=True, eq=False)
 class FlatArray:
-    """Elements in a row. Loads widen to f64 or i64 (a bool to its raw byte); a stored float is already rounded."""
+    """Loads widen to f64 or i64 (a bool to its raw byte). A float that is stored is already rounded."""
 
     memory: Memory
     dtype: DType

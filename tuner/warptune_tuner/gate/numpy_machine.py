@@ -16,7 +16,8 @@ from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
 from .machine import Accumulator, Coords, FlatArray, Math, Memory, Step, Value, new_buffer, numpy_dtype
 
-CHUNK = 15_000  # elements; the temporaries stay in cache, and below the size that malloc gets from the kernel
+# Elements. An f64 temporary then stays in cache, and below the 128 KiB at which malloc calls mmap. Not measured.
+CHUNK = 15_000
 
 _UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.fmax, "min": np.fmin, "or": np.bitwise_or}
 

@@ -18,8 +18,9 @@ from .machine import I64_MAX, Accumulator, Math, Value
 
 Totals = Mapping[str, Value]
 
+# These are upper bounds with a margin, not measurements.
 LONGEST_CHAIN = 1100  # the compiler adds about 1,024 terms at most into one accumulator, at each level
-TREE_DEPTH = 32
+TREE_DEPTH = 32  # of the additions across threads and blocks
 REWRITE_ROUNDINGS = 64  # what the rescaling of online softmax and the divisions of Welford's method add
 
 SUM, MAX, MIN = Accumulator("sum"), Accumulator("max"), Accumulator("min")
@@ -33,7 +34,7 @@ class ReductionFacts:
     dtype: DType  # of the terms
     count: int
     rewritable: bool  # online softmax or Welford's method may stand in for this sum
-    raw: bool  # the terms are distinct elements of an input
+    distinct: bool  # the terms are distinct elements of an input
 
 
 class ReductionRule(ABC):
@@ -68,32 +69,33 @@ def roundings(count: int) -> int:
 
 
 class FloatSumRule(ReductionRule):
-    """The error is a share of the sum of magnitudes, and none where every partial sum is representable."""
+    """The error is proportional to the sum of magnitudes. It is zero if every partial sum is representable."""
 
     rounds = ({"lo": SUM, "hi": SUM, "size": SUM, "peak": MAX, "flags": FLAGS},)
 
     def terms(self, xp: Math, x: Bounds, position: Value, earlier: Totals) -> Totals:
         ends = [xp.where(xp.abs(end) < INF, end, 0.0) for end in x.ends]
         size = xp.fmax(xp.abs(ends[0]), xp.abs(ends[-1]))
-        vague, scaled = x.lo != x.hi, size * 256.0
+        uncertain, scaled = x.lo != x.hi, size * 256.0
         flags = _pack(
             xp,
             *(x.nan, x.only_nan, x.hi == INF, x.lo == INF, x.lo == -INF, x.hi == -INF),
-            *(vague | (xp.call("floor", size) != size), vague | (xp.call("floor", scaled) != scaled)),
+            *(uncertain | (xp.call("floor", size) != size), uncertain | (xp.call("floor", scaled) != scaled)),
         )
         return {"lo": ends[0], "hi": ends[-1], "size": size, "peak": size, "flags": flags}
 
     def finish(self, xp: Math, totals: Totals, random_signs: Value) -> Bounds:
         facts, size = self.facts, totals["size"]
         nan, only_nan, may_up, up, may_down, down, fractions, fine_fractions = _unpack(totals["flags"], 8)
-        steps = roundings(facts.count) + REWRITE_ROUNDINGS * facts.rewritable
+        steps = roundings(facts.count) + (REWRITE_ROUNDINGS if facts.rewritable else 0)
         error = size * (1.01 * steps * unit(facts.dtype) + min(facts.count, 2**16) * unit(DType.F64))
         if facts.rewritable:
             error = error + xp.where(size > 0, facts.count * least_normal(facts.dtype), 0.0)
         else:
             partial = size
-            if facts.raw:
-                # No order knows the signs, so every partial sum is a random walk: nine deviations bound it.
+            if facts.distinct:
+                # The order of a sum does not depend on the signs, so a partial sum is a random walk.
+                # Nine standard deviations bound it.
                 walk = 9.0 * xp.call("sqrt", size * totals["peak"]) + xp.abs(totals["lo"])
                 partial = xp.where(random_signs, xp.fmin(size, walk), size)
             share = partial * unit(facts.dtype)
@@ -107,7 +109,7 @@ class FloatSumRule(ReductionRule):
 
 
 class FloatProductRule(ReductionRule):
-    """In logarithms, which also tell whether some order could overflow or underflow on the way."""
+    """Works in logarithms, which also tell whether some order could overflow or underflow on the way."""
 
     rounds = ({"least": SUM, "most": SUM, "rise": SUM, "fall": SUM, "negatives": INTEGER_SUM, "flags": FLAGS},)
 
@@ -160,12 +162,12 @@ class IntegerTotalRule(ReductionRule):
 
     def finish(self, xp: Math, totals: Totals, random_signs: Value) -> Bounds:
         dtype = self.facts.dtype
-        vague, negative = _unpack(totals["flags"], 2)
+        uncertain, negative = _unpack(totals["flags"], 2)
         monotonic = totals["size"] < dtype.limits[1] / 2
         if self.facts.kind == "prod" or not dtype.is_signed:
             monotonic = monotonic & ~negative
         return choose(
-            xp, ~vague | monotonic, Bounds(wrap(totals["lo"], dtype), wrap(totals["hi"], dtype)), anything(dtype)
+            xp, ~uncertain | monotonic, Bounds(wrap(totals["lo"], dtype), wrap(totals["hi"], dtype)), anything(dtype)
         )
 
 
@@ -187,20 +189,23 @@ class ExtremeRule(ReductionRule):
 
 
 class ArgExtremeRule(ReductionRule):
-    """argmax and argmin: the positions from the first to the last that could win. For exact terms that is one."""
+    """argmax and argmin: the positions from the first to the last that could win. For exact terms that is one.
 
-    rounds = ({"assured": INTEGER_MAX}, {"first": INTEGER_MIN, "holder": INTEGER_MIN, "last": INTEGER_MAX})
+    The first round finds the threshold: the best of the terms' worst values. A winner must be able to reach it.
+    """
+
+    rounds = ({"threshold": INTEGER_MAX}, {"first": INTEGER_MIN, "at_threshold": INTEGER_MIN, "last": INTEGER_MAX})
 
     def terms(self, xp: Math, x: Bounds, position: Value, earlier: Totals) -> Totals:
         ranks = [self._rank(xp, end) for end in x.ends]
         worst, best = (ranks[0], ranks[-1]) if self.facts.kind == "argmax" else (~ranks[-1], ~ranks[0])
         worst, best = xp.where(x.only_nan, I64_MAX, worst), xp.where(x.nan, I64_MAX, best)
         if not earlier:
-            return {"assured": worst}
+            return {"threshold": worst}
         return {
-            "first": xp.where(best >= earlier["assured"], position, I64_MAX),
-            "holder": xp.where(worst == earlier["assured"], position, I64_MAX),
-            "last": xp.where(best > earlier["assured"], position, -1),
+            "first": xp.where(best >= earlier["threshold"], position, I64_MAX),
+            "at_threshold": xp.where(worst == earlier["threshold"], position, I64_MAX),
+            "last": xp.where(best > earlier["threshold"], position, -1),
         }
 
     def _rank(self, xp: Math, x: Value) -> Value:
@@ -213,7 +218,7 @@ class ArgExtremeRule(ReductionRule):
     def finish(self, xp: Math, totals: Totals, random_signs: Value) -> Bounds:
         if self.facts.count == 0:
             return anything(DType.I64)
-        return Bounds(totals["first"], xp.fmax(totals["holder"], totals["last"]), np.False_)
+        return Bounds(totals["first"], xp.fmax(totals["at_threshold"], totals["last"]), np.False_)
 
 
 def rule_for(facts: ReductionFacts) -> ReductionRule:

@@ -20,7 +20,7 @@ from .machine import Coords, FlatArray, Machine, Math, Step, Value, flatten, new
 from .normalising import normalised_nodes
 from .reductions import ReductionFacts, ReductionRule, Totals, rule_for
 from .rules import apply_map
-from .structure import is_raw, rewritable_sums, stored_nodes
+from .structure import holds_distinct_inputs, rewritable_sums, stored_nodes
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,9 @@ class Reference:
     def _plan_reduction(self, node: Reduce, table: _StoredBounds, rewritable: bool) -> None:
         shape, count = self.shape(node.source), node.extent.evaluate(self.symbols)
         rule = rule_for(
-            ReductionFacts(node.kind, node.source.dtype, count, rewritable, is_raw(node.source, self.symbols))
+            ReductionFacts(
+                node.kind, node.source.dtype, count, rewritable, holds_distinct_inputs(node.source, self.symbols)
+            )
         )
         totals: dict[str, FlatArray] = {}
         for folds in rule.rounds:

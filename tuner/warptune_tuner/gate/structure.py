@@ -9,8 +9,9 @@ from warptune_compiler.core.dtypes import DType
 from warptune_compiler.graph import Concat, Gather, Input, Iota, Map, Node, Reduce, View, topological
 from warptune_compiler.op import Op
 
+# Beyond these, a node's bounds are stored and not recomputed. Chosen, not measured.
 MAX_READINGS = 16  # of one node at different coordinates, in one pass
-MAX_DEPTH = 200
+MAX_DEPTH = 200  # of nodes, well within Python's limit on recursion
 
 
 def reachable(roots: Iterable[Node], through: Callable[[Node], Iterable[Node]]) -> set[Node]:
@@ -38,31 +39,34 @@ def _may_be_uncertain(node: Node) -> bool:
 
 
 def stored_nodes(op: Op) -> list[Node]:
-    """The nodes whose bounds are kept, operands first: reductions, and any that would make one pass too big."""
+    """The nodes whose bounds are kept, operands first: reductions, and any that would make one pass too big.
+
+    A reading of a node is a stored node or result, and the path of coordinate changes that leads from it to the node.
+    """
     paths: dict[tuple[object, ...], int] = {}
     readings: dict[Node, set[tuple[Node, int]]] = {node: {(node, -1)} for node in op.results}
     depths = dict.fromkeys(op.results, 0)
     stored = []
     for node in reversed(topological(op.results)):
-        ways, depth = readings.pop(node), depths.pop(node)
-        crowded = depth >= MAX_DEPTH or max(Counter(root for root, _ in ways).values()) > MAX_READINGS
+        reached, depth = readings.pop(node), depths.pop(node)
+        too_costly = depth >= MAX_DEPTH or max(Counter(root for root, _ in reached).values()) > MAX_READINGS
         if isinstance(node, View):
-            crowded = depth >= MAX_DEPTH + 20  # its source is the better one to keep: a broadcast can be huge
-        if isinstance(node, Reduce) or (crowded and node.operands):
+            too_costly = depth >= MAX_DEPTH + 20  # its source is the better one to keep: a broadcast can be huge
+        if isinstance(node, Reduce) or (too_costly and node.operands):
             stored.append(node)
-            ways, depth = {(node, -1)}, 0
+            reached, depth = {(node, -1)}, 0
         for position, operand in enumerate(node.operands):
-            turns: list[object] = [None]
+            changes: list[object] = [None]
             if isinstance(node, View):
-                turns = [node.coords]
+                changes = [node.coords]
             elif isinstance(node, Concat):
-                turns = [(node, position)]
+                changes = [(node, position)]
             elif isinstance(node, Gather) and position == 0:
-                turns = [(node, 0), (node, 1)] if _may_be_uncertain(node.index) else [node]
+                changes = [(node, 0), (node, 1)] if _may_be_uncertain(node.index) else [node]
             readings.setdefault(operand, set()).update(
-                (root, path if turn is None else paths.setdefault((path, turn), len(paths)))
-                for root, path in ways
-                for turn in turns
+                (root, path if change is None else paths.setdefault((path, change), len(paths)))
+                for root, path in reached
+                for change in changes
             )
             depths[operand] = max(depths.get(operand, 0), depth + 1)
     return stored[::-1]
@@ -81,7 +85,7 @@ def rewritable_sums(op: Op) -> set[Node]:
     return found
 
 
-def is_raw(node: Node, symbols: Mapping[str, int]) -> bool:
+def holds_distinct_inputs(node: Node, symbols: Mapping[str, int]) -> bool:
     """Whether this holds elements of a signed input, without a broadcast that would repeat them."""
     while isinstance(node, View) or (isinstance(node, Map) and node.op == "cast" and node.dtype.is_float):
         if isinstance(node, View):
@@ -113,10 +117,10 @@ def index_limits(op: Op, symbols: Mapping[str, int]) -> dict[int, int]:
         if isinstance(node, Gather):
             note(gathered, node.index, node.source.shape[node.axis].evaluate(symbols))
         elif isinstance(node, Map) and node.op in ("eq", "ne", "lt", "le", "gt", "ge"):
-            for ramp, other in (node.args, node.args[::-1]):
-                if isinstance(ramp := _unchanged(ramp), Iota):
-                    used = {leaf.name for leaf in ramp.value.leaves}
-                    extents = [n.evaluate(symbols) for axis, n in enumerate(ramp.shape) if f"i{axis}" in used]
+            for positions, other in (node.args, node.args[::-1]):
+                if isinstance(positions := _unchanged(positions), Iota):
+                    used = {leaf.name for leaf in positions.value.leaves}
+                    extents = [n.evaluate(symbols) for axis, n in enumerate(positions.shape) if f"i{axis}" in used]
                     if extents:
                         note(compared, other, max(extents))
     return compared | gathered
@@ -134,7 +138,8 @@ def touched_bytes(op: Op, symbols: Mapping[str, int]) -> int:
     total = sum(node.numel.evaluate(symbols) * node.dtype.itemsize for node in op.results)
     for node in reversed(topological(op.results)):
         count = min(needed[node], node.numel.evaluate(symbols))
-        total += count * node.dtype.itemsize * isinstance(node, Input)
+        if isinstance(node, Input):
+            total += count * node.dtype.itemsize
         for operand in set(node.operands):
             needed[operand] += count * (node.extent.evaluate(symbols) if isinstance(node, Reduce) else 1)
     return total
