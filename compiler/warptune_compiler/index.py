@@ -13,7 +13,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
+from .errors import SpecError
+
 MAX_SIZE = 2**40
+MOST_TERMS = 4096  # a product of sums of sizes grows exponentially with the rank
 
 
 class Atom:
@@ -140,6 +143,8 @@ class Index:
             return self if other == 1 else Index(tuple([(m, c * other) for m, c in self.terms]) if other else ())
         if other.value is not None:
             return self * other.value
+        if len(self.terms) * len(other.terms) > MOST_TERMS:
+            raise SpecError(f"a product of sizes has more than the limit of {MOST_TERMS:,} terms when multiplied out")
         return Index.of([(tuple(sorted(m + n)), c * d) for m, c in self.terms for n, d in other.terms])
 
     __rmul__ = __mul__
@@ -359,7 +364,7 @@ def never_negative(a: Index) -> bool:
 
 def _extreme(a: Index, upper: bool) -> Index | None:
     """A bound on `a` in host symbols alone."""
-    total = ZERO
+    terms: list[Term] = []
     for m, c in a.terms:
         if len(m) > 1 and any(atom.lo < 0 for atom in m):
             return None
@@ -369,8 +374,8 @@ def _extreme(a: Index, upper: bool) -> Index | None:
             if bound is None:
                 return None
             term = term * bound
-        total = total + term
-    return total
+        terms += term.terms
+    return Index.of(terms)
 
 
 def _atom_extreme(atom: Atom, upper: bool) -> Index | None:

@@ -119,3 +119,11 @@ def test_sizes_beyond_64_bits_are_refused(program, fits, words):
 def test_a_listed_size_beyond_64_bits_is_a_fault_of_the_spec():
     with pytest.raises(SpecError, match=r"64 bits \(at N=131072\)"):
         default_program(spec("y = x + f32(N * N * N * N)", {"x": "f32[N]"}, sizes={"N": [4, 2**17]}))
+
+
+def test_a_join_of_many_dynamic_widths_is_right():
+    names = [f"x{k}" for k in range(20)]
+    inputs, sizes = {name: f"i32[3, N{name}]" for name in names}, {f"N{name}": [4] for name in names}
+    kernel = warptune.compile(spec(f"y = concatenate([{', '.join(names)}], 1)", inputs, sizes=sizes))
+    parts = [numbered((3, k % 4)) + 100 * k for k in range(20)]
+    np.testing.assert_array_equal(kernel.emulate(*parts), np.concatenate(parts, 1))

@@ -116,3 +116,10 @@ def test_the_code_of_chained_gathers_grows_linearly(name):
 def test_a_program_too_large_to_plan_is_refused_with_the_limit():
     with pytest.raises(SpecError, match="limit of 200,000 steps"):
         stages(GROWING["reshapes of rank 8"][1](200))
+
+
+def test_a_product_of_long_sums_of_sizes_is_refused_with_the_limit():
+    inputs = {"v": "f32[A + B + C + D + E + F + G + H]"} | {name.lower(): f"f32[{name}]" for name in "ABCDEFGH"}
+    outer = " + ".join(f"v[:{', None' * rank}]" for rank in range(8))
+    with pytest.raises(SpecError, match="limit of 4,096 terms"):
+        default_program(spec(f"y = sum({outer})", inputs, sizes={name: [1] for name in "ABCDEFGH"}))

@@ -13,7 +13,9 @@ from pathlib import Path
 
 from ..core.dtypes import DType
 
-_DEFINED = re.compile(r"(?:WT_FN [\w<>*: ]*?|struct |using |^template <.*> constexpr bool )(\w+)(?=\(| \{| =)", re.M)
+_DEFINED = re.compile(
+    r"(?:(?:WT_FN|__device__) [\w<>*: ]*?|struct |using |^template <.*> constexpr bool )(\w+)(?=\(| \{| =)", re.M
+)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _COMMENT = re.compile(r"//.*")
 _CONDITION = re.compile(r"// only with: (.*)")

@@ -15,6 +15,7 @@ from ..executable import Launch, Parameter
 from ..index import Index, Var
 from .indices import IndexPrinter, integer_type
 
+MOST_INLINED_DIVISIONS = 64  # of 64 bits. Several hundred took NVRTC over 40 s
 _SIMPLE = re.compile(r"[\w.]+(\[[^\[\]]*\])?")
 
 
@@ -48,7 +49,10 @@ def print_kernel(
     launch = Launch(
         kernel.name, grid, kernel.threads, kernel.cluster, printer.shared_bytes, tuple(parameters), overlaps
     )
-    return "\n".join(lines) + "\n", launch
+    text = "\n".join(lines) + "\n"
+    if text.count("floor_index(") > MOST_INLINED_DIVISIONS:
+        text = text.replace("floor_index(", "floor_index_call(")
+    return text, launch
 
 
 def literal(number: bool | int | float, dtype: DType) -> str:

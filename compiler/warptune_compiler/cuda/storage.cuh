@@ -141,3 +141,6 @@ WT_FN T shuffle_xor(T v, int mask) {
 WT_FN i32 divide_by(u32 n, u32 multiplier, i32 shift) { return (i32)((n + __umulhi(n, multiplier)) >> shift); }
 
 WT_FN i64 floor_index(i64 n, i64 d) { return d > 0 ? n / d - (n % d < 0) : 0; }
+
+// For kernels with very many: inlined, each adds branches, and compile time grows faster than their number.
+__attribute__((noinline)) __device__ inline i64 floor_index_call(i64 n, i64 d) { return floor_index(n, d); }

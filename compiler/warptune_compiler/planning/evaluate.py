@@ -169,6 +169,8 @@ class Evaluator:
 
     def _select(self, node: Concat, coords: Coords, doubt: Doubt) -> Steps:
         reachable, along = [], coords[node.axis]
+        if not self.overflow.is_safe(along):
+            along = self._named(along, node.shape[node.axis], doubt)
         for part in node.parts:
             extent = part.shape[node.axis]
             if extent != ZERO and not never_negative(-along - 1) and not never_negative(along - extent):
