@@ -12,7 +12,7 @@ from optuna.trial import TrialState, create_trial
 
 from warptune_tuner import SpaceSampler
 from warptune_tuner.search import sampler as sampler_module
-from warptune_tuner.search.features import Table
+from warptune_tuner.search.features import CandidateTable
 from warptune_tuner.search.process import Process
 
 
@@ -161,7 +161,7 @@ def test_bad_candidates_and_unknown_knobs_are_named():
 def test_adding_points_one_by_one_predicts_as_a_direct_solve_does():
     rng = np.random.default_rng(0)
     rows, scores = rng.permutation(len(BOWL))[:20].tolist(), rng.normal(size=20)
-    process = Process(Table(BOWL).features(), 32)
+    process = Process(CandidateTable(BOWL).features(), 32)
     process.fit(rows[:12], scores[:12])
     for row in rows[12:]:
         process.add(row)

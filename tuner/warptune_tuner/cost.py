@@ -115,7 +115,7 @@ def _launch_us(o: Outline, use: KernelUse | None, target: Target, c: Constants) 
     in_use = o.reuse_bytes * min(o.blocks, held * target.sm_count)
     missed = 1 - math.exp(-((in_use / (c.cache_share * target.l2_bytes)) ** 2))
     run = max(o.run_bytes, 1)
-    waste = (max(run, SECTOR) + c.short_run_bytes * (run < 4 * SECTOR)) / run
+    waste = (max(run, SECTOR) + c.short_run_bytes) / run if run < 4 * SECTOR else 1.0
     spilled = c.spill_cost * local_bytes * o.threads * o.blocks
     read = (o.read_bytes + o.reread_bytes * (missed + (1 - missed) * c.reread_cost)) * waste
     dram = _dram_us(read + spilled, o.written_bytes * waste + spilled, target, c)
@@ -124,7 +124,9 @@ def _launch_us(o: Outline, use: KernelUse | None, target: Target, c: Constants) 
     accesses = block_bytes / o.threads / max(o.access_bytes, 1)
     slots = (o.instructions + 2 * o.shuffles) * c.instruction_slots + accesses * c.access_slots
     slots += local_bytes * o.trips * c.spill_slots
-    barrier = c.barrier_cycles + (c.cluster_cycles + c.exchange_cycles * o.exchanged_bytes) * (o.cluster > 1)
+    barrier = c.barrier_cycles
+    if o.cluster > 1:
+        barrier += c.cluster_cycles + c.exchange_cycles * o.exchanged_bytes
     life = o.trips * c.trip_cycles * (c.prefetched_trip if o.prefetches else 1)
     life += o.barriers * barrier + o.shuffles * c.shuffle_cycles + o.instructions * c.chain_cycles
     cycles = (
@@ -138,7 +140,7 @@ def _launch_us(o: Outline, use: KernelUse | None, target: Target, c: Constants) 
 
 
 def _start_us(overlaps: bool, c: Constants) -> float:
-    return c.launch_us * (1 - c.overlap_gain * overlaps)
+    return c.launch_us * (1 - c.overlap_gain) if overlaps else c.launch_us
 
 
 def _usable_sms(cluster: int, held: int, target: Target) -> float:
@@ -149,14 +151,15 @@ def _usable_sms(cluster: int, held: int, target: Target) -> float:
 
 
 def _friction(o: Outline, held: int, waves: float, target: Target, c: Constants) -> float:
-    writes_much = 8 * o.written_bytes > o.read_bytes
-    return (
-        (waves > 1) * (c.tail / waves + c.lone_block / held**2)
-        + c.cluster_doubling * math.log2(o.cluster)
-        + c.burst_doubling * math.log2(1 + o.flight_bytes / SECTOR) * writes_much
-        + c.idle_slots * (1 - o.utilisation)
-        + c.early_eviction * o.evicts * (o.written_bytes > target.l2_bytes)
-    )
+    """The share of time lost to what leaves DRAM idle or out of order."""
+    lost = c.cluster_doubling * math.log2(o.cluster) + c.idle_slots * (1 - o.utilisation)
+    if waves > 1:
+        lost += c.tail / waves + c.lone_block / held**2
+    if 8 * o.written_bytes > o.read_bytes:
+        lost += c.burst_doubling * math.log2(1 + o.flight_bytes / SECTOR)
+    if o.evicts and o.written_bytes > target.l2_bytes:
+        lost += c.early_eviction
+    return lost
 
 
 def _dram_us(read: float, written: float, target: Target, c: Constants) -> float:

@@ -40,9 +40,9 @@ def nearest_first(results: Iterable[Winner], op: Op, sizes: Sizes, target: str) 
         apart = sum(abs(math.log2(max(a, 1) / max(b, 1))) for a, b in zip(own, result.extents, strict=False))
         return (
             apart / len(op.tensors)
-            + OTHER_OP * (result.op != op.key)
-            + OTHER_TARGET * (result.target != target)
-            + ONLY_ESTIMATED * (result.evidence != "measured")
+            + (OTHER_OP if result.op != op.key else 0)
+            + (OTHER_TARGET if result.target != target else 0)
+            + (ONLY_ESTIMATED if result.evidence != "measured" else 0)
         )
 
     return sorted(results, key=distance)
