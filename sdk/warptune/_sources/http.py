@@ -50,7 +50,7 @@ class Connection:
             raise ArgumentError("the token has characters that no token has")
         self._client = httpx.Client(
             base_url=base,
-            headers={"Authorization": f"Bearer {token}"} if token else None,
+            headers={"User-Agent": "warptune-client"} | ({"Authorization": f"Bearer {token}"} if token else {}),
             transport=transport,
             verify=base.scheme == "https",  # loading certificates is slow, and redirects are not followed
             trust_env=base.host not in ("localhost", "127.0.0.1", "::1"),  # no proxy can reach our loopback

@@ -17,6 +17,7 @@ from ..service import Service, default_target
 from ..staleness import needs_judging
 from ..store import results, workers
 from ..store.paging import Row
+from .first_client import json_for
 
 _JUDGING_SECONDS = 30
 _TARGETS_SECONDS = 0.1  # how long a GPU model that has just registered may go unnoticed; results are never held
@@ -45,7 +46,7 @@ class Lookups:
             answer = await blocking(_JUDGING_SECONDS, self._service.answer, *arguments)
         else:
             answer = self._service.answer(*arguments)
-        body = answer.model_dump_json().encode()
+        body = await json_for(request, answer)
         etag = f'"{hashlib.sha256(body).hexdigest()[:32]}"'
         headers = {"ETag": etag, "Cache-Control": "private, no-cache"}
         held = [tag.strip().removeprefix("W/") for tag in request.headers.get("if-none-match", "").split(",")]

@@ -22,6 +22,7 @@ from ..store.ops import KEY_LENGTH
 from ..store.paging import CURSOR_PATTERN
 from .bodies import body_schema, check_media_type, read_body
 from .events import job_events
+from .first_client import json_for
 from .lookups import Lookups
 
 Body = TypeVar("Body", bound=wire.LookupRequest)
@@ -65,15 +66,17 @@ def _service(request: Request) -> Service:
     return service
 
 
-def _json(model: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(model.model_dump_json(), status, headers, "application/json")
+async def _json(
+    request: Request, reply: BaseModel, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    return Response(await json_for(request, reply), status, headers, "application/json")
 
 
 async def _call(request: Request, method: Callable[..., BaseModel], *arguments: Any, seconds: float = 0) -> Response:
     """`seconds` lengthens the usual deadline."""
     service = _service(request)
     deadline = max(seconds, request.app.state.least_deadline)
-    return await blocking(deadline, lambda: _json(method(service, *arguments)))
+    return await _json(request, await blocking(deadline, method, service, *arguments))
 
 
 async def _change(request: Request, method: Callable[[Service, Any], BaseModel], model: type[BaseModel]) -> Response:
@@ -138,8 +141,8 @@ async def submit(request: Request) -> Response:
     """Queue a tuning job."""
     service = _service(request)
     body, spec = await _read(request, wire.JobRequest)
-    job, created = await blocking(service.settings.db_timeout_seconds, service.submit, body, spec)
-    return _json(job, 202 if created else 200, {"Location": f"/v1/jobs/{job.id}"})
+    job, created = await blocking(request.app.state.least_deadline, service.submit, body, spec)
+    return await _json(request, job, 202 if created else 200, {"Location": f"/v1/jobs/{job.id}"})
 
 
 @router.get("/v1/jobs", response_model=wire.Page[wire.JobReply], responses=_AMBIGUOUS, tags=["jobs"])
