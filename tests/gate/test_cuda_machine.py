@@ -17,7 +17,7 @@ from warptune_tuner.gate.machine import Accumulator, FlatArray, new_buffer, nump
 
 EVERY_RULE = """
 a = sum(tanh(x) * sigmoid(x) / (erf(x) + 2) + sin(x) * cos(x) + expm1(x) % 3 + x // 2 + abs(x) ** x, 1) + prod(x, 1)
-a = sinh(a) / cosh(a)
+a = sinh(a) / cosh(a) + arctan2(a, x[:, 0])
 b = log1p(exp2(a)) + rsqrt(abs(log2(a))) + floor(a) + ceil(a) + rint(a) + sign(a) + sqrt(log(a)) + max(exp(x), 1)
 k = (i32(a) << 2) + (n // 3) * (n % 5) - (n >> 1) + (~n ^ abs(n) | 1) + argmin(x, 1) + isnan(a) + isinf(b)
 y = concatenate([f16(b), f16(k), f16(x[:, 0][n])])

@@ -45,6 +45,7 @@ def test_accepts_a_right_kernel_and_notices_one_wrong_element_of_each_output(nam
         "y = x % 0.7 + x // 0.3 + abs(x) ** x",
         "y = sum(x[:0], 0) + mean(x[:, :0])",
         "y = x[:0] * 2",
+        "y = arctan2(x, x[::-1]) + atan2(sin(x) * 0, n)",
         "y = b",
         "y = arange(7) * 1.5",
     ],

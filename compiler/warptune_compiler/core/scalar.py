@@ -159,6 +159,7 @@ _ROWS = (
     _libm("sqrt", 9, 0, fast=Approximation("sqrt_approx({0})", 4, ErrorBound(2))),
     _libm("sin", 25, 2),
     _libm("cos", 25, 2),
+    _libm("arctan2", 45, 3, c="atan2", arity=2),
     _libm("sinh", 25, 3),
     _libm("cosh", 16, 2),
     _libm("tanh", 16, 2, fast=Approximation("tanh_approx({0})", 1, ErrorBound(2**12.1, flushes=True))),

@@ -93,6 +93,12 @@ class FloatRules:
     def cos(self, x: Bounds) -> Bounds:
         return self._wave("cos", x)
 
+    def arctan2(self, y: Bounds, x: Bounds) -> Bounds:
+        """Its extremes are at the corners, unless they span the jump from pi to -pi, which a zero's sign decides."""
+        corners = spanning(self.xp, [self.xp.call("arctan2", p, q) for p in y.ends for q in x.ends], y.nan | x.nan)
+        jumps = y.holds(0) & (x.lo <= 0)
+        return self._inexact("arctan2", choose(self.xp, jumps, Bounds(-np.pi, np.pi, corners.nan), corners))
+
     def _wave(self, op: str, x: Bounds) -> Bounds:
         xp = self.xp
         ends = spanning(xp, [xp.call(op, end) for end in x.ends], x.nan | x.has_infinity)
