@@ -21,6 +21,7 @@ a = sinh(a) / cosh(a) + arctan2(a, x[:, 0])
 b = log1p(exp2(a)) + rsqrt(abs(log2(a))) + floor(a) + ceil(a) + rint(a) + sign(a) + sqrt(log(a)) + max(exp(x), 1)
 k = (i32(a) << 2) + (n // 3) * (n % 5) - (n >> 1) + (~n ^ abs(n) | 1) + argmin(x, 1) + isnan(a) + isinf(b)
 y = concatenate([f16(b), f16(k), f16(x[:, 0][n])])
+z = i16(n) * 999
 """
 
 
@@ -50,7 +51,7 @@ def assert_same_gate(task, machine):
 
 
 def test_traced_passes_agree_with_numpy_on_every_rule(machine):
-    traced = assert_same_gate(task_of(EVERY_RULE, x="f32[33, 21]", n="i32[33]"), machine)
+    traced = assert_same_gate(task_of(EVERY_RULE, "y z", x="f32[33, 21]", n="i32[33]"), machine)
     assert "should be" in traced.faults(lambda: None, ["positive"])[0]
 
 

@@ -22,7 +22,7 @@ from tests.language.intervals import (
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
-ORDER = ["bool", "u8", "i8", "i32", "i64", "f16", "bf16", "f32", "f64"]
+ORDER = ["bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]
 MIXED = {frozenset(["u8", "i8"]): "i32", frozenset(["f16", "bf16"]): "f32"}
 GROWING = {
     **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "tanh", "sqrt", "log", "log2", "log1p")},

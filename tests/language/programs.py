@@ -9,7 +9,7 @@ from tests.language.intervals import FLOATS, NUMPY
 
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 8, 12, 16, 17, 24, 31, 32, 33, 40, 64, 65, 100, 128, 129, 256, 515, 1024]
 LONG_EXTENTS = [1031, 2048, 4099, 8192, 20011]
-DTYPES = ["f32"] * 7 + ["bf16"] * 3 + ["f16", "f16", "f64", "i64", "i32", "i32", "i8", "u8", "bool", "fp8"]
+DTYPES = ["f32"] * 7 + ["bf16"] * 3 + ["f16", "f16", "f64", "i64", "i32", "i16", "i8", "u8", "bool", "fp8"]
 UNARY = "abs sign exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos tanh sigmoid erf floor ceil rint relu silu gelu"
 UNARY += " sinh cosh"
 SIGNS = "+ + + - - * * * / / // % < >= == != & | ^ << >> maximum minimum **"

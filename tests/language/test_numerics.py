@@ -32,7 +32,9 @@ def test_promotion_is_pytorchs():
         if "b" in expression or first is second:
             a, b = (torch.ones(2, dtype=getattr(torch, dtype.numpy_name)) for dtype in (first, second))
             right = str(eval(expression, {"torch": torch, "a": a, "b": b}).dtype).removeprefix("torch.")
-            right = "bool" if "any" in expression else right.replace("int16", "int32")  # we have no i16
+            right = "bool" if "any" in expression else right
+            if {first, second} == {DType.I8, DType.U8}:
+                right = right.replace("int16", "int32")
             assert type_of(expression, a=f"{first}[2]", b=f"{second}[2]").numpy_name == right, (
                 first,
                 second,

@@ -152,6 +152,24 @@ def test_overlap_is_judged_on_every_call():
 
 
 @in_child()
+def test_i16_arrays_are_taken_through_each_protocol():
+    kernel, log = (
+        warptune.compile({"inputs": {"x": "i16[64]"}, "program": "y = -x", "outputs": "y"}),
+        standin.Recorder(),
+    )
+    for make in (
+        lambda address: Interfaced(address, (64,), "<i2"),
+        lambda address: Packed(address, (64,), code=0, bits=16),
+        lambda address: cupy_array(address, (64,), np.int16),
+    ):
+        log.clear()
+        kernel(make(BASE), out=make(BASE + MIB), stream=0)
+        assert pointers(log.launches()[-1]) == [BASE, BASE + MIB]
+    with pytest.raises(ArgumentError, match=r"must have dtype i16 \(int16\), but has uint16"):
+        kernel(Packed(BASE, (64,), code=1, bits=16), out=Packed(BASE + MIB, (64,), code=0, bits=16))
+
+
+@in_child()
 def test_a_warm_kernel_still_refuses_each_kind_of_wrong_argument():
     kernel, log = warptune.compile(AXPY), standin.Recorder()
     x, w, y = axpy_arrays()

@@ -41,6 +41,7 @@ class DType(Enum):
     BOOL = DTypeRow("bool", "bool", 1, 6, "bool", "bool_")
     I8 = _integer("i8", "int8", "signed char")
     U8 = _integer("u8", "uint8", "unsigned char")
+    I16 = _integer("i16", "int16", "short", "short")
     I32 = _integer("i32", "int32", "int")
     I64 = _integer("i64", "int64", "long long", "long")
     FP8 = DTypeRow(

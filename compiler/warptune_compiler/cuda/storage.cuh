@@ -23,6 +23,7 @@ WT_FN value_of<T> decode(const u32* w, int i) {
   else if constexpr (same_type<T, i32>) return (i32)w[i];
   else if constexpr (same_type<T, bf16>) return __uint_as_float(i & 1 ? w[i >> 1] & 0xffff0000u : w[i >> 1] << 16);
   else if constexpr (same_type<T, f16>) return unpack_f16(w[i >> 1] >> (i & 1) * 16);
+  else if constexpr (same_type<T, i16>) return (T)(w[i >> 1] >> (i & 1) * 16);  // only with: i16
   else if constexpr (same_type<T, fp8>) return unpack_fp8(w[i >> 2] >> (i & 3) * 8);
   else if constexpr (!is_byte<T>) static_assert(is_byte<T>, "decode has no branch for this dtype");  // only with: any
   else return (T)(u8)(w[i >> 2] >> (i & 3) * 8);
@@ -45,6 +46,7 @@ WT_FN void encode(u32* w, const value_of<T>* v) {
     else if constexpr (same_type<T, i32>) w[i] = (u32)v[i];
     else if constexpr (same_type<T, bf16>) w[i >> 1] = pack_bf16(v[i], v[i + step - 1]);
     else if constexpr (same_type<T, f16>) w[i >> 1] = pack_f16(v[i], v[i + step - 1]);
+    else if constexpr (same_type<T, i16>) w[i >> 1] = ((u32)v[i] & 0xffffu) | (u32)v[i + step - 1] << 16;  // only with: i16
     else {
       u32 pair;
       if constexpr (same_type<T, fp8>) pair = pack_fp8(v[i], v[i + step - 1]);
