@@ -245,5 +245,6 @@ def test_a_single_server_on_sqlite_resumes_a_real_search_after_kill_9(laptop, ti
     assert worker["pid"] in children(server.pid)
     send([worker["pid"]], signal.SIGKILL)
     until(lambda: [w for w in laptop.get("/v1/workers")["items"] if w["id"] != worker["id"]])  # it is replaced
+    until(lambda: server.output.count("worker started") == 2)  # it is listed before that
     server.kill()
     until(lambda: "worker stopped" in server.output)  # and does not outlive the server
