@@ -63,19 +63,19 @@ def cpu_seconds() -> float:
     return total
 
 
-def serve(stack: contextlib.ExitStack, count: int, postgres: Postgres | None) -> Callable[[str], None]:
-    """Gives a function that fetches a path from a service with this many ops."""
-    folder = stack.enter_context(tempfile.TemporaryDirectory())
-    url = postgres.new_database() if postgres else f"sqlite:///{folder}/warptune.db"
-    service = stack.enter_context(Service(load_settings(db=url, db_timeout_seconds=60, max_requests_per_second=0)))
-    op = fill(service, count, TARGETS, TRIALS)[count // 2]
-    job = service.jobs(op=op).items[0].id
-    http = stack.enter_context(TestClient(create_app(service), base_url="http://127.0.0.1"))
+class Site:
+    """A service with this many ops, and the op and the job whose pages are fetched."""
 
-    def fetch(path: str) -> None:
-        http.get(path.format(op=op, job=job)).raise_for_status()
+    def __init__(self, stack: contextlib.ExitStack, count: int, postgres: Postgres | None) -> None:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        url = postgres.new_database() if postgres else f"sqlite:///{folder}/warptune.db"
+        service = stack.enter_context(Service(load_settings(db=url, db_timeout_seconds=60, max_requests_per_second=0)))
+        self.op = fill(service, count, TARGETS, TRIALS)[count // 2]
+        self.job = service.jobs(op=self.op).items[0].id
+        self.http = stack.enter_context(TestClient(create_app(service), base_url="http://127.0.0.1"))
 
-    return fetch
+    def fetch(self, path: str) -> None:
+        self.http.get(path.format(op=self.op, job=self.job)).raise_for_status()
 
 
 def milliseconds(fetches: list[Callable[[str], None]], path: str, repeats: int, cpu: bool) -> list[float]:
@@ -96,13 +96,18 @@ def measure(database: str, options: argparse.Namespace) -> bool:
     met = True
     with contextlib.ExitStack() as stack:
         postgres = stack.enter_context(contextlib.closing(Postgres())) if database == "postgresql" else None
-        fetches = [serve(stack, count, postgres) for count in (options.ops // 100, options.ops)]
+        sites = [Site(stack, count, postgres) for count in (options.ops // 100, options.ops)]
         print(f"{database:30}{'small ms':>10}{'large ms':>10}{'ratio':>7}", flush=True)
         for path in options.path or PATHS:
-            small, large = milliseconds(fetches, path, options.repeats, options.cpu)
+            small, large = milliseconds([site.fetch for site in sites], path, options.repeats, options.cpu)
             missed = large > max(MOST_RATIO * small, ENOUGH_MS)
             met &= not missed
             print(f"{path:30}{small:10.1f}{large:10.1f}{large / small:7.1f}{'  missed' * missed}", flush=True)
+        if not options.path:
+            began = time.perf_counter()
+            removed = sites[1].http.post("/v1/prune", json={"older_than": "0s"}).raise_for_status().json()
+            seconds = time.perf_counter() - began
+            print(f"pruned {removed['jobs']:,} jobs and {removed['trials']:,} trials in {seconds:.1f} s", flush=True)
     return met
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Mode = Literal["measure", "estimate"]
@@ -20,12 +20,16 @@ MAX_TAG = 100  # characters
 MAX_TAGS = 20  # in one request
 REMOVAL_SECONDS = 600  # the deadline of a delete or a prune
 TARGET_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,99}$"
+_CONTROLS = r"\x00-\x1f\x7f-\x9f"
+_TAG_TEXT = f"[^{_CONTROLS}]"
 
 TargetName = Annotated[str, StringConstraints(pattern=TARGET_PATTERN)]
 Tag = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TAG, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$"),
+    StringConstraints(min_length=1, max_length=MAX_TAG, pattern=f"^{_TAG_TEXT}*[^ {_CONTROLS}]{_TAG_TEXT}*$"),
+    AfterValidator(lambda text: text.strip(" ")),
 ]
+Moment = Annotated[AwareDatetime, BeforeValidator(lambda v: datetime.fromisoformat(v) if isinstance(v, str) else v)]
 Item = TypeVar("Item")
 
 
@@ -64,9 +68,7 @@ class DeleteRequest(StrictRequest):
 
 class PruneRequest(StrictRequest):
     older_than: str = Field(description="Time since the job ended, in s, m, h, d or w.", examples=["30d"])
-    before: AwareDatetime | None = Field(
-        None, strict=False, description="A dry run's `before`, so that no more is removed than it said."
-    )
+    before: Moment | None = Field(None, description="A dry run's `before`, so that no more is removed than it said.")
     dry_run: bool = Field(False, description="Only say what would be removed.")
 
 

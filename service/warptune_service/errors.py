@@ -16,8 +16,7 @@ PROBLEM_TYPE = "application/problem+json"
 
 _PATTERNS_IN_WORDS = {
     "target": "must be a GPU model in lower case, such as h100-sxm",
-    "tags": "a tag is text on one line, with no control characters",
-    "tag": "a tag is text on one line, with no control characters",
+    **dict.fromkeys(("tag", "tags"), "a tag is text on one line, not blank and with no control characters"),
     "cursor": "must be the `next` of an earlier page",
 }
 

@@ -170,19 +170,19 @@ class Service:
     def _lookup(self, key: str, target: str | None, names: Sequence[str] | None) -> wire.Lookup:
         with self.db.read() as connection:
             rows, registered = results.bests(connection, [key]), workers.registered_targets(connection)
-        return self.answer(key, target or default_target(registered), names, rows, registered)
+        return wire.Lookup(**self.answer(key, target or default_target(registered), names, rows, registered))
 
     def answer(
         self, key: str, target: str, names: Sequence[str] | None, rows: Sequence[Row], registered: Mapping[str, Target]
-    ) -> wire.Lookup:
-        """A lookup's reply, from the op's rows of `results.bests`. Blocks only if one of them `needs_judging`."""
+    ) -> dict[str, Any]:
+        """A lookup's fields, from the op's rows of `results.bests`. Blocks only if one of them `needs_judging`."""
         if names is None:
             if not rows:
                 raise not_found("op", key)
             names = rows[0].size_names
         found = [row for row in rows if row.target == target]
         profile = registered.get(target) or TARGETS.get(target)
-        return views.lookup(key, target, profile, views.sorted_results(found, names, staleness.judge(self.db, found)))
+        return views.lookup(key, target, profile, found, names, staleness.judge(self.db, found))
 
     def history(
         self, key: str, target: str | None = None, limit: int = 100, cursor: str | None = None
@@ -215,10 +215,8 @@ class Service:
             groups[row.op, row.target].append(row)
         entries = []
         for (key, name), group in sorted(groups.items()):
-            found = views.sorted_results(group, by_op[key].size_names, stale)
-            entries.append(
-                wire.BundleEntry(**dict(views.lookup(key, name, profiles.get(name), found)), spec=by_op[key].spec)
-            )
+            fields = views.lookup(key, name, profiles.get(name), group, by_op[key].size_names, stale)
+            entries.append(wire.BundleEntry(**fields, spec=by_op[key].spec))
         return wire.Page[wire.BundleEntry](items=entries, next=following)
 
     def bundle_entries(

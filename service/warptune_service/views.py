@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
+from typing import Any
 
 from warptune import wire
 from warptune_compiler.targets import Target
 
 from .store.paging import Row
 from .store.tables import sizes_of
+
+_RESULT_DEFAULTS = {name: field.default for name, field in wire.ResultReply.model_fields.items()}
 
 
 def moment(seconds: float) -> datetime:
@@ -20,20 +24,37 @@ def named(names: Sequence[str], sizes: str) -> dict[str, int]:
     return dict(zip(names, sizes_of(sizes), strict=True))
 
 
-def result(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> wire.ResultReply:
+def _result_fields(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> dict[str, Any]:
     """`stale` holds verdicts that are newer than the row's, by its `seq`."""
-    values = row.record["sizes"]
-    sizes = {"sizes": dict(zip(names, values, strict=True)), "size_values": values}
-    own = {"stale": stale.get(row.seq, row.stale), "job": row.job, "created_at": moment(row.created_at)}
-    return wire.ResultReply.model_validate({**row.record, **sizes, **own})
+    record = row.record
+    fields = {name: record.get(name, default) for name, default in _RESULT_DEFAULTS.items()}
+    fields["sizes"], fields["size_values"] = dict(zip(names, record["sizes"], strict=True)), record["sizes"]
+    fields["stale"], fields["job"], fields["created_at"] = (
+        stale.get(row.seq, row.stale),
+        row.job,
+        moment(row.created_at),
+    )
+    return fields
+
+
+def _sorted_fields(rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]) -> list[dict[str, Any]]:
+    return sorted((_result_fields(row, names, stale) for row in rows), key=itemgetter("target", "size_values"))
+
+
+def result(row: Row, names: Sequence[str], stale: Mapping[int, bool]) -> wire.ResultReply:
+    return wire.ResultReply.model_validate(_result_fields(row, names, stale))
 
 
 def sorted_results(rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]) -> list[wire.ResultReply]:
-    return sorted((result(row, names, stale) for row in rows), key=lambda found: (found.target, found.size_values))
+    return [wire.ResultReply.model_validate(fields) for fields in _sorted_fields(rows, names, stale)]
 
 
-def lookup(key: str, target: str, profile: Target | None, results: list[wire.ResultReply]) -> wire.Lookup:
-    return wire.Lookup(op=key, target=target, profile=vars(profile) if profile else None, results=results)
+def lookup(
+    key: str, target: str, profile: Target | None, rows: Iterable[Row], names: Sequence[str], stale: Mapping[int, bool]
+) -> dict[str, Any]:
+    """The fields of a `wire.Lookup`. Making the models as well would slow every lookup, only to write the same JSON."""
+    found = _sorted_fields(rows, names, stale)
+    return {"op": key, "target": target, "profile": vars(profile) if profile else None, "results": found}
 
 
 def trial(row: Row, names: Sequence[str]) -> wire.TrialReply:

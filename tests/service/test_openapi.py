@@ -21,7 +21,8 @@ def test_schemathesis_finds_no_500_and_no_breach_of_the_document(service, url, t
     with Fleet(tmp_path, db=url, db_timeout_seconds=30) as fleet:
         server = fleet.serve()
         # An unfinished job's events never end, so that route is tried only on the finished job.
-        runs = [("", ["--exclude-path-regex", "events$"]), (real_things, ["--include-path-regex", "[{]"])]
+        # That comes first, since the other run may prune it.
+        runs = [(real_things, ["--include-path-regex", "[{]"]), ("", ["--exclude-path-regex", "events$"])]
         for config, routes in runs:
             (tmp_path / "schemathesis.toml").write_text(config)
             options = [*CHECKS, "--max-examples", examples, "--seed", 1, "--generation-database", "none"]

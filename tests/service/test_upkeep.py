@@ -55,7 +55,7 @@ def test_names_and_tags_have_limits_and_a_refusal_stores_nothing(http, service):
     for body, words in [
         ({"spec": spec("n" * 201)}, "201 characters; the limit is 200"),
         ({"spec": spec(), "tags": ["t" * 101]}, "100 characters"),
-        ({"spec": spec(), "tags": ["  "]}, "at least 1 character"),
+        ({"spec": spec(), "tags": ["  "]}, "not blank"),
         ({"spec": spec(), "tags": ["two\nlines"]}, "one line"),
         ({"spec": spec(), "tags": "one"}, "list"),
     ]:

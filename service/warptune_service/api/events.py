@@ -11,7 +11,7 @@ from fastapi import Request
 from warptune import wire
 
 from ..blocking import blocking
-from ..errors import Unavailable
+from ..errors import Refusal, Unavailable
 from ..service import Service
 
 _POLL_SECONDS = 0.25
@@ -35,6 +35,8 @@ async def job_events(request: Request, job_id: str, last: str | None) -> AsyncIt
         except Unavailable:
             await asyncio.sleep(1)
             continue
+        except Refusal:  # the job was deleted, as a client that reconnects is told
+            return
         events = [f"id: {trial.number}\nevent: trial\ndata: {trial.model_dump_json()}\n\n" for trial in trials]
         last = str(trials[-1].number) if trials else last
         caught_up = len(trials) < wire.MAX_PAGE

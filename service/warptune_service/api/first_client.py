@@ -10,7 +10,7 @@ from typing import Any
 
 from fastapi import Request
 from pydantic import BaseModel
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 _PLAN = ("inline", "fuse", "columns")
 _COMMON = "strategy vector evict min_blocks overlap"
@@ -27,10 +27,10 @@ _KNOBS = {
 }
 
 
-async def json_for(request: Request, reply: BaseModel) -> bytes:
+async def json_for(request: Request, reply: BaseModel | dict[str, Any]) -> bytes:
     if not await _is_first_client(request):
-        return reply.model_dump_json().encode()
-    body = reply.model_dump(mode="json")
+        return to_json(reply)
+    body = to_jsonable_python(reply)
     _strip_schedules(body)
     return to_json(body)
 
