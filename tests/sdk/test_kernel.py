@@ -93,8 +93,8 @@ def test_an_integer_scalar_that_would_be_rounded_is_refused(program, exact, roun
     for value in (rounded, np.int64(rounded)):
         with pytest.raises(ArgumentError, match=f"scalar n .* would round {rounded}"):
             kernel.emulate(np.arange(4), W[:4], n=value)
-    for default in (2**53 + 1, str(2**53 + 1)):
-        with pytest.raises(SpecError, match=r"scalars.n: .* would round 9007199254740993"):
+    for default in (rounded, str(rounded)):
+        with pytest.raises(SpecError, match=f"scalars.n: .* would round {rounded}"):
             with_scalar(program, default)
 
 

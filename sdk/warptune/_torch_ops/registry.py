@@ -75,6 +75,7 @@ class _CustomOp:
         self, name: str, digest: str, kernel: Dispatcher, schema: OpSchema, derivative: Derivative | None
     ) -> None:
         self.name, self.digest, self.kernel, self._schema = name, digest, kernel, schema
+        self._names = {word: scalar.name for word, scalar in zip(schema.keywords, schema.op.scalars, strict=True)}
         namespace, short = name.split("::")
         space = getattr(torch.ops, namespace)
         if type(space) is not type(torch.ops.aten) or hasattr(space, short):
@@ -126,10 +127,9 @@ class _CustomOp:
         schema, op = self._schema, self._schema.op
         inputs, written = arguments[: len(op.inputs)], schema.written
         out = tuple(inputs[written[i]] if i in written else None for i in range(len(op.outputs))) if written else None
-        scalars = {}
-        if keywords or len(arguments) > len(inputs):
-            for position, value in schema.scalars(arguments, keywords).items():
-                scalars[op.scalars[position].name] = value if type(value) is float else value.item()
+        scalars = {self._names[word]: value for word, value in keywords.items() if value is not None}
+        if len(arguments) > len(inputs):
+            scalars |= {op.scalars[i].name: tensor.item() for i, tensor in schema.scalars(arguments, {}).items()}
         outputs = self.kernel(*inputs, out=out, **scalars)
         return schema.pack(outputs if len(op.outputs) > 1 else (outputs,))
 
