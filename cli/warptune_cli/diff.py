@@ -5,28 +5,33 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from warptune import ArgumentError, load_bundle
 
+from . import options
 from .connection import open_client
-from .options import FAILED, Database, Json, Server
+from .options import FAILED
 from .output import line, print_json, sizes_text, time_text
 
 
-def diff(
-    old: Annotated[str, typer.Argument(metavar="A", help="A bundle, or a job's id.", show_default=False)],
-    new: Annotated[str, typer.Argument(metavar="B", help="Another of the same kind.", show_default=False)],
-    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit with 1 if they differ.")] = False,
-    server: Server = None,
-    db: Database = None,
-    as_json: Json = False,
-) -> None:
-    """Say what changed in schedules, evidence and time between two bundles, or two jobs."""
+@click.command()
+@click.argument("old", metavar="A")
+@click.argument("new", metavar="B")
+@click.option("--exit-code", is_flag=True, help="Exit with 1 if they differ.")
+@options.server
+@options.db
+@options.as_json
+def diff(old: str, new: str, exit_code: bool, server: str | None, db: str | None, as_json: bool) -> None:
+    """Say what changed in schedules, evidence and time between two bundles, or two jobs.
+
+    A and B are two bundle files, or two jobs' ids.
+    """
     ids = [not os.path.lexists(name) and bool(re.fullmatch("[0-9a-f]+", name)) for name in (old, new)]
     if all(ids):
         with open_client(server, db) as client:
@@ -47,7 +52,7 @@ def diff(
         kinds = Counter(change["change"] for change in changes)
         print(", ".join(f"{number:,} {kind}" for kind, number in kinds.items()) or "No result differs.")
     if changes and exit_code:
-        raise typer.Exit(FAILED)
+        sys.exit(FAILED)
 
 
 def _details(change: Mapping[str, Any]) -> Iterator[str]:

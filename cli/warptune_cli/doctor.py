@@ -4,30 +4,39 @@ from __future__ import annotations
 
 import os
 import platform
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import typer
+import click
 
 import warptune
 from warptune import DeviceError, WarptuneError
 from warptune_compiler.targets import DEFAULT_TARGET
-from warptune_runtime import driver, nvrtc
+from warptune_runtime import driver, launch, nvrtc
+from warptune_runtime.copies import copy_program
+from warptune_runtime.cuda_packages import cuda_release
 from warptune_runtime.paths import cache_dir, home_dir
 
+from . import options
 from .connection import PROBE, server_url
-from .options import Database, Json, Server
+from .install import is_full_install
 from .output import line, print_json
 
 Finding = tuple[str, str]  # "ok" or "note", and what was found
 
 
-def doctor(server: Server = None, db: Database = None, as_json: Json = False) -> None:
+@click.command()
+@options.server
+@options.db
+@options.as_json
+def doctor(server: str | None, db: str | None, as_json: bool) -> None:
     """Check the compilers, the GPU, the folders and the database or service. Exits with 1 if one is broken."""
     url = server_url(server, db)
+    kind = "" if is_full_install() else " (warptune-client)"
     checks: dict[str, Callable[[], Finding]] = {
-        "warptune": lambda: ("ok", f"{warptune.__version__} on Python {platform.python_version()}"),
+        "warptune": lambda: ("ok", f"{warptune.__version__}{kind} on Python {platform.python_version()}"),
         "NVRTC": _nvrtc,
         "C++ compiler": _emulator,
         "GPU": _gpu,
@@ -47,7 +56,7 @@ def doctor(server: Server = None, db: Database = None, as_json: Json = False) ->
     if as_json:
         print_json(findings)
     if any(finding["status"] == "failed" for finding in findings):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _nvrtc() -> Finding:
@@ -61,7 +70,13 @@ def _emulator() -> Finding:
 
     from warptune_runtime.emulator import host_compiler
 
-    compiler, x = host_compiler(), np.arange(256, dtype=np.float32).reshape(4, 64)
+    try:
+        compiler = host_compiler()
+    except DeviceError as error:
+        if is_full_install():
+            raise
+        return "note", f"only Kernel.emulate needs one: {error}"
+    x = np.arange(256, dtype=np.float32).reshape(4, 64)
     if not np.array_equal(warptune.compile(PROBE, target=DEFAULT_TARGET).emulate(x), x.sum(-1)):
         raise DeviceError(f"the emulator, built by {compiler}, gave a wrong sum; install g++ or set CXX")
     return "ok", f"{compiler} builds the emulator"
@@ -70,11 +85,23 @@ def _emulator() -> Finding:
 def _gpu() -> Finding:
     devices = driver.devices()
     if not devices:
-        return "note", "none found: tuning here gives estimates. To measure, install NVIDIA driver 580 or later"
+        lost = (
+            "tuning here gives estimates. To measure" if is_full_install() else "kernels can only be emulated. To call"
+        )
+        return "note", f"none found: {lost}, install NVIDIA driver {cuda_release().driver} or later"
+    if is_full_install():
+        _run_probe(devices[0])
+    else:  # with no array library to count on, loading a kernel shows that the driver takes this NVRTC's code
+        launch.load(copy_program(devices[0].target.arch), devices[0]).unload()
+    models = "; ".join(f"{device.ordinal}: {device.name} (target {device.target.name})" for device in devices)
+    return "ok", f"{models}; driver {devices[0].driver_version}"
+
+
+def _run_probe(device: driver.Device) -> None:
     try:
         import cupy
 
-        with cupy.cuda.Device(devices[0].ordinal):
+        with cupy.cuda.Device(device.ordinal):
             x = cupy.arange(256, dtype="float32").reshape(4, 64)
             right = bool((warptune.compile(PROBE)(x).get() == x.get().sum(-1)).all())
     except WarptuneError:
@@ -82,9 +109,7 @@ def _gpu() -> Finding:
     except Exception as error:  # CuPy's errors have no common base
         raise DeviceError(f"CuPy cannot use the GPU ({error}); install it with: pip install cupy-cuda13x") from None
     if not right:
-        raise DeviceError(f"a test kernel gave a wrong sum on {devices[0].name}")
-    models = "; ".join(f"{device.ordinal}: {device.name} (target {device.target.name})" for device in devices)
-    return "ok", f"{models}; driver {devices[0].driver_version}"
+        raise DeviceError(f"a test kernel gave a wrong sum on {device.name}")
 
 
 def _folder(path: Path, variable: str) -> Finding:
@@ -97,6 +122,8 @@ def _folder(path: Path, variable: str) -> Finding:
 
 
 def _database(db: str | None) -> Finding:
+    if db is None and not is_full_install():
+        return "note", "none in warptune-client; give --server or set WARPTUNE_URL to check a service"
     from warptune_service.settings import load_settings
     from warptune_service.store.database import describe
 

@@ -3,37 +3,44 @@
 from __future__ import annotations
 
 import itertools
-from enum import StrEnum
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
+from . import options
 from .connection import open_client
-from .options import Database, Json, Server, Tag
 from .output import line, print_json, print_results, print_table
 
 
-class State(StrEnum):
-    queued = "queued"
-    running = "running"
-    done = "done"
-    failed = "failed"
-    cancelled = "cancelled"
-
-
+@click.command()
+@click.argument("id", metavar="[ID]", required=False)
+@click.option(
+    "--state", type=click.Choice(["queued", "running", "done", "failed", "cancelled"]), help="Only jobs in this state."
+)
+@options.tag
+@click.option("--op", metavar="KEY", help="Only jobs of this op.")
+@click.option(
+    "--limit", type=click.IntRange(1, 1000), default=50, show_default=True, metavar="N", help="The most jobs to list."
+)
+@options.server
+@options.db
+@options.as_json
 def jobs(
-    id: Annotated[str | None, typer.Argument(metavar="ID", help="Show this job, with its results.")] = None,
-    state: Annotated[State | None, typer.Option(help="Only jobs in this state.")] = None,
-    tag: Tag = None,
-    op: Annotated[str | None, typer.Option(metavar="KEY", help="Only jobs of this op.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, max=1000, help="The most jobs to list.")] = 50,
-    server: Server = None,
-    db: Database = None,
-    as_json: Json = False,
+    id: str | None,
+    state: str | None,
+    tag: str | None,
+    op: str | None,
+    limit: int,
+    server: str | None,
+    db: str | None,
+    as_json: bool,
 ) -> None:
-    """List jobs, newest first."""
+    """List jobs, newest first.
+
+    With an ID, show that job, with its results.
+    """
     with open_client(server, db) as client:
-        listed = client.jobs(state and state.value, tag=tag, op=op) if id is None else iter([client.job(id)])
+        listed = client.jobs(state, tag=tag, op=op) if id is None else iter([client.job(id)])
         found = [job.json() for job in itertools.islice(listed, limit)]
     if as_json:
         print_json(found if id is None else found[0])
@@ -48,13 +55,16 @@ def jobs(
         print_results(job["name"], job["op"], job["target"], job["results"])
 
 
-def cancel(
-    ids: Annotated[list[str], typer.Argument(metavar="ID", help="From `warptune jobs`.", show_default=False)],
-    server: Server = None,
-    db: Database = None,
-    as_json: Json = False,
-) -> None:
-    """Stop jobs. One that has ended stays as it is."""
+@click.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@options.server
+@options.db
+@options.as_json
+def cancel(ids: Sequence[str], server: str | None, db: str | None, as_json: bool) -> None:
+    """Stop jobs. One that has ended stays as it is.
+
+    Each ID is from `warptune jobs`.
+    """
     with open_client(server, db) as client:
         found = [client.job(id) for id in ids]  # all first, so that one mistyped id changes nothing
         ended = [job.cancel().json() for job in found]

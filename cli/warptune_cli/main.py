@@ -5,17 +5,35 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from warptune import ArgumentError, ScheduleError, SpecError, WarptuneError, __version__
 
 from . import diff, doctor, jobs, results, service, shipping, tune, upkeep
-from .options import BAD_INPUT, FAILED
+from .install import FULL_ONLY, NEEDS_FULL, is_full_install
+from .options import BAD_INPUT, FAILED, INTERRUPTED
 from .output import print_error
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order below, not the alphabet's
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, like any failure
+            sys.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands)
+@click.version_option(__version__, message="warptune %(version)s", help="Print the version.")
+def app() -> None:
+    """Tune fused reduce and elementwise CUDA kernels, and serve the results."""
+
+
 for command in (
     tune.tune,
     service.serve,
@@ -34,22 +52,9 @@ for command in (
     upkeep.prune,
     service.migrate,
     doctor.doctor,
+    service.token,
 ):
-    app.command()(command)
-app.add_typer(service.token, name="token")
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"warptune {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Tune fused reduce and elementwise CUDA kernels, and serve the results."""
+    app.add_command(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -61,6 +66,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except (WarptuneError, OSError) as error:
             print_error(error)
             sys.exit(BAD_INPUT if _blames_input(error) else FAILED)
+        except ModuleNotFoundError as error:
+            if is_full_install() or not (error.name or "").startswith((*FULL_ONLY, "pydantic")):
+                raise
+            print_error(NEEDS_FULL)
+            sys.exit(FAILED)
 
 
 def _blames_input(error: Exception) -> bool:

@@ -34,7 +34,7 @@ def shortfalls(
 def _fault(result: Mapping[str, object] | None, require: Evidence) -> str | None:
     if result is None:
         return "not tuned"
-    if require == Evidence.measured and result["evidence"] != "measured":
+    if require == "measured" and result["evidence"] != "measured":
         return "only estimated"
     return "stale" if result["stale"] else None
 

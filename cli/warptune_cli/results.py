@@ -3,33 +3,47 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 import warptune
 from warptune import ArgumentError, Bundle, Kernel, NotTunedError, ScheduleError, Spec
 from warptune_compiler.backend import STAGES
 
+from . import options
 from .connection import open_client
 from .inputs import load_spec
-from .options import Database, Json, Require, Server, Sizes, SpecPath, Target
+from .options import Evidence
 from .output import print_json, print_results
 from .requirement import refuse, shortfalls
 
 
+@click.command()
+@options.spec
+@click.option("--stage", default="cuda", show_default=True, metavar="NAME", help=f"One of: {', '.join(STAGES)}.")
+@options.size
+@options.target
+@click.option("--schedule", type=click.Path(path_type=Path), metavar="FILE", help="Use the schedule in this JSON file.")
+@click.option("--tuned", is_flag=True, help="Use the stored best schedule.")
+@options.server
+@options.db
 def show(
-    spec: SpecPath,
-    stage: Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(STAGES)}.")] = "cuda",
-    size: Sizes = None,
-    target: Target = None,
-    schedule: Annotated[Path | None, typer.Option(metavar="FILE", help="Use the schedule in this JSON file.")] = None,
-    tuned: Annotated[bool, typer.Option("--tuned", help="Use the stored best schedule.")] = False,
-    server: Server = None,
-    db: Database = None,
+    spec: str,
+    stage: str,
+    size: Sequence[str],
+    target: str | None,
+    schedule: Path | None,
+    tuned: bool,
+    server: str | None,
+    db: str | None,
 ) -> None:
-    """Print the graph, the plan, the IR after a pass, or the CUDA, at the largest listed sizes."""
+    """Print the graph, the plan, the IR after a pass, or the CUDA, at the largest listed sizes.
+
+    SPEC is a spec file, or a stored op's key.
+    """
     loaded = load_spec(spec, size, server, db)
     if tuned or server or db:
         if schedule:
@@ -50,16 +64,27 @@ def _read_schedule(path: Path) -> dict[str, Any]:
     return schedule
 
 
+@click.command()
+@options.spec
+@options.server
+@options.db
+@options.target
+@options.size
+@options.require
+@options.as_json
 def lookup(
-    spec: SpecPath,
-    server: Server = None,
-    db: Database = None,
-    target: Target = None,
-    size: Sizes = None,
-    require: Require = None,
-    as_json: Json = False,
+    spec: str,
+    server: str | None,
+    db: str | None,
+    target: str | None,
+    size: Sequence[str],
+    require: Evidence | None,
+    as_json: bool,
 ) -> None:
-    """Print the stored best schedules of SPEC. Exits with 1 if there are none."""
+    """Print the stored best schedules of SPEC. Exits with 1 if there are none.
+
+    SPEC is a spec file, or a stored op's key.
+    """
     loaded = load_spec(spec, size, server, db)
     with open_client(server, db, target) as client:
         reply = client.best(loaded, target)

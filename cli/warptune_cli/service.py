@@ -5,31 +5,24 @@ from __future__ import annotations
 import dataclasses
 import sys
 from datetime import UTC, datetime
-from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 
 from warptune import ArgumentError
 
+from . import options
 from .connection import open_service
-from .options import Database, Json
 from .output import print_json, print_table
 
-token = typer.Typer(help="Create, list and revoke access tokens.", no_args_is_help=True, rich_markup_mode=None)
+token = click.Group("token", help="Create, list and revoke access tokens.")
 
 
-class TokenScope(StrEnum):
-    read = "read"
-    write = "write"
-
-
-def serve(
-    db: Database = None,
-    host: Annotated[str | None, typer.Option(metavar="H", help="Default: 127.0.0.1. Others need a token.")] = None,
-    port: Annotated[int | None, typer.Option(metavar="N", help="Default: 8750; 0 picks a free one.")] = None,
-    no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave the jobs to `warptune worker`.")] = False,
-) -> None:
+@click.command()
+@options.db
+@click.option("--host", metavar="H", help="Default: 127.0.0.1. Others need a token.")
+@click.option("--port", type=int, metavar="N", help="Default: 8750; 0 picks a free one.")
+@click.option("--no-worker", is_flag=True, help="Leave the jobs to `warptune worker`.")
+def serve(db: str | None, host: str | None, port: int | None, no_worker: bool) -> None:
     """Serve the API and the dashboard, with a worker for each GPU, or one that estimates if there is none."""
     from warptune_service import server
     from warptune_service.settings import load_settings
@@ -37,11 +30,11 @@ def serve(
     server.serve(load_settings(db=db, host=host, port=port), workers=not no_worker)
 
 
-def worker(
-    db: Database = None,
-    device: Annotated[int | None, typer.Option(metavar="N", min=0, help="Measure on this GPU.")] = None,
-    estimate: Annotated[bool, typer.Option("--estimate", help="Estimate for every target, with no GPU.")] = False,
-) -> None:
+@click.command()
+@options.db
+@click.option("--device", type=click.IntRange(0), metavar="N", help="Measure on this GPU.")
+@click.option("--estimate", is_flag=True, help="Estimate for every target, with no GPU.")
+def worker(db: str | None, device: int | None, estimate: bool) -> None:
     """Run one worker: by default on the first GPU, or one that estimates if there is none."""
     if device is not None and estimate:
         raise ArgumentError("give --device or --estimate, not both")
@@ -51,7 +44,9 @@ def worker(
     run_worker(load_settings(db=db), device, estimate)
 
 
-def migrate(db: Database = None) -> None:
+@click.command()
+@options.db
+def migrate(db: str | None) -> None:
     """Create the database's tables, or bring them up to date."""
     from warptune_service.service import migrate
     from warptune_service.settings import load_settings
@@ -60,20 +55,27 @@ def migrate(db: Database = None) -> None:
 
 
 @token.command()
-def create(
-    scope: Annotated[TokenScope, typer.Option(help="A read token cannot submit, cancel or remove.")] = TokenScope.write,
-    name: Annotated[str, typer.Option(help="Who or what it is for.", show_default=False)] = "",
-    db: Database = None,
-) -> None:
+@click.option(
+    "--scope",
+    type=click.Choice(["read", "write"]),
+    default="write",
+    show_default=True,
+    help="A read token cannot submit, cancel or remove.",
+)
+@click.option("--name", default="", help="Who or what it is for.")
+@options.db
+def create(scope: str, name: str, db: str | None) -> None:
     """Print a new token. From then on the service needs one for every request."""
     with open_service(db) as service:
-        made, secret = service.create_token(scope.value, name)
+        made, secret = service.create_token(scope, name)
     print(f"Created {made.scope} token {made.id}. It is stored hashed, so copy it now:", file=sys.stderr)
     print(secret)
 
 
 @token.command("list")
-def list_tokens(db: Database = None, as_json: Json = False) -> None:
+@options.db
+@options.as_json
+def list_tokens(db: str | None, as_json: bool) -> None:
     """List the tokens, without their secrets."""
     with open_service(db) as service:
         tokens = service.tokens()
@@ -88,11 +90,13 @@ def list_tokens(db: Database = None, as_json: Json = False) -> None:
 
 
 @token.command()
-def revoke(
-    id: Annotated[str, typer.Argument(metavar="ID", help="From `warptune token list`.", show_default=False)],
-    db: Database = None,
-) -> None:
-    """Make a token useless."""
+@click.argument("id", metavar="ID")
+@options.db
+def revoke(id: str, db: str | None) -> None:
+    """Make a token useless.
+
+    ID is from `warptune token list`.
+    """
     with open_service(db) as service:
         print(f"token {service.revoke_token(id).id} is revoked")
 

@@ -6,38 +6,50 @@ import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, cast
 
-import typer
+import click
 
 import warptune
 from warptune import ArgumentError, Bundle, NotTunedError, Spec, SpecError, load_bundle
 from warptune_runtime.paths import cache_dir, write_atomically
 
+from . import options
 from .connection import check_tag, open_client
 from .inputs import load_spec, load_specs
-from .options import Database, Evidence, Require, Server, Sizes, SpecPath, SpecPaths, Tag, Target
+from .options import Evidence
 from .output import count, line, print_error
 from .requirement import refuse, shortfalls
 from .results import stored_kernel
 
-OnlyTarget = Annotated[str | None, typer.Option("--target", metavar="T", help="Only this GPU model. Default: all.")]
+_only_target = click.option("--target", metavar="T", help="Only this GPU model. Default: all.")
 
 
+@click.command()
+@click.option("--output", "-o", required=True, metavar="FILE", help="The file to write; - to print.")
+@options.specs
+@options.server
+@options.db
+@_only_target
+@options.size
+@options.tag
+@options.require
 def bundle(
-    output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The file to write; - to print.")],
-    specs: SpecPaths = None,
-    server: Server = None,
-    db: Database = None,
-    target: OnlyTarget = None,
-    size: Sizes = None,
-    tag: Tag = None,
-    require: Require = None,
+    output: str,
+    specs: Sequence[str],
+    server: str | None,
+    db: str | None,
+    target: str | None,
+    size: Sequence[str],
+    tag: str | None,
+    require: Evidence | None,
 ) -> None:
-    """Write the stored results of each SPEC and of a tag's ops, or of every op, as one JSON file for load_bundle."""
+    """Write the stored results of each SPEC and of a tag's ops, or of every op, as one JSON file for load_bundle.
+
+    Each SPEC is a spec file, a folder, a Python file or a stored op's key.
+    """
     if _is_spec(Path(output)):
         raise ArgumentError(f"{output} is a spec, and was left as it is; -o names the bundle to write")
-    loaded = load_specs(specs or (), size, server, db)
+    loaded = load_specs(specs, size, server, db)
     names = {spec.key: spec.name for spec in loaded}
     wanted: dict[str, list[Sequence[int]]] = {spec.key: [] for spec in loaded}
     for spec in loaded:
@@ -89,11 +101,14 @@ def _is_spec(path: Path) -> bool:
         return False
 
 
-def warm(
-    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE", help="From `warptune bundle`.", show_default=False)],
-    target: OnlyTarget = None,
-) -> None:
-    """Compile a bundle's kernels into the cache (WARPTUNE_CACHE_DIR). Needs no GPU."""
+@click.command()
+@click.argument("bundle", type=click.Path(path_type=Path), metavar="BUNDLE")
+@_only_target
+def warm(bundle: Path, target: str | None) -> None:
+    """Compile a bundle's kernels into the cache (WARPTUNE_CACHE_DIR). Needs no GPU.
+
+    BUNDLE is from `warptune bundle`.
+    """
     total = 0
     for kernel, variants in load_bundle(bundle).warm(target):
         print(f"{line(kernel.spec.name, 80)} on {kernel.target}: {count(variants, 'variant')}", flush=True)
@@ -103,27 +118,48 @@ def warm(
     print(f"{cache_dir()} is warm")
 
 
+@click.command()
+@options.spec
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(path_type=Path),
+    default=".",
+    show_default=True,
+    metavar="PATH",
+    help="A folder, or a .cu file.",
+)
+@click.option("--name", metavar="PREFIX", help="Of the C names. Default: the op's name.")
+@click.option("--bundle", type=click.Path(path_type=Path), metavar="FILE", help="Take the schedules from this bundle.")
+@click.option("--require", type=options.EVIDENCE, help="Fail unless every size has this evidence.")
+@options.server
+@options.db
+@options.target
+@options.size
 def export(
-    spec: SpecPath,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="PATH", help="A folder, or a .cu file.")] = Path(),
-    name: Annotated[str | None, typer.Option(metavar="PREFIX", help="Of the C names. Default: the op's name.")] = None,
-    bundle: Annotated[Path | None, typer.Option(metavar="FILE", help="Take the schedules from this bundle.")] = None,
-    require: Annotated[Evidence | None, typer.Option(help="Fail unless every size has this evidence.")] = None,
-    server: Server = None,
-    db: Database = None,
-    target: Target = None,
-    size: Sizes = None,
+    spec: str,
+    output: Path,
+    name: str | None,
+    bundle: Path | None,
+    require: Evidence | None,
+    server: str | None,
+    db: str | None,
+    target: str | None,
+    size: Sequence[str],
 ) -> None:
-    """Write a .cu file and a header with a C launcher that needs neither Python nor warptune."""
+    """Write a .cu file and a header with a C launcher that needs neither Python nor warptune.
+
+    SPEC is a spec file, or a stored op's key.
+    """
     if bundle and (server or db):
         raise ArgumentError("--bundle cannot go with --server or --db")
-    loaded, least = load_spec(spec, size, server, db), cast(Any, require and require.value)
+    loaded = load_spec(spec, size, server, db)
     prefix = name or warptune.compile(loaded).export().prefix
     source_path, header_path = _export_paths(output, prefix)
     if bundle:
-        kernel = load_bundle(bundle).lookup(loaded, target, require=least)
+        kernel = load_bundle(bundle).lookup(loaded, target, require=require)
     else:
-        kernel = stored_kernel(loaded, target, server, db, least)
+        kernel = stored_kernel(loaded, target, server, db, require)
     files = kernel.export(prefix, header_path.name)
     _write(header_path, files.header)
     _write(source_path, files.source)

@@ -8,55 +8,65 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from warptune import ArgumentError, Bundle, Client, JobError, NotTunedError, Spec, SpecError
 from warptune.progress import progress_bar
 
+from . import options
 from .batch import Submission, run_here, run_on_service
 from .connection import check_tag, check_target, connect
 from .inputs import holds_several, read_specs
-from .options import BAD_INPUT, FAILED, Database, Evidence, Json, Require, Server, Sizes, SpecPaths, Target
+from .options import BAD_INPUT, FAILED, Evidence
 from .output import line, print_error, print_json, print_results, print_table, sizes_text, time_text
 from .requirement import refuse, shortfalls
 
 
-class Mode(StrEnum):
-    auto = "auto"
-    measure = "measure"
-    estimate = "estimate"
-
-
-class Sampler(StrEnum):
-    gp = "gp"
-    tpe = "tpe"
-    random = "random"
-
-
+@click.command()
+@options.specs
+@options.server
+@options.db
+@options.target
+@click.option(
+    "--mode",
+    type=click.Choice(["auto", "measure", "estimate"]),
+    help="Default: auto, which measures if the target has a GPU.",
+)
+@options.size
+@click.option("--trials", type=int, metavar="N", help="The most candidates for each size.")
+@click.option("--seconds", type=float, metavar="S", help="The most time for each size.")
+@click.option("--sampler", type=click.Choice(["gp", "tpe", "random"]), help="How candidates are chosen. Default: gp.")
+@click.option("--seed", type=int, metavar="N", help="Seeds the search. Default: 0.")
+@click.option("--priority", type=int, metavar="N", help="Lower runs first. Default: 100.")
+@click.option("--tag", multiple=True, metavar="NAME", help="Label the ops; with --stale, choose them.")
+@click.option("--stale", is_flag=True, help="Tune stale results again: all, or those of SPEC.")
+@options.require
+@click.option("--timeout", type=float, metavar="SECONDS", help="Then cancel the jobs, and fail.")
+@options.as_json
 def tune(
-    specs: SpecPaths = None,
-    server: Server = None,
-    db: Database = None,
-    target: Target = None,
-    mode: Annotated[Mode | None, typer.Option(help="Default: auto, which measures if the target has a GPU.")] = None,
-    size: Sizes = None,
-    trials: Annotated[int | None, typer.Option(metavar="N", help="The most candidates for each size.")] = None,
-    seconds: Annotated[float | None, typer.Option(metavar="S", help="The most time for each size.")] = None,
-    sampler: Annotated[Sampler | None, typer.Option(help="How candidates are chosen. Default: gp.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Seeds the search. Default: 0.")] = None,
-    priority: Annotated[int | None, typer.Option(metavar="N", help="Lower runs first. Default: 100.")] = None,
-    tag: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Label the ops; with --stale, choose them.")
-    ] = None,
-    stale: Annotated[bool, typer.Option("--stale", help="Tune stale results again: all, or those of SPEC.")] = False,
-    require: Require = None,
-    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="Then cancel the jobs, and fail.")] = None,
-    as_json: Json = False,
+    specs: Sequence[str],
+    server: str | None,
+    db: str | None,
+    target: str | None,
+    mode: str | None,
+    size: Sequence[str],
+    trials: int | None,
+    seconds: float | None,
+    sampler: str | None,
+    seed: int | None,
+    priority: int | None,
+    tag: Sequence[str],
+    stale: bool,
+    require: Evidence | None,
+    timeout: float | None,
+    as_json: bool,
 ) -> None:
-    """Tune each SPEC and print its best schedules. Exits with 2 if a file is bad, and with 1 if a job fails."""
+    """Tune each SPEC and print its best schedules. Exits with 2 if a file is bad, and with 1 if a job fails.
+
+    Each SPEC is a spec file, a folder, a Python file or a stored op's key.
+    """
     if not specs and not stale:
         raise ArgumentError("give a SPEC to tune (a file, a folder or a key), or --stale")
     if seconds is not None and not math.isfinite(seconds):
@@ -64,18 +74,13 @@ def tune(
     if timeout is not None and not timeout > 0:
         raise ArgumentError(f"--timeout must be a positive number of seconds, not {timeout:g}")
     deadline = time.monotonic() + (timeout or math.inf)
-    found, whole = read_specs(specs or (), size, server, db), any(map(holds_several, specs or ()))
+    found, whole = read_specs(specs, size, server, db), any(map(holds_several, specs))
     single = len(found) == 1 and not whole and not stale
     if single and isinstance(found[0].spec, SpecError):
         raise found[0].spec
-    options: dict[str, Any] = {"target": target, "mode": mode and mode.value, "trials": trials, "seconds": seconds}
-    options |= {
-        "sampler": sampler and sampler.value,
-        "seed": seed,
-        "priority": priority,
-        "tags": None if stale else tag,
-    }
-    given = {name: value for name, value in options.items() if value is not None}
+    chosen: dict[str, Any] = {"target": target, "mode": mode, "trials": trials, "seconds": seconds, "sampler": sampler}
+    chosen |= {"seed": seed, "priority": priority, "tags": list(tag) if tag and not stale else None}
+    given = {name: value for name, value in chosen.items() if value is not None}
     good = [(named.origin, named.spec) for named in found if isinstance(named.spec, Spec)]
     bad = [Submission(named.origin, {}, refusal=str(named.spec)) for named in found if not isinstance(named.spec, Spec)]
     for submission in bad:
@@ -106,9 +111,9 @@ def tune(
         else:
             failed = any(submission.state != "done" for submission in submissions)
     if bad or any(submission.refusal for submission in submissions):
-        raise typer.Exit(BAD_INPUT)
+        sys.exit(BAD_INPUT)
     if failed:
-        raise typer.Exit(FAILED)
+        sys.exit(FAILED)
 
 
 def _stale_requests(

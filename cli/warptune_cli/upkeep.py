@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
+from . import options
 from .connection import open_client
-from .options import FAILED, Database, Json, Server, Tag
+from .options import FAILED
 from .output import count, line, print_error, print_json, print_results, print_table
 
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")]
-_KEYS = typer.Argument(metavar="KEY", help="Keys or unique prefixes, from `warptune ops`.", show_default=False)
+_yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 
 
-def ops(
-    key: Annotated[str | None, typer.Argument(metavar="KEY", help="Show this op, with its results.")] = None,
-    tag: Tag = None,
-    server: Server = None,
-    db: Database = None,
-    as_json: Json = False,
-) -> None:
-    """List the stored ops, newest first, with how many of their best results are measured and estimated."""
+@click.command()
+@click.argument("key", metavar="[KEY]", required=False)
+@options.tag
+@options.server
+@options.db
+@options.as_json
+def ops(key: str | None, tag: str | None, server: str | None, db: str | None, as_json: bool) -> None:
+    """List the stored ops, newest first, with how many of their best results are measured and estimated.
+
+    With a KEY, show that op, with its results.
+    """
     with open_client(server, db) as client:
         found = list(client.ops(tag)) if key is None else [client.op(key)]
     if as_json:
@@ -41,39 +44,45 @@ def ops(
             print_results(op["name"], op["op"], target, [r for r in op["results"] if r["target"] == target])
 
 
-def untag(
-    tag: Annotated[str, typer.Argument(metavar="NAME", help="The tag.", show_default=False)],
-    keys: Annotated[list[str] | None, _KEYS] = None,
-    server: Server = None,
-    db: Database = None,
-) -> None:
-    """Take a tag off these ops, or off all. Their results stay."""
+@click.command()
+@click.argument("tag", metavar="NAME")
+@click.argument("keys", metavar="[KEY]...", nargs=-1)
+@options.server
+@options.db
+def untag(tag: str, keys: Sequence[str], server: str | None, db: str | None) -> None:
+    """Take a tag off these ops, or off all. Their results stay.
+
+    NAME is the tag, and each KEY a key or a unique prefix, from `warptune ops`.
+    """
     with open_client(server, db) as client:
-        print(line(f"took {tag} off {count(client.untag(tag, *keys or ()), 'op')}"))
+        print(line(f"took {tag} off {count(client.untag(tag, *keys), 'op')}"))
 
 
-def delete(
-    keys: Annotated[list[str], _KEYS],
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    server: Server = None,
-    db: Database = None,
-    as_json: Json = False,
-) -> None:
-    """Remove ops with their names, tags, jobs, trials and results, after saying what that is."""
+@click.command()
+@click.argument("keys", metavar="KEY...", nargs=-1, required=True)
+@_yes
+@_dry_run
+@options.server
+@options.db
+@options.as_json
+def delete(keys: Sequence[str], yes: bool, dry_run: bool, server: str | None, db: str | None, as_json: bool) -> None:
+    """Remove ops with their names, tags, jobs, trials and results, after saying what that is.
+
+    Each KEY is a key or a unique prefix, from `warptune ops`.
+    """
     with open_client(server, db) as client:
         plan = client.delete(*keys, dry_run=True)
         _remove(plan, lambda: client.delete(*(op["op"] for op in plan["ops"])), yes, dry_run, as_json)
 
 
-def prune(
-    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 30d; the units are s, m, h, d and w.")],
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    server: Server = None,
-    db: Database = None,
-    as_json: Json = False,
-) -> None:
+@click.command()
+@click.option("--older-than", required=True, metavar="AGE", help="Such as 30d; the units are s, m, h, d and w.")
+@_yes
+@_dry_run
+@options.server
+@options.db
+@options.as_json
+def prune(older_than: str, yes: bool, dry_run: bool, server: str | None, db: str | None, as_json: bool) -> None:
     """Remove ended jobs and their trials, after saying how many. Best results and their history stay."""
     with open_client(server, db) as client:
         plan = client.prune(older_than, dry_run=True)
@@ -92,7 +101,7 @@ def _remove(
     if not dry_run:
         if (plan["ops"] or plan["jobs"]) and not yes and not _agreed():
             print_error("nothing was removed; answer y, or pass --yes")
-            raise typer.Exit(FAILED)
+            sys.exit(FAILED)
         plan = remove()
         print(f"Removed {_summary(plan)}.", file=text)
     if as_json:

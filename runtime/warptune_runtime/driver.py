@@ -16,19 +16,15 @@ from typing import Any
 from warptune_compiler.errors import DeviceError
 from warptune_compiler.targets import TARGETS, Target, target_name
 
+from .cuda_packages import CUDA_13, INSTALL_ADVICE, cuda_release
 from .errors import DriverError
 
 OLDEST_ARCH = 80
-OLDEST_CUDA = 13000
 PORTABLE_CLUSTER = 8
 LARGEST_CLUSTER = 16
 DEVICE_NODES = "/dev/nvidia[0-9]*"
 
 _INVALID_VALUE, _STUB_LIBRARY, _NO_DEVICE, _CAPTURE_IMPLICIT = 1, 34, 100, 906
-_INSTALL = (
-    "Install NVIDIA driver 580 or later (in a container, also the NVIDIA Container Toolkit; "
-    "under WSL2, the Windows driver), and check it with nvidia-smi."
-)
 _ADVICE = {
     2: "The GPU is out of memory.",
     3: "A process cannot use CUDA if it was forked after its parent did; start it with the spawn method.",
@@ -59,7 +55,7 @@ def devices() -> tuple[Device, ...]:
 def get_device(ordinal: int = 0) -> Device:
     found = _discover()
     if not found:
-        raise DeviceError(f"no NVIDIA GPU was found. If this machine has one: {_INSTALL}")
+        raise DeviceError(f"no NVIDIA GPU was found. If this machine has one: {driver_advice()}")
     if not 0 <= ordinal < len(found):
         raise DeviceError(f"there is no GPU {ordinal}; the visible ones are numbered 0 to {len(found) - 1}")
     if found[ordinal].target.arch < OLDEST_ARCH:
@@ -140,7 +136,7 @@ def api() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise DeviceError(f"{error}; install the CUDA bindings with: pip install 'cuda-bindings>=13,<14'") from error
+        raise DeviceError(f"the CUDA bindings cannot be loaded ({error}). {INSTALL_ADVICE}") from error
     return driver
 
 
@@ -185,21 +181,23 @@ def _discover() -> tuple[Device, ...]:
     except OSError as error:
         if str(error).startswith("libcuda.so.1: cannot open") and not glob.glob(DEVICE_NODES):
             return ()
-        raise DeviceError(f"the NVIDIA driver's library cannot be loaded ({error}). {_INSTALL}") from None
+        raise DeviceError(f"the NVIDIA driver's library cannot be loaded ({error}). {driver_advice()}") from None
     if not hasattr(library, "cuGetProcAddress_v2"):
-        raise DeviceError(f"the NVIDIA driver is older than CUDA 12, and warptune needs CUDA 13. {_INSTALL}")
+        raise DeviceError(f"the NVIDIA driver is older than CUDA 12. {driver_advice()}")
     try:
         (status,) = api().cuInit(0)
     except RuntimeError as error:
-        raise DeviceError(f"the NVIDIA driver is unusable ({error}). {_INSTALL}") from None
+        raise DeviceError(f"the NVIDIA driver is unusable ({error}). {driver_advice()}") from None
     if int(status) == _NO_DEVICE or (int(status) == _STUB_LIBRARY and not glob.glob(DEVICE_NODES)):
         return ()
     if status:
-        raise DeviceError(f"the NVIDIA driver is unusable: {failure('cuInit', status)} {_INSTALL}")
+        raise DeviceError(f"the NVIDIA driver is unusable: {failure('cuInit', status)} {driver_advice()}")
     version = call("cuDriverGetVersion")
     cuda = f"CUDA {version // 1000}.{version % 1000 // 10}"
-    if version < OLDEST_CUDA:
-        raise DeviceError(f"the NVIDIA driver supports only {cuda}, and warptune needs CUDA 13. {_INSTALL}")
+    if version // 1000 < (needed := cuda_release()).major:
+        client = ' For calls alone, the client runs on CUDA 12: pip install "./sdk[cu12]".' if needed is CUDA_13 else ""
+        problem = f"the NVIDIA driver supports only {cuda}, and this install of warptune needs CUDA {needed.major}"
+        raise DeviceError(f"{problem}. {driver_advice()}{client}")
     description = cuda
     with contextlib.suppress(OSError):
         if match := re.search(r"\b\d{3}\.\d+(\.\d+)?", Path("/proc/driver/nvidia/version").read_text()):
@@ -269,6 +267,13 @@ def largest_cluster(ordinal: int, arch: int) -> int:
 
 def set_attribute(function: Any, name: str, value: int) -> None:
     call("cuFuncSetAttribute", function, getattr(api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), value)
+
+
+def driver_advice() -> str:
+    return (
+        f"Install NVIDIA driver {cuda_release().driver} or later (in a container, also the NVIDIA Container Toolkit; "
+        "under WSL2, the Windows driver), and check it with nvidia-smi."
+    )
 
 
 def _too_old(device: Device) -> DeviceError:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +13,7 @@ from warptune_compiler.errors import DeviceError
 from warptune_compiler.executable import COMPILE_OPTIONS, Program
 
 from .cache import Cache, key_of
+from .cuda_packages import INSTALL_ADVICE, cuda_release, wheel_version
 from .errors import CompileError, MachineError, names_a_shortage
 
 
@@ -69,11 +68,8 @@ def compile_batch(programs: Sequence[Program], threads: int | None = None) -> li
 @cache
 def compiler_version() -> str:
     """The installed wheel's version, which has the patch level and spares a cache hit from loading NVRTC."""
-    for folder in sys.path:
-        with contextlib.suppress(OSError):
-            for name in sorted(os.listdir(folder)):
-                if match := re.fullmatch(r"nvidia_cuda_nvrtc-(.+)\.dist-info", name):
-                    return match[1]
+    if version := wheel_version(cuda_release().nvrtc):
+        return version
     _, major, minor = library().nvrtcVersion()
     return f"{major}.{minor}"
 
@@ -87,8 +83,7 @@ def library() -> Any:
         nvrtc.nvrtcVersion()
     except (ImportError, OSError, RuntimeError) as error:
         raise (MachineError if names_a_shortage(str(error)) else DeviceError)(
-            f"cannot load NVRTC, the CUDA compiler ({error}). "
-            "Install it with: pip install 'cuda-bindings>=13,<14' 'nvidia-cuda-nvrtc>=13.0.88,<14'"
+            f"cannot load NVRTC, the CUDA compiler ({error}). {INSTALL_ADVICE}"
         ) from error
     return nvrtc
 
@@ -113,6 +108,15 @@ def parse_ptxas_log(log: str) -> dict[str, Resources]:
 def _compile(source: str, options: Sequence[str], arch: int) -> tuple[bytes, bytes]:
     """The log and the cubin."""
     nvrtc = library()
+    _, *version = nvrtc.nvrtcVersion()
+    if arch not in (known := nvrtc.nvrtcGetSupportedArchs()[1]):
+        raise DeviceError(
+            f"NVRTC {compiler_version()} cannot compile for sm_{arch}, which needs a newer one: this one ends "
+            f"at sm_{max(known)}. Try: pip install --upgrade '{cuda_release().nvrtc}<{version[0] + 1}'. "
+            "If PyTorch pins this NVRTC, install its build for a newer CUDA."
+        )
+    if version < [12, 9]:  # these have neither a cache nor the option
+        options = [option for option in options if option != "--no-cache"]
     status, unit = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     if status:
         raise MachineError(f"NVRTC cannot start: {status.name}")
@@ -128,10 +132,7 @@ def _compile(source: str, options: Sequence[str], arch: int) -> tuple[bytes, byt
         raise MachineError(f"NVRTC lacks memory or disk space ({status.name}): {detail}")
     if status == nvrtc.nvrtcResult.NVRTC_ERROR_COMPILATION:
         raise CompileError(f"NVRTC rejected the generated source:\n{detail}")
-    raise DeviceError(
-        f"NVRTC {compiler_version()} cannot compile for sm_{arch} ({status.name}: {detail}). "
-        "Try: pip install --upgrade 'nvidia-cuda-nvrtc<14'"
-    )
+    raise DeviceError(f"NVRTC {compiler_version()} cannot compile for sm_{arch} ({status.name}: {detail})")
 
 
 def _fetch(unit: Any, get_size: Any, get: Any) -> bytes:

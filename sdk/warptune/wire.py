@@ -5,7 +5,11 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+try:
+    from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+except ModuleNotFoundError as error:
+    error.msg += "; warptune.wire needs the full install of warptune, or: pip install pydantic"
+    raise
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Mode = Literal["measure", "estimate"]
