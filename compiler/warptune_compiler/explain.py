@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from .errors import ScheduleError
 from .executable import Call
-from .frontend import format_graph
 from .generate import compile_ir, generate, with_names
+from .graph_text import format_graph
 from .ir_text import format_kernel
 from .op import Op, Sizes
 from .passes import PIPELINE

@@ -2,7 +2,7 @@ import pytest
 
 from tests.language.specs import op_of, refusal, spec
 from warptune_compiler.errors import Problem
-from warptune_compiler.frontend import format_graph
+from warptune_compiler.graph_text import format_graph
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from tests.language.graph_evaluator import evaluate
 from tests.language.specs import op_of
 from warptune_compiler.errors import ArgumentError
-from warptune_compiler.frontend import infer_sizes
+from warptune_compiler.size_inference import infer_sizes
 
 
 def dynamic(program, sizes, **inputs):

@@ -1,19 +1,16 @@
-"""Spec text to graph.
+"""Spec text to terms. What the terms mean is the business of `language`.
 
-    document.py    bytes to a plain document
-    fields.py      the document's fields, checked and cleaned
-    signature.py   inputs, sizes and layouts
-    interpreter.py the program's syntax tree to `terms`, through calls, elementwise, reductions and views
-    identity.py    terms to the op's key
-    expand.py      terms to the graph
-
-Terms record what the program says, so the key is theirs. How they expand into the graph is free to change.
+document.py     bytes to a plain document
+fields.py       the document's fields, checked and cleaned
+signature.py    the inputs' types and layouts
+source.py       the program's text to a syntax tree
+interpreter.py  that tree to terms, with calls.py for the functions
+names.py, dialects.py, aliases.py   what NumPy and PyTorch mean by a word, and by an update in place
+hints.py        what to write for a function that the language lacks
+spec.py         all of these in turn
 """
 
 from .document import read_document
-from .infer import infer_sizes
-from .limits import MAX_SPEC_BYTES, MAX_TRIALS
-from .printing import format_graph
 from .spec import ParsedSpec, parse_spec
 
-__all__ = ["MAX_SPEC_BYTES", "MAX_TRIALS", "ParsedSpec", "format_graph", "infer_sizes", "parse_spec", "read_document"]
+__all__ = ["ParsedSpec", "parse_spec", "read_document"]

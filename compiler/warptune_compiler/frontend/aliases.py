@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from ..index import ONE, ZERO, Index, never_negative
-from .extents import resolve
-from .faults import Fault, quote
-from .limits import MAX_OVERLAP_CHECKS, check_limit
-from .terms import Term
+from ..language.extents import resolve
+from ..language.faults import Fault, quote
+from ..language.limits import MAX_OVERLAP_CHECKS, check_limit
+from ..language.terms import Term
 
 Path = tuple[Term, ...]
 """The views and reshapes that lead from a whole buffer to a part of it."""

@@ -11,12 +11,13 @@ from ..core.casts import convert
 from ..core.dtypes import DType
 from ..core.scalar import SCALAR_FUNCTIONS
 from ..index import Index
-from . import names, reductions, views
-from .elementwise import apply, cast, common_type, plain
-from .faults import Fault, quote, suggest_spelling
-from .libraries import Library
-from .recipes import hint_for
-from .terms import Term, Trace
+from ..language import reductions, views
+from ..language.elementwise import apply, cast, common_type, plain
+from ..language.faults import Fault, quote, suggest_spelling
+from ..language.terms import Term, Trace
+from . import names
+from .dialects import Library
+from .hints import hint_for
 
 _KEYWORDS = {
     **{"dim": "axis", "dims": "axes", "keepdim": "keepdims", "correction": "ddof", "input": "x"},

@@ -7,8 +7,8 @@ import json
 import re
 from typing import Any
 
-from .faults import Fault, Place, quote
-from .limits import MAX_NESTING, MAX_SPEC_BYTES, check_limit
+from ..language.faults import Fault, Place, quote
+from ..language.limits import MAX_NESTING, MAX_SPEC_BYTES, check_limit
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

@@ -10,9 +10,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from ..host_scalars import EXACT_IN_F32, rounding_as_float
+from ..language.faults import Fault, in_field, quote, suggest
+from ..language.limits import MAX_COMBINATIONS, MAX_ELEMENTS, MAX_NESTING, MAX_SPEC_BYTES, MAX_TENSORS, check_limit
 from .document import normal_text
-from .faults import Fault, in_field, quote, suggest
-from .limits import MAX_COMBINATIONS, MAX_ELEMENTS, MAX_NESTING, MAX_SPEC_BYTES, MAX_TENSORS, check_limit
 from .names import identifier
 
 KEYS = ("name", "inputs", "scalars", "sizes", "layouts", "math", "program", "outputs")

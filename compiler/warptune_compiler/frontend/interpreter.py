@@ -13,14 +13,15 @@ from functools import cached_property
 from typing import Any
 
 from ..core.dtypes import DType
-from . import calls, constants, libraries, names, views
+from ..language import constants, views
+from ..language.elementwise import apply, plain
+from ..language.faults import Fault, quote, suggest
+from ..language.limits import MAX_NESTING, MAX_NODES, check_limit
+from ..language.terms import Term, Trace
+from . import calls, dialects, names
 from .aliases import Array, StaleReads
-from .elementwise import apply, plain
-from .faults import Fault, quote, suggest
-from .libraries import Library
-from .limits import MAX_NESTING, MAX_NODES, check_limit
+from .dialects import Library
 from .source import Source
-from .terms import Term, Trace
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -85,7 +86,7 @@ class Interpreter:
 
     @cached_property
     def _is_torch(self) -> bool:
-        return libraries.is_torch_program(self._statements)
+        return dialects.is_torch_program(self._statements)
 
     def _describe(self, value: object) -> str:
         return self.trace.describe(_peek(value))
@@ -249,11 +250,11 @@ class Interpreter:
 
     def _module(self, node: ast.expr) -> str | None:
         """The dotted name, if it starts with a module that no tensor hides."""
-        dotted = libraries.dotted_name(node)
+        dotted = dialects.dotted_name(node)
         first = dotted.partition(".")[0]
         if not dotted or isinstance(self.variables.get(first), Array | Term):
             return None
-        if dotted in libraries.MODULES:
+        if dotted in dialects.MODULES:
             return dotted
         if first not in self.variables:
             for part in dotted.split("."):
@@ -280,7 +281,7 @@ class Interpreter:
             keywords[keyword.arg] = self._evaluate(keyword.value)
         self._spend("operations", 1)
         self._spend("tuple items", sum(len(arg) for arg in (*args, *keywords.values()) if isinstance(arg, tuple)))
-        library = libraries.of_method(name, node) if receiver else libraries.of_function(module, keywords)
+        library = dialects.of_method(name, node) if receiver else dialects.of_function(module, keywords)
         if receiver and library is Library.NONE and self._is_torch:
             library = Library.TORCH
         terms = {keyword: _peek(value) for keyword, value in keywords.items()}

@@ -8,8 +8,8 @@ import unicodedata
 
 from ..core.dtypes import DType
 from ..core.scalar import SCALAR_FUNCTIONS
-from .faults import Fault, quote, suggest_spelling
-from .libraries import MODULES, Library
+from ..language.faults import Fault, quote, suggest_spelling
+from .dialects import MODULES, Library
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 MODULE_CONSTANTS = {**CONSTANTS, "e": math.e, "newaxis": None}

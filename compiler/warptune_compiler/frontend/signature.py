@@ -10,13 +10,14 @@ from typing import Any
 
 from ..graph import Shape, size_symbol
 from ..index import ZERO, Index, as_index
+from ..language import extents
+from ..language.faults import Fault, in_field, quote, suggest
+from ..language.limits import MAX_ELEMENTS, MAX_RANK, check_limit
+from ..language.terms import Trace
 from ..op import DynamicSize, Tensor, contiguous_strides
-from . import extents, names
-from .faults import Fault, in_field, quote, suggest
-from .infer import sole_unknown
+from ..size_inference import sole_unknown
+from . import names
 from .interpreter import Interpreter, not_inferable
-from .limits import MAX_ELEMENTS, MAX_RANK, check_limit
-from .terms import Trace
 
 _TYPE = re.compile(r"([\w.]+) ?\[(.*)\]")
 _DIMENSIONS = re.compile(r"[\w\s+\-*/%(),]*")

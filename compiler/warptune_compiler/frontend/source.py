@@ -6,9 +6,9 @@ import ast
 import re
 import threading
 
+from ..language.faults import Fault, Place
+from ..language.limits import MAX_NESTING, MAX_NODES, MAX_STATEMENTS, check_limit
 from . import names
-from .faults import Fault, Place
-from .limits import MAX_NESTING, MAX_NODES, MAX_STATEMENTS, check_limit
 
 _STRING = "|".join(
     rf"{quote}(?:\\.|(?!{quote}){character})*+(?:{quote})?"

@@ -9,17 +9,17 @@ from typing import Any
 from ..core.dtypes import DType
 from ..host_scalars import rounding_of
 from ..index import ZERO, Index
+from ..language.expand import expand
+from ..language.extents import numel, resolve
+from ..language.faults import Fault, in_field, quote, suggest
+from ..language.key import description, op_key
+from ..language.terms import Term, post_order
 from ..op import HostScalar, Op, Requirement, Tensor, contiguous_strides
 from .aliases import Array
-from .expand import expand
-from .extents import numel, resolve
-from .faults import Fault, in_field, quote, suggest
 from .fields import clean_document
-from .identity import description, op_key
 from .interpreter import Interpreter
 from .names import identifier
 from .signature import Signature, read_signature
-from .terms import Term, post_order
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from warptune_compiler.errors import ArgumentError
-from warptune_compiler.frontend import infer_sizes
 from warptune_compiler.host_scalars import rounding_of
 from warptune_compiler.op import Op, Sizes, Tensor
+from warptune_compiler.size_inference import infer_sizes
 
 Shape = tuple[int, ...]
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from warptune_compiler.errors import SpecError
-from warptune_compiler.frontend import MAX_SPEC_BYTES, parse_spec, read_document
+from warptune_compiler.frontend import parse_spec, read_document
+from warptune_compiler.language.limits import MAX_SPEC_BYTES
 
 
 class Spec:

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.casts import convert
+from ..frontend.spec import build_op, read_terms
 from ..graph import Shape
 from ..index import ONE, Index, const
 from ..op import Op, Sizes, Tensor, contiguous_strides
 from .equations import Values
 from .extents import resolve
-from .spec import build_op, read_terms
 from .terms import Term, post_order
 from .ties import Axes, Ties, without_factor
 

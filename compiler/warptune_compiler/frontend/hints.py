@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .faults import suggest_spelling
+from ..language.faults import suggest_spelling
 
 # Each must be right wherever the library's function is, at zeros, infinities and the ends of the range too.
 FORMULAS = {

@@ -13,8 +13,8 @@ from harness.needs import require
 from tests.language import graph_evaluator
 from tests.language.specs import op_of, refusal, spec
 from warptune_compiler.frontend.calls import check_callable
-from warptune_compiler.frontend.faults import Fault
-from warptune_compiler.frontend.recipes import FORMULAS, INSTEAD
+from warptune_compiler.frontend.hints import FORMULAS, INSTEAD
+from warptune_compiler.language.faults import Fault
 
 EDGES = [0, 1e-42, 1e-30, 1e-5, 0.5, 1, 2.5, 20, 89, 120, 1e10, 1e30, 3e38, np.inf, np.nan]
 X, Y = np.meshgrid(*[np.array([*EDGES, *(-value for value in EDGES)], np.float32)] * 2)

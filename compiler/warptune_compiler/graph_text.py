@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, Shape, View, topological
-from ..index import Index
-from ..op import Op
+from .graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, Shape, View, topological
+from .index import Index
+from .op import Op
 
 
 def format_index(op: Op, index: Index) -> str:

@@ -15,8 +15,8 @@ from ..core.dtypes import DType
 from ..graph import Constant, Input, Map, Node, Scalar, Shape, own_coords
 from ..index import ONE, ZERO, Index, product
 from . import reductions
-from .builder import Builder, replaced
 from .extents import resolve
+from .graph_builder import Builder, replaced
 from .terms import Term
 
 _LARGEST_MULTIPLIED_POWER = 8
