@@ -20,14 +20,21 @@ def _array(expression):
     return np.asarray(eval(str(expression), {**vars(np), **NUMPY, "put_at": _put_at}))
 
 
-def check_case(name, run, schedules):
-    case = CASES[name]
-    inputs = {name: _array(expression) for name, expression in case["inputs"].items()}
-    document = {
-        "inputs": {name: f"{dtype_name(array)}{list(array.shape)}" for name, array in inputs.items()},
+def _inputs(case):
+    return {name: _array(expression) for name, expression in case["inputs"].items()}
+
+
+def document_of(case):
+    return {
+        "inputs": {name: f"{dtype_name(array)}{list(array.shape)}" for name, array in _inputs(case).items()},
         "program": case["program"],
         "outputs": list(case["expect"]),
     }
+
+
+def check_case(name, run, schedules):
+    case = CASES[name]
+    inputs, document = _inputs(case), document_of(case)
     if case.get("or_refused"):
         try:
             warptune.Spec(document)

@@ -18,6 +18,7 @@ from pathlib import Path
 from tests.language import random_cases
 from tests.language.mutations import damaged_spec
 from tests.language.running import emulated, on_gpu
+from tests.language.specs import check_printing
 from warptune_compiler.errors import SpecError
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph_text import format_graph
@@ -38,6 +39,7 @@ def fuzz_parser(seed):
         again = parse_spec(read_document(json.dumps(parsed.document, allow_nan=False), "again"))
         assert (again.op.key, format_graph(again.op)) == (parsed.op.key, format_graph(parsed.op))
         assert again.document == parsed.document
+        check_printing(parsed)
         return "accepted"
     except Exception:
         with contextlib.suppress(ValueError):  # an integer too long to print

@@ -11,6 +11,7 @@ from tests.language import oracle
 from tests.language.data import DATA_SETS, LAYOUTS, laid_out, random_array
 from tests.language.intervals import NUMPY
 from tests.language.programs import EXTENTS, dtype_of, random_document, shape_of
+from tests.language.specs import check_printing
 from warptune_compiler.frontend import parse_spec
 
 SCHEDULES = 12
@@ -88,6 +89,7 @@ def _make_outs(case, inputs, allowed):
 
 def check(case, run):
     """Raises unless the kernel's results are allowed and it wrote nothing else. Gives the allowed results."""
+    check_printing(parse_spec(case.document))
     inputs = make_inputs(case)
     scalars = dict.fromkeys(case.document.get("scalars", ()), 0.25)
     allowed = oracle.expected(case.document, case.sizes, inputs, scalars)

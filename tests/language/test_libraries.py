@@ -38,7 +38,7 @@ ARGUMENTS = """
 """
 
 
-class Library:
+class RealLibrary:
     """Runs a program in NumPy or PyTorch."""
 
     def __init__(self, name):
@@ -106,7 +106,7 @@ def calls(library, tensors):
 
 @pytest.fixture(scope="module", params=["np", "torch"])
 def library(request):
-    return Library(request.param)
+    return RealLibrary(request.param)
 
 
 @pytest.fixture(params=[0.03, pytest.param(0.3, marks=pytest.mark.long)], ids=["few", "many"])
@@ -129,7 +129,7 @@ def test_calls_mean_what_they_do_in_their_library(library, check_sample):
 def test_functions_of_math_and_sums_of_bools_mean_what_they_do_in_python():
     numbers = ["2.5", "-3", "7, 4", "2, 40", "7.5, -2", "x"]
     programs = [f"y = i * math.{name}({text})" for name in NAMES if hasattr(math, name) for text in numbers]
-    wrong, accepted = disagreements(Library("np"), [*programs, "y = i * ((3 > 2) + True)", "y = math.prod(x)"])
+    wrong, accepted = disagreements(RealLibrary("np"), [*programs, "y = i * ((3 > 2) + True)", "y = math.prod(x)"])
     assert not wrong, "\n".join(wrong)
     assert accepted > 30
 
@@ -182,7 +182,7 @@ def test_an_update_in_place_is_never_missed_by_an_alias(library, check_sample):
     ],
 )
 def test_what_cannot_be_misread_is_accepted(program):
-    assert disagreements(Library("np"), [program]) == ([], 1)
+    assert disagreements(RealLibrary("np"), [program]) == ([], 1)
 
 
 @pytest.mark.parametrize(
@@ -220,4 +220,4 @@ def test_a_refusal_gives_the_form_to_use(program, words):
 
 def test_pytorch_spellings_with_a_meaning_of_their_own_keep_it():
     programs = ["y = torch.take_along_dim(x, k)", "y = n.masked_fill(m, -1.7)", "y = m.masked_fill(~m[0], 2)"]
-    assert disagreements(Library("torch"), [*programs, "y = i.masked_fill(m, v[0])"]) == ([], 4)
+    assert disagreements(RealLibrary("torch"), [*programs, "y = i.masked_fill(m, v[0])"]) == ([], 4)

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 
 from ..index import ONE, ZERO, Index, never_negative
 from ..language.extents import resolve
 from ..language.faults import Fault, quote
+from ..language.key import operation
 from ..language.limits import MAX_OVERLAP_CHECKS, check_limit
-from ..language.terms import Term
+from ..language.terms import TakeTerm, Term, ViewTerm
 
 Path = tuple[Term, ...]
 """The views and reshapes that lead from a whole buffer to a part of it."""
@@ -82,7 +82,7 @@ class StaleReads:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Positions:
     """The positions `start + step * k` along one axis, for `k` below `length`."""
 
     start: Index
@@ -93,7 +93,7 @@ class _Run:
         last = self.start + (self.length - 1) * self.step
         return (self.start, last) if self.step >= 0 else (last, self.start)
 
-    def misses(self, other: _Run) -> bool:
+    def misses(self, other: _Positions) -> bool:
         offset, period = resolve(self.start - other.start).value, math.gcd(self.step, other.step)
         if offset is not None and period and offset % period:
             return True
@@ -103,18 +103,18 @@ class _Run:
 
 def _disjoint(a: Path, b: Path) -> bool:
     """True only if the two parts are proved to have no element in common."""
-    while a and b and a[0].op != "take" and (a[0].op, a[0].params) == (b[0].op, b[0].params):
+    while a and b and not isinstance(a[0], TakeTerm) and operation(a[0]) == operation(b[0]):
         a, b = a[1:], b[1:]
-    return any(one.misses(other) for one, other in zip(_runs(a), _runs(b), strict=False))
+    return any(one.misses(other) for one, other in zip(_covered(a), _covered(b), strict=False))
 
 
-def _runs(path: Path) -> list[_Run]:
+def _covered(path: Path) -> list[_Positions]:
     """What the views at the start of the path cover, for each axis of their source."""
-    runs: list[_Run] = []
-    for number, view in enumerate(reversed(list(takewhile(lambda term: term.op == "view", path)))):
-        inner = runs if number else [_Run(ZERO, 1, extent) for extent in view.shape]
-        runs = []
-        for start, step, axis in view.params[1]:
-            run = _Run(ZERO, 0, ONE) if axis is None else inner[axis]
-            runs.append(_Run(start + run.start * step, run.step * step, run.length))
-    return runs
+    if not path or not isinstance(view := path[0], ViewTerm):
+        return []
+    inner = _covered(path[1:]) or [_Positions(ZERO, 1, extent) for extent in view.shape]
+    covered = []
+    for start, step, axis in view.walks:
+        part = _Positions(ZERO, 0, ONE) if axis is None else inner[axis]
+        covered.append(_Positions(start + part.start * step, part.step * step, part.length))
+    return covered

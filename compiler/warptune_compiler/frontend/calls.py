@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.casts import convert
 from ..core.dtypes import DType
 from ..core.scalar import SCALAR_FUNCTIONS
-from ..index import Index
-from ..language import reductions, views
-from ..language.elementwise import apply, cast, common_type, plain
+from ..index import Index, as_index
+from ..language import extents, library, reductions, views
+from ..language.build import TermBuilder
+from ..language.elementwise import apply, cast, clip, masked_fill, plain
 from ..language.faults import Fault, quote, suggest_spelling
-from ..language.terms import Term, Trace
+from ..language.terms import ApplyTerm, ConstantTerm, SizeTerm, Term
 from . import names
-from .dialects import Library
+from .dialects import Dialect
 from .hints import hint_for
 
 _KEYWORDS = {
@@ -26,14 +26,14 @@ _KEYWORDS = {
 
 
 @dataclass(frozen=True)
-class Call:
-    trace: Trace
+class CallSite:
+    build: TermBuilder
     name: str  # as written
     args: list[Any]
     keywords: dict[str, Any]
     module: str = ""
     method: bool = False
-    library: Library = Library.NONE
+    dialect: Dialect = Dialect.NONE
 
     @property
     def function(self) -> str:
@@ -43,7 +43,7 @@ class Call:
     def gives_pair(self) -> bool:
         """Whether PyTorch would give values and indices here."""
         with_axis = len(self.args) > 1 or "axis" in self.keywords
-        return self.name in ("max", "min") and self.library is Library.TORCH and with_axis
+        return self.name in ("max", "min") and self.dialect is Dialect.TORCH and with_axis
 
     @property
     def may_alias(self) -> bool:
@@ -58,7 +58,7 @@ class Call:
         if len(self.args) > (positional or len(parameters)):
             most = (positional or len(parameters)) - self.method
             hint = f"give the others by name: {', '.join(parameters[positional:])}" if positional else ""
-            takes = f"{most} positional argument{'s' * (most != 1)}"
+            takes = f"{most} positional argument{'' if most == 1 else 's'}"
             raise Fault(f"{self.name} takes {takes}, not {len(self.args) - self.method}", hint)
         given = dict(zip(parameters, self.args, strict=False))
         for written, value in self.keywords.items():
@@ -77,19 +77,19 @@ class Call:
     def bind_sequence(self, parameter: str) -> tuple[Term, tuple[Any, ...] | None]:
         """For `x.f(1, 2)`, `x.f((1, 2))` and `x.f(parameter=(1, 2))`."""
         if len(self.args) > 2 and not self.keywords:
-            return self.trace.tensor(self.args[0]), tuple(self.args[1:])
+            return self.build.tensor(self.args[0]), tuple(self.args[1:])
         x, items = self.bind("x", **{parameter: None})
-        return self.trace.tensor(x), items if items is None or isinstance(items, tuple) else (items,)
+        return self.build.tensor(x), items if items is None or isinstance(items, tuple) else (items,)
 
 
-def call(site: Call) -> Any:
-    if site.library is Library.MATH and site.name in _MATH_MODULE:
+def call(site: CallSite) -> Any:
+    if site.dialect is Dialect.MATH and site.name in _MATH_MODULE:
         return _MATH_MODULE[site.name](site)
     if site.function in FUNCTIONS:
         return FUNCTIONS[site.function](site)
     dtype = names.find_dtype(site.name, "torch" if site.method else site.module)
     if dtype is not None:
-        return cast(site.trace, site.bind("x")[0], dtype)
+        return cast(site.build, site.bind("x")[0], dtype)
     return _builtin_number(site)
 
 
@@ -105,137 +105,137 @@ def is_function(name: str) -> bool:
     return name in FUNCTIONS
 
 
-def _builtin_number(site: Call) -> Any:
+def _builtin_number(site: CallSite) -> Any:
     """Python's `float` and `int`, which make numbers rather than tensors."""
     (value,) = site.bind("x")
     if site.name == "float" and isinstance(value, str) and value.lower() in ("inf", "+inf", "-inf", "nan"):
         return float(value)
     if site.name == "float" and (not isinstance(value, Term) or value.weak):
-        return apply(site.trace, "mul", value, 1.0)
+        return apply(site.build, "mul", value, 1.0)
     if isinstance(value, Index) or (isinstance(value, int | float) and abs(value) < 2**63):
         return value if isinstance(value, Index) else int(value)
+    if site.name == "int" and (difference := _compared_sizes(value)) is not None:
+        return plain(extents.step(difference))
     return names.parse_dtype(site.name)  # which explains the ambiguity
 
 
-def _dtype(site: Call, value: object) -> DType:
+def _compared_sizes(value: object) -> Index | None:
+    """For a comparison of sizes such as `T > 4`, a size that is at least 0 exactly where it holds."""
+    if not isinstance(value, ApplyTerm) or value.function not in ("ge", "gt", "le", "lt") or not value.weak:
+        return None
+    sides = [
+        x.extent if isinstance(x, SizeTerm) else x.value if isinstance(x, ConstantTerm) else None for x in value.args
+    ]
+    sizes = [as_index(side) for side in sides if isinstance(side, Index | int)]
+    if len(sizes) < 2:
+        return None
+    greater, less = sizes if value.function in ("ge", "gt") else sizes[::-1]
+    return greater - less - (1 if value.function in ("gt", "lt") else 0)
+
+
+def _dtype(site: CallSite, value: object) -> DType:
     if isinstance(value, str):
-        if value in names.NUMPY_CLASHES and site.library is not Library.TORCH:
+        if value in names.NUMPY_CLASHES and site.dialect is not Dialect.TORCH:
             message = f"to NumPy, the text {quote(value)} means {names.NUMPY_CLASHES[value]}"
             raise Fault(message, f"name the dtype without quotes; ours counts bits, so {value} has {value[1:]}")
         return names.parse_dtype(value)
     if not isinstance(value, DType):
-        raise Fault(f"{site.name} expected a dtype, got {site.trace.describe(value)}")
+        raise Fault(f"{site.name} expected a dtype, got {site.build.describe(value)}")
     return value
 
 
-def _converted(site: Call, value: object, dtype: object) -> Any:
-    return value if dtype is None else cast(site.trace, value, _dtype(site, dtype))
+def _converted(site: CallSite, value: Any, dtype: object) -> Any:
+    return value if dtype is None else cast(site.build, value, _dtype(site, dtype))
 
 
-def _astype(site: Call) -> Term:
+def _astype(site: CallSite) -> Term:
     x, dtype = site.bind("x", "dtype")
-    return cast(site.trace, x, _dtype(site, dtype))
+    return cast(site.build, x, _dtype(site, dtype))
 
 
-def _type_as(site: Call) -> Term:
+def _type_as(site: CallSite) -> Term:
     x, other = site.bind("x", "other")
-    return cast(site.trace, x, site.trace.tensor(other).dtype)
+    return cast(site.build, x, site.build.tensor(other).dtype)
 
 
-def _where(site: Call) -> Any:
+def _where(site: CallSite) -> Any:
     if site.method:
         raise Fault("x.where(condition, y) is PyTorch's order of arguments", "write where(condition, x, y)")
-    return apply(site.trace, "where", *site.bind("condition", "x", "y"))
+    return apply(site.build, "where", *site.bind("condition", "x", "y"))
 
 
-def _masked_fill(site: Call) -> Any:
-    """Unlike `where`, it converts the value to the tensor's type."""
-    x, mask, value = site.bind("x", "mask", "value")
-    dtype = site.trace.dtype_of(x)
-    if isinstance(x, Term) and not x.weak and common_type(site.trace, (value, x)) is not dtype:
-        if not isinstance(value, int | float):
-            value = cast(site.trace, value, dtype)
-        elif dtype is DType.BOOL or dtype.limits[0] <= value <= dtype.limits[1]:
-            value = convert(value, dtype)
-        else:
-            message = f"masked_fill keeps the type of {site.trace.describe(x)}, which cannot hold {quote(value)}"
-            raise Fault(message, "cast the tensor first, as in f32(x)")
-    return apply(site.trace, "where", mask, value, x)
-
-
-def _unary(site: Call) -> Any:
+def _unary(site: CallSite) -> Any:
     (x,) = site.bind("x")
-    if _gives_floats(site, site.trace.dtype_of(x)):
+    if _gives_floats(site, site.build.dtype_of(x)):
         if isinstance(x, Term) and not x.weak:
             keeps = "abs(x)" if site.name == "fabs" else "x"
             message = f"in its library, {site.name} turns {x.dtype} into a float"
             raise Fault(message, f"write {site.name}(f32(x)) for a float, or {keeps} to keep the type")
         x = float(x) if isinstance(x, int) else x
-    return apply(site.trace, site.function, x)
+    return apply(site.build, site.function, x)
 
 
-def _gives_floats(site: Call, dtype: DType) -> bool:
+def _gives_floats(site: CallSite, dtype: DType) -> bool:
     """Whether the library turns this integer type into a float, where our `abs` and `rint` keep it."""
     if dtype.is_float:
         return False
     if site.name == "round":
         return site.module == "scipy.special" or (dtype is DType.BOOL and bool(site.module or site.method))
-    return site.name == "fabs" or (site.name == "rint" and site.library is Library.NUMPY)
+    return site.name == "fabs" or (site.name == "rint" and site.dialect is Dialect.NUMPY)
 
 
-def _reciprocal(site: Call) -> Any:
+def _reciprocal(site: CallSite) -> Any:
     (x,) = site.bind("x")
-    if site.library is Library.NUMPY and not site.trace.dtype_of(x).is_float:
+    if site.dialect is Dialect.NUMPY and not site.build.dtype_of(x).is_float:
         raise Fault("NumPy's reciprocal of an integer is an integer, so mostly 0", "write 1 / x for a float")
-    return apply(site.trace, "div", 1, x)
+    return apply(site.build, "div", 1, x)
 
 
-def _math_round(site: Call) -> Any:
+def _math_round(site: CallSite) -> Any:
     result = _unary(site)
     return int(result) if isinstance(result, float) and math.isfinite(result) else result
 
 
-def _math_pow(site: Call) -> Any:
+def _math_pow(site: CallSite) -> Any:
     base, exponent = site.bind("x", "other")
-    return apply(site.trace, "pow", float(base) if isinstance(base, int) else base, exponent)
+    return apply(site.build, "pow", float(base) if isinstance(base, int) else base, exponent)
 
 
-def _math_prod(site: Call) -> Any:
+def _math_prod(site: CallSite) -> Any:
     result = _reduction(site)
-    if len(site.args) == 1 and not site.keywords and len(site.trace.tensor(site.args[0]).shape) > 1:
+    if len(site.args) == 1 and not site.keywords and len(site.build.tensor(site.args[0]).shape) > 1:
         raise Fault("math.prod multiplies along the first axis only", "write prod(x, 0), or prod(x) for all axes")
     return result
 
 
-def _math_remainder(site: Call) -> Any:
+def _math_remainder(site: CallSite) -> Any:
     raise Fault("math.remainder rounds the quotient to the nearest integer", "x % y rounds it down")
 
 
-def _clip(site: Call) -> Any:
+def _clip(site: CallSite) -> Any:
     x, low, high = site.bind("x", min=None, max=None)
     if low is None and high is None:
         raise Fault(f"{site.name} needs a lower or an upper bound")
-    x = x if low is None else apply(site.trace, "maximum", x, low)
-    return x if high is None else apply(site.trace, "minimum", x, high)
+    return clip(site.build, x, low, high)
 
 
-def _gelu(site: Call) -> Any:
+def _gelu(site: CallSite) -> Any:
     x, approximate = site.bind("x", approximate="none")
     if site.module == "jax.nn" and len(site.args) == 1 and not site.keywords:
         hint = "write gelu(x, approximate='tanh') for JAX's, or gelu(x) for the exact one"
         raise Fault("JAX's gelu is the tanh form by default", hint)
     if not isinstance(approximate, str) or approximate not in ("none", "tanh"):
-        raise Fault(f"approximate must be 'none' or 'tanh', not {site.trace.describe(approximate)}")
-    return apply(site.trace, "gelu_tanh" if approximate == "tanh" else "gelu", x)
+        raise Fault(f"approximate must be 'none' or 'tanh', not {site.build.describe(approximate)}")
+    return apply(site.build, "gelu_tanh" if approximate == "tanh" else "gelu", x)
 
 
-def _logical(site: Call) -> Any:
+def _logical(site: CallSite) -> Any:
     op = site.function.removeprefix("logical_")
     args = site.bind("x") if op == "not" else site.bind("x", "other")
-    return apply(site.trace, op, *(cast(site.trace, arg, DType.BOOL) for arg in args))
+    return apply(site.build, op, *(cast(site.build, arg, DType.BOOL) for arg in args))
 
 
-def _reduction(site: Call) -> Term:
+def _reduction(site: CallSite) -> Term:
     kind, typed = site.function, site.function in ("sum", "prod", "mean")
     x, axis, keepdims, *dtype = site.bind(
         "x", positional=2, axis=None, keepdims=False, **({"dtype": None} if typed else {})
@@ -252,12 +252,12 @@ def _reduction(site: Call) -> Term:
         raise Fault("the dtype of a mean must be a float", "for an integer, cast the result, as in i32(mean(x))")
     if kind not in ("any", "all"):
         _check_some_axes(site, axis)
-    result = reductions.reduce(site.trace, kind, _converted(site, x, *dtype or [None]), axis, keepdims)
+    result = reductions.reduce(site.build, kind, _converted(site, x, *dtype or [None]), axis, keepdims)
     return _converted(site, result, *dtype or [None])
 
 
-def _check_some_axes(site: Call, axis: object) -> None:
-    if axis == () and site.library is Library.TORCH:
+def _check_some_axes(site: CallSite, axis: object) -> None:
+    if axis == () and site.dialect is Dialect.TORCH:
         message = "given an empty list of axes, PyTorch reduces all of them, and NumPy none"
         raise Fault(message, "leave the axis out to reduce all of them")
 
@@ -276,7 +276,7 @@ def _axis_text(axis: object) -> str:
     return quote(axis) if type(axis) is int else "..."
 
 
-def _spread(site: Call) -> Term:
+def _spread(site: CallSite) -> Term:
     x, axis, keepdims, ddof, unbiased = site.bind(
         "x", positional=2, axis=None, keepdims=False, ddof=None, unbiased=None
     )
@@ -286,99 +286,98 @@ def _spread(site: Call) -> Term:
         message = f"PyTorch reads the {axis} in {site.name}(x, {axis}) as unbiased={axis}, and NumPy wants an axis"
         raise Fault(message, f"write {site.name}(x, ddof={int(axis)})")
     ddof = ddof if unbiased is None else unbiased
-    if ddof is None and (site.library is Library.TORCH or "correction" in site.keywords):
+    if ddof is None and (site.dialect is Dialect.TORCH or "correction" in site.keywords):
         form = f"{site.name}({_arguments(axis, keepdims)}"
         message = f"PyTorch's {site.name} divides by n - 1, and NumPy's by n"
         raise Fault(message, f"write {form}, ddof=1) for PyTorch's, or {form}, ddof=0) for NumPy's")
     _check_some_axes(site, axis)
-    return reductions.reduce(site.trace, site.function, x, axis, keepdims, 0 if ddof is None else ddof)
+    return reductions.reduce(site.build, site.function, x, axis, keepdims, 0 if ddof is None else ddof)
 
 
-def _normaliser(site: Call) -> Term:
+def _normaliser(site: CallSite) -> Term:
     x, axis, dtype = site.bind("x", positional=2, axis=..., dtype=None)
-    if axis is None and site.library is Library.TORCH:
+    if axis is None and site.dialect is Dialect.TORCH:
         axis = ...  # there, None asks for the default
-    if axis is ... and len(site.trace.tensor(x).shape) > 1:
+    if axis is ... and len(site.build.tensor(x).shape) > 1:
         raise Fault(f"{site.name} needs an axis, as libraries differ on the default", f"write {site.name}(x, -1)")
-    return reductions.reduce(site.trace, site.function, _converted(site, x, dtype), None if axis is ... else axis)
+    return reductions.normalise(site.build, site.function, _converted(site, x, dtype), None if axis is ... else axis)
 
 
-def _reshape(site: Call) -> Term:
+def _reshape(site: CallSite) -> Term:
     x, shape = site.bind_sequence("shape")
     if shape is None:
         raise Fault(f"{site.name} needs a shape")
     if any(isinstance(item, DType) for item in shape):
         raise Fault("a tensor's bits cannot be viewed as another dtype", "a cast such as i32(x) converts its values")
-    return views.reshape(site.trace, x, shape)
+    return views.reshape(site.build, x, shape)
 
 
-def _transpose(site: Call) -> Term:
+def _transpose(site: CallSite) -> Term:
     x, order = site.bind_sequence("axes")
     if site.name == "transpose" and len(site.args) == 3 and len(x.shape) >= 2:
-        swap = views.swapped(site.trace, x, *site.args[1:])
+        swap = views.swapped(site.build, x, *site.args[1:])
         if swap != tuple(axis % len(x.shape) for axis in site.args[1:]):
             message = "PyTorch's transpose swaps two axes, while NumPy's takes the new order of all of them"
-            raise Fault(message, f"to swap them, write x.transpose{swap}" + " or x.T" * (len(swap) == 2))
-    return views.transpose(site.trace, x, order)
+            raise Fault(message, f"to swap them, write x.transpose{swap}{' or x.T' if len(swap) == 2 else ''}")
+    return views.transpose(site.build, x, order)
 
 
-def _swapaxes(site: Call) -> Term:
+def _swapaxes(site: CallSite) -> Term:
     value, a, b = site.bind("x", "axis1", "axis2")
-    x = site.trace.tensor(value)
-    return views.transpose(site.trace, x, views.swapped(site.trace, x, a, b))
+    x = site.build.tensor(value)
+    return views.transpose(site.build, x, views.swapped(site.build, x, a, b))
 
 
-def _arange(site: Call) -> Any:
+def _arange(site: CallSite) -> Any:
     start, stop, step, dtype = site.bind(positional=3, start=None, stop=None, step=1, dtype=None)
     return _converted(
-        site, views.arange(site.trace, 0 if start is None and stop is not None else start, stop, step), dtype
+        site, views.arange(site.build, 0 if start is None and stop is not None else start, stop, step), dtype
     )
 
 
-def _size(site: Call) -> Any:
+def _size(site: CallSite) -> Any:
     value, axis = (*site.bind("x"), 0) if site.name == "len" else site.bind("x", axis=None)
     if site.name == "len" and isinstance(value, tuple):
         return len(value)
-    shape = tuple(map(plain, site.trace.tensor(value).shape))
+    shape = tuple(map(plain, site.build.tensor(value).shape))
     if axis is None and not site.method:
         raise Fault("size needs an axis", "the shape is x.shape")
-    return shape if axis is None else shape[site.trace.axis(axis, len(shape))]
+    return shape if axis is None else shape[site.build.axis(axis, len(shape))]
 
 
-def _take_along(site: Call) -> Term:
+def _take_along(site: CallSite) -> Term:
     """With no axis, PyTorch's flattens both tensors, while NumPy's takes the last axis."""
     x, indices, axis = site.bind("x", "indices", axis=None if site.name == "take_along_dim" else -1)
     if axis is None:
-        indices = views.reshape(site.trace, site.trace.tensor(indices), (-1,))
-    return views.take_along_axis(site.trace, x, indices, axis)
+        indices = views.reshape(site.build, site.build.tensor(indices), (-1,))
+    return views.take_along_axis(site.build, x, indices, axis)
 
 
-def _on_tensor(function: Callable[..., Any], *required: str, **optional: Any) -> Callable[[Call], Any]:
-    def bound(site: Call) -> Any:
+def _on_tensor(function: Callable[..., Any], *required: str, **optional: Any) -> Callable[[CallSite], Any]:
+    def bound(site: CallSite) -> Any:
         x, *rest = site.bind("x", *required, **optional)
-        return function(site.trace, site.trace.tensor(x), *rest)
+        return function(site.build, site.build.tensor(x), *rest)
 
     return bound
 
 
-def _binary(site: Call) -> Any:
-    return apply(site.trace, site.function, *site.bind("x", "other"))
+def _binary(site: CallSite) -> Any:
+    return apply(site.build, site.function, *site.bind("x", "other"))
 
 
-FUNCTIONS: dict[str, Callable[[Call], Any]] = {
+FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     **{name: _unary if row.arity == 1 else _binary for name, row in SCALAR_FUNCTIONS.items() if row.called},
-    "silu": _unary,
+    **{name: _unary if row.arity == 1 else _binary for name, row in library.ELEMENTWISE.items() if not row.spelling},
     **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], _logical),
-    **dict.fromkeys(reductions.PLAIN, _reduction),
-    **dict.fromkeys(reductions.SPREADS, _spread),
-    **dict.fromkeys(reductions.NORMALISERS, _normaliser),
-    "relu": lambda site: apply(site.trace, "maximum", *site.bind("x"), 0),
-    "square": lambda site: apply(site.trace, "pow", *site.bind("x"), 2),
+    **{name: _spread if row.takes_ddof else _reduction for name, row in library.REDUCTIONS.items()},
+    **dict.fromkeys(library.NORMALISERS, _normaliser),
+    "relu": lambda site: apply(site.build, "maximum", *site.bind("x"), 0),
+    "square": lambda site: apply(site.build, "pow", *site.bind("x"), 2),
     "reciprocal": _reciprocal,
     "gelu": _gelu,
     "clip": _clip,
     "where": _where,
-    "masked_fill": _masked_fill,
+    "masked_fill": lambda site: masked_fill(site.build, *site.bind("x", "mask", "value")),
     "astype": _astype,
     "type_as": _type_as,
     "reshape": _reshape,
@@ -388,18 +387,18 @@ FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     "flatten": _on_tensor(views.flatten, start_dim=0, end_dim=-1),
     "expand_dims": _on_tensor(views.expand_dims, "axis"),
     "squeeze": _on_tensor(views.squeeze, axis=None),
-    "contiguous": _on_tensor(lambda trace, x: x),
-    "copy": _on_tensor(lambda trace, x: x),
+    "contiguous": _on_tensor(lambda build, x: x),
+    "copy": _on_tensor(lambda build, x: x),
     "take_along_axis": _take_along,
-    "concatenate": lambda site: views.concatenate(site.trace, *site.bind("arrays", axis=0)),
-    "stack": lambda site: views.stack(site.trace, *site.bind("arrays", axis=0)),
+    "concatenate": lambda site: views.concatenate(site.build, *site.bind("arrays", axis=0)),
+    "stack": lambda site: views.stack(site.build, *site.bind("arrays", axis=0)),
     "arange": _arange,
     "size": _size,
     "len": _size,
 }
 
 # Where Python's `math` differs from the array libraries.
-_MATH_MODULE: dict[str, Callable[[Call], Any]] = {
+_MATH_MODULE: dict[str, Callable[[CallSite], Any]] = {
     "floor": _math_round,
     "ceil": _math_round,
     "pow": _math_pow,

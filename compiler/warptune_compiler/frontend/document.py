@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from typing import Any
@@ -10,12 +9,6 @@ from typing import Any
 from ..language.faults import Fault, Place, quote
 from ..language.limits import MAX_NESTING, MAX_SPEC_BYTES, check_limit
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _MERGE = "<<"
 _FENCE = re.compile(r"\A(\s*)```\w*\n(.*\n)```\s*\Z", re.S)  # as copied from Markdown
@@ -44,9 +37,7 @@ def normal_text(text: str) -> str:
 
 
 def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:2].count(0) == 1:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    encoding = json.detect_encoding(data).removesuffix("-sig")  # `normal_text` drops the mark
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -91,21 +82,21 @@ def _read_yaml(text: str) -> Any:
     strange = re.search("[^\t\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]", text)
     if strange:
         raise Fault(f"the spec holds the character U+{ord(strange[0]):04X}", "remove it", _place(text, strange.start()))
-    builder = _Builder(text.split("\n"))
+    reader = _YamlReader(text.split("\n"))
     try:
         for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            builder.take(event)
+            reader.take(event)
     except yaml.MarkedYAMLError as error:
         # An unindented statement or an open quote is only noticed further on, so point at where it starts.
         late = "expected ':'" in str(error.problem) or "end of stream" in str(error.problem)
-        place = builder.place(error.context_mark if late and error.context_mark else error.problem_mark)
+        place = reader.place(error.context_mark if late and error.context_mark else error.problem_mark)
         problem = " ".join(filter(None, [error.problem, error.context]))
         if "nesting depth" in problem:  # libyaml looks ahead, and so meets its own limit before we meet ours
             raise Fault(f"the nesting is at least 1,000 deep; the limit is {MAX_NESTING}", "", place) from None
         raise Fault(f"not valid YAML or JSON: {problem}", _yaml_hint(place, text), place) from None
     except (yaml.YAMLError, ValueError) as error:
         raise Fault(f"not valid YAML or JSON: {error}") from None
-    return builder.document
+    return reader.document
 
 
 def _yaml_hint(place: Place, text: str) -> str:
@@ -120,7 +111,7 @@ def _yaml_hint(place: Place, text: str) -> str:
     return ""
 
 
-class _Builder:
+class _YamlReader:
     """Builds from YAML's events, to bound depth and aliases as they come and to keep `no` and `on` as text."""
 
     def __init__(self, lines: list[str]) -> None:

@@ -14,14 +14,15 @@ from typing import Any
 
 from ..core.dtypes import DType
 from ..language import constants, views
+from ..language.build import TermBuilder, not_inferable
 from ..language.elementwise import apply, plain
 from ..language.faults import Fault, quote, suggest
 from ..language.limits import MAX_NESTING, MAX_NODES, check_limit
-from ..language.terms import Term, Trace
+from ..language.terms import CastTerm, Term
 from . import calls, dialects, names
 from .aliases import Array, StaleReads
-from .dialects import Library
-from .source import Source
+from .dialects import Dialect
+from .source import ProgramText
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -39,23 +40,18 @@ _CONTROL_FLOW: dict[type, str] = {
 _ATTRIBUTES = "a tensor has .shape, .ndim, .dtype and .T"
 
 
-def not_inferable(size: str) -> Fault:
-    hint = "make it fixed, or give an input a dimension in which it is the only unknown size"
-    return Fault(f"the dynamic size {quote(size)} cannot be worked out from the inputs' shapes", hint)
-
-
 class Interpreter:
-    def __init__(self, trace: Trace, variables: dict[str, Any]) -> None:
-        self.trace, self.variables = trace, variables
+    def __init__(self, build: TermBuilder, variables: dict[str, Any]) -> None:
+        self.build, self.variables = build, variables
         self.read: set[str] = set()
-        self._source = Source("")
+        self._source = ProgramText("")
         self._depth = 0
         self._work: Counter[str] = Counter()
         self._statements: list[ast.stmt] = []
         self._stale_reads = StaleReads()
 
     def run(self, text: str) -> None:
-        self._source = Source(text)
+        self._source = ProgramText(text)
         self._statements = self._source.parse()
         for statement in self._statements:
             try:
@@ -65,7 +61,7 @@ class Interpreter:
                 raise
 
     def expression(self, text: str) -> Any:
-        self._source = Source(text)
+        self._source = ProgramText(text)
         match self._source.parse():
             case [ast.Expr(value=node)]:
                 return self._evaluate(node)
@@ -89,7 +85,7 @@ class Interpreter:
         return dialects.is_torch_program(self._statements)
 
     def _describe(self, value: object) -> str:
-        return self.trace.describe(_peek(value))
+        return self.build.describe(_peek(value))
 
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
@@ -121,8 +117,9 @@ class Interpreter:
                     start, end = starred[0], starred[0] + len(value) - len(parts) + 1
                     value = (*value[:start], value[start:end], *value[end:])
                 if not isinstance(value, tuple) or len(value) != len(parts) or len(starred) > 1:
-                    hint = "each function gives one tensor: use max and argmax, or index it" * isinstance(value, Array)
-                    raise Fault(f"cannot unpack {self._describe(value)} into {len(parts)} names", hint)
+                    message = f"cannot unpack {self._describe(value)} into {len(parts)} names"
+                    hint = "each function gives one tensor: use max and argmax, or index it"
+                    raise Fault(message, hint if isinstance(value, Array) else "")
                 for part, item in zip(parts, value, strict=True):
                     self._assign(part.value if isinstance(part, ast.Starred) else part, item)
             case ast.Subscript():
@@ -166,7 +163,7 @@ class Interpreter:
             case ast.Call():
                 return self._call(node)
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-                self.trace.dtype_of(_peek(result := self._evaluate(operand)))
+                self.build.dtype_of(_peek(result := self._evaluate(operand)))
                 return result if self._is_torch else self._new(self.use(result))  # NumPy copies
             case ast.UnaryOp(op=op, operand=operand):
                 return self._operate(op, self._evaluate(operand))
@@ -227,8 +224,8 @@ class Interpreter:
         self._spend("operations", 1)
         args = tuple(map(self.use, args))
         if isinstance(op, ast.Add) and all(map(_is_python_bool, args)):
-            args = (apply(self.trace, "add", args[0], 0), args[1])  # True + True is 2
-        return self._new(apply(self.trace, OPERATORS[type(op)], *args))
+            args = (apply(self.build, "add", args[0], 0), args[1])  # True + True is 2
+        return self._new(apply(self.build, OPERATORS[type(op)], *args))
 
     def _spend(self, what: str, amount: int) -> None:
         """Work that makes no new node still takes time."""
@@ -281,20 +278,20 @@ class Interpreter:
             keywords[keyword.arg] = self._evaluate(keyword.value)
         self._spend("operations", 1)
         self._spend("tuple items", sum(len(arg) for arg in (*args, *keywords.values()) if isinstance(arg, tuple)))
-        library = dialects.of_method(name, node) if receiver else dialects.of_function(module, keywords)
-        if receiver and library is Library.NONE and self._is_torch:
-            library = Library.TORCH
+        dialect = dialects.of_method(name, node) if receiver else dialects.of_function(module, keywords)
+        if receiver and dialect is Dialect.NONE and self._is_torch:
+            dialect = Dialect.TORCH
         terms = {keyword: _peek(value) for keyword, value in keywords.items()}
-        site = calls.Call(self.trace, name, list(map(_peek, args)), terms, module, bool(receiver), library)
+        site = calls.CallSite(self.build, name, list(map(_peek, args)), terms, module, bool(receiver), dialect)
         return self._result(site, calls.call(site), [*args, *keywords.values()])
 
-    def _result(self, site: calls.Call, result: Any, args: list[Any]) -> Any:
+    def _result(self, site: calls.CallSite, result: Any, args: list[Any]) -> Any:
         if site.function in ("size", "len"):
             return result
         if site.function == "type_as":
             args = [arg for arg in args if isinstance(arg, Array) and arg.term in (result, *result.args)][:1]
         source = next((arg for arg in args if isinstance(arg, Array)), None)
-        if site.may_alias and source and (result is source.term or result.op != "cast"):
+        if site.may_alias and source and (result is source.term or not isinstance(result, CastTerm)):
             return source.view(result)
         for arg in args:
             self.use(arg)
@@ -316,7 +313,7 @@ class Interpreter:
                     return tuple(map(plain, x.shape))
                 case "T":
                     self._spend("operations", 1)
-                    return self._view(value, views.transpose(self.trace, self.trace.tensor(x), None))
+                    return self._view(value, views.transpose(self.build, self.build.tensor(x), None))
                 case "ndim":
                     return len(x.shape)
                 case "dtype":
@@ -326,7 +323,7 @@ class Interpreter:
             hint = "max(x, axis) gives the values, and argmax(x, axis) the indices"
         elif name == "device":
             hint = "leave it out: everything is on the one device"
-        raise Fault(f"{self.trace.describe(x)} has no attribute {quote(name)}", hint)
+        raise Fault(f"{self.build.describe(x)} has no attribute {quote(name)}", hint)
 
     def _subscript(self, node: ast.Subscript) -> Any:
         value = self._evaluate(node.value)
@@ -343,14 +340,14 @@ class Interpreter:
             raise Fault(message, "write max(x, axis) or argmax(x, axis), with keepdims=True if you need it")
         if alone and isinstance(items[0], tuple) and not _is_list(node.slice):
             raise Fault("NumPy reads a tuple and a list differently here", "write the indices between the brackets")
-        x = self.trace.tensor(_peek(value))
-        result = views.subscript(self.trace, x, items)
+        x = self.build.tensor(_peek(value))
+        result = views.subscript(self.build, x, items)
         is_element = not result.shape and ... not in items and not self._is_torch  # NumPy copies it
         if not any(isinstance(item, Term | tuple) for item in items):
             view = self._view(value, result)
             return self._new(self.use(view)) if is_element else view
         if self._is_torch:
-            _check_torch_gather(x, items, alone)
+            dialects.check_torch_gather(x, items, alone)
         self.use(value)
         # A tensor of one integer acts as that integer, and so gives a view of an unknown part.
         copies = is_element or any(isinstance(item, tuple) or (isinstance(item, Term) and item.shape) for item in items)
@@ -367,13 +364,13 @@ class Interpreter:
     def _pick(self, items: tuple[Any, ...], index: object) -> Any:
         if isinstance(index, slice):
             bounds = [
-                b if b is None else self.trace.integer(b, "a bound") for b in (index.start, index.stop, index.step)
+                b if b is None else self.build.integer(b, "a bound") for b in (index.start, index.stop, index.step)
             ]
             if bounds[2] == 0:
                 raise Fault("a slice step cannot be 0")
             self._spend("tuple items", len(items))
             return items[slice(*bounds)]
-        position = self.trace.integer(index, "an index into a tuple")
+        position = self.build.integer(index, "an index into a tuple")
         if not -len(items) <= position < len(items):
             raise Fault(f"index {quote(position)} is out of range for a tuple of {len(items)}")
         return items[position]
@@ -394,28 +391,3 @@ def _is_list(node: ast.expr) -> bool:
     while isinstance(node, ast.BinOp):
         node = node.left
     return isinstance(node, ast.List)
-
-
-def _check_torch_gather(x: Term, items: list[Any], alone: bool) -> None:
-    """Refuse the indices that PyTorch reads otherwise than NumPy."""
-    if alone and isinstance(items[0], tuple) and any(isinstance(item, Term) and not item.weak for item in items[0]):
-        hint = "write x[a, b] for PyTorch's, or x[stack([a, b])] for NumPy's"
-        raise Fault("PyTorch reads a list of tensors as one index for each axis", hint)
-    skipped = len(x.shape) - sum(item is not None and item is not ... for item in items)
-    spelled = [part for item in items for part in ([slice(None)] * skipped if item is ... else [item])]
-    for axis, item in enumerate(item for item in spelled if item is not None):
-        if isinstance(item, Term) and item.dtype is DType.U8 and item.shape == x.shape[axis : axis + len(item.shape)]:
-            raise Fault("PyTorch reads this u8 index as a mask", "write i64(index) for positions")
-    # Both put the gathered axes first if a slice parts the indices. Only NumPy counts integers and an empty `...`.
-    kept = [
-        item for item in spelled if isinstance(item, slice | tuple | None) or (isinstance(item, Term) and item.shape)
-    ]
-    gathers = [k for k, item in enumerate(kept) if isinstance(item, Term | tuple)]
-    indices = [k for k, item in enumerate(items) if not isinstance(item, slice | None) and item is not ...]
-    if gathers and gathers[0] > 0 and _adjacent(gathers) and not _adjacent(indices):
-        hint = "index in two steps, the integers first, as in x[0][:, index]"
-        raise Fault("NumPy moves the gathered axes to the front here, and PyTorch leaves them in place", hint)
-
-
-def _adjacent(positions: list[int]) -> bool:
-    return positions[-1] - positions[0] < len(positions)

@@ -9,7 +9,7 @@ import unicodedata
 from ..core.dtypes import DType
 from ..core.scalar import SCALAR_FUNCTIONS
 from ..language.faults import Fault, quote, suggest_spelling
-from .dialects import MODULES, Library
+from .dialects import MODULES, Dialect
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 MODULE_CONSTANTS = {**CONSTANTS, "e": math.e, "newaxis": None}
@@ -60,7 +60,7 @@ def refuse_by_name(word: str) -> None:
 
 
 def find_dtype(name: str, module: str = "") -> DType | None:
-    return _DTYPES.get(name.lower()) or (TORCH_DTYPES.get(name) if MODULES.get(module) is Library.TORCH else None)
+    return _DTYPES.get(name.lower()) or (TORCH_DTYPES.get(name) if MODULES.get(module) is Dialect.TORCH else None)
 
 
 def parse_dtype(text: str) -> DType:

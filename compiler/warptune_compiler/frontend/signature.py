@@ -1,92 +1,61 @@
-"""The inputs' types and layouts, and the canonical order of the dynamic sizes."""
+"""The inputs' types and layouts."""
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..graph import Shape, size_symbol
-from ..index import ZERO, Index, as_index
-from ..language import extents
+from ..graph import Shape
+from ..index import Index, as_index
+from ..language.build import TermBuilder
 from ..language.faults import Fault, in_field, quote, suggest
-from ..language.limits import MAX_ELEMENTS, MAX_RANK, check_limit
-from ..language.terms import Trace
-from ..op import DynamicSize, Tensor, contiguous_strides
-from ..size_inference import sole_unknown
+from ..language.limits import MAX_RANK, check_limit
+from ..language.terms import Term
+from ..op import DynamicSize
 from . import names
-from .interpreter import Interpreter, not_inferable
+from .interpreter import Interpreter
 
 _TYPE = re.compile(r"([\w.]+) ?\[(.*)\]")
-_DIMENSIONS = re.compile(r"[\w\s+\-*/%(),]*")
+_DIMENSIONS = re.compile(r"[\w\s+\-*/%(),<>=]*")
 
 
 @dataclass(frozen=True)
 class Signature:
-    inputs: tuple[Tensor, ...]  # with extents as `extents.py` writes them
-    sizes: tuple[DynamicSize, ...]
-    trace: Trace
-    variables: dict[str, Any]  # the value of each size; a dynamic one that no input names stays a list
+    build: TermBuilder
+    inputs: dict[str, Term]
+    sizes: dict[str, Any]  # the value of each; a dynamic one that no input names stays a list
     read: set[str]  # the sizes that inputs and layouts name
 
 
 def read_signature(document: dict[str, Any]) -> Signature:
+    """Reads it twice if the dynamic sizes are not declared in the order that the key needs."""
     declared = [name for name, value in document.get("sizes", {}).items() if isinstance(value, list)]
     signature = _read(document, declared)
-    order = _inference_order(signature)
+    order = signature.build.inference_order([name for name in declared if names.identifier(name) in signature.read])
     return signature if order == declared else _read(document, order)
 
 
-def _inference_order(signature: Signature) -> list[str]:
-    """The order in which a call reveals the sizes. Names and spellings have no part in it."""
-    unknown = {size_symbol(position): size.name for position, size in enumerate(signature.sizes)}
-    unknown = {symbol: name for symbol, name in unknown.items() if names.identifier(name) in signature.read}
-    dimensions = [extent for tensor in signature.inputs for extent in tensor.shape if extents.is_polynomial(extent)]
-    order = []
-    while unknown:
-        symbol = next(filter(None, (sole_unknown(extent, unknown) for extent in dimensions)), None)
-        if symbol is None:
-            name = next(iter(unknown.values()))
-            with in_field(f"sizes.{name}"):
-                raise not_inferable(name)
-        order.append(unknown.pop(symbol))
-    return order
-
-
 def _read(document: dict[str, Any], dynamic: list[str]) -> Signature:
-    sizes = tuple(DynamicSize(name, tuple(document["sizes"][name])) for name in dynamic)
-    variables = {names.identifier(name): value for name, value in document.get("sizes", {}).items()}
-    variables |= {names.identifier(name): size_symbol(position).index for position, name in enumerate(dynamic)}
-    reader = _Reader(Trace(dynamic, itertools.product(*(size.values for size in sizes))), variables)
-    inputs = tuple(reader.tensor(name, text, document.get("layouts", {})) for name, text in document["inputs"].items())
-    return Signature(inputs, sizes, reader.trace, variables, reader.read)
+    build = TermBuilder([DynamicSize(name, tuple(document["sizes"][name])) for name in dynamic])
+    sizes = {names.identifier(name): value for name, value in document.get("sizes", {}).items()}
+    sizes |= {names.identifier(name): build.size(name) for name in dynamic}
+    reader, layouts = _TypeReader(build, sizes), document.get("layouts", {})
+    inputs = {name: reader.input(name, text, layouts.get(name, {})) for name, text in document["inputs"].items()}
+    return Signature(build, inputs, sizes, reader.read)
 
 
-class _Reader(Interpreter):
-    def tensor(self, name: str, text: str, layouts: dict[str, Any]) -> Tensor:
+class _TypeReader(Interpreter):
+    def input(self, name: str, text: str, layout: dict[str, Any]) -> Term:
         with in_field(f"inputs.{name}"):
             match = _TYPE.fullmatch(text)
             if not match:
                 raise Fault(f"{quote(text)} is not a type", "write it like bf16[T, H], or f32[] for one number")
             dtype, shape = names.parse_dtype(match[1]), self._extents(match[2])
-            self.trace.check_shape(shape)
+            self.build.check_shape(shape)
         with in_field(f"layouts.{name}"):
-            layout = layouts.get(name, {})
-            if "strides" not in layout and "offset" not in layout:
-                return Tensor(name, dtype, shape, self._contiguous(shape), ZERO)
-            if len(layout.get("strides", shape)) != len(shape):
-                raise Fault(f"{len(layout['strides'])} strides do not fit {dtype}{self.trace.show_shape(shape)}")
-            strides = tuple(map(self._extent, layout["strides"])) if "strides" in layout else self._contiguous(shape)
-            offset = self._extent(layout.get("offset", 0))
-            self._check_span(shape, strides, offset)
-            return Tensor(name, dtype, shape, strides, offset)
-
-    @staticmethod
-    def _contiguous(shape: Shape) -> Shape:
-        extents.numel(shape)
-        return contiguous_strides(shape)
+            strides = [self._extent(stride) for stride in layout["strides"]] if "strides" in layout else None
+            return self.build.input(name, dtype, shape, strides, self._extent(layout.get("offset", 0)))
 
     def _extent(self, value: int | str) -> Index:
         found = (as_index(value),) if isinstance(value, int) else self._extents(value)
@@ -105,7 +74,7 @@ class _Reader(Interpreter):
                 if not _DIMENSIONS.fullmatch(text):
                     raise Fault("a dimension is an integer, a size, or sums and products of them")
                 values = self.expression(f"[{text}]")
-            return tuple(self.trace.extent(value, "a dimension") for value in values)
+            return tuple(self.build.extent(value, "a dimension") for value in values)
         except Fault as fault:
             hint = fault.hint or "write dimensions like 128, H or 2*H + 1"
             raise Fault(f"in {quote(text)}: {fault.message}", hint) from None
@@ -114,11 +83,3 @@ class _Reader(Interpreter):
         if name not in self.variables:
             raise Fault(f"unknown size {quote(name)}", suggest(name, self.variables, "give it a value under sizes"))
         return super()._name(name)
-
-    def _check_span(self, shape: Shape, strides: Sequence[Index], offset: Index) -> None:
-        for start, *rest in zip(*map(self.trace.values, (offset, *shape, *strides)), strict=True):
-            if start < 0:
-                raise Fault(f"the offset is {quote(start)}; it cannot be negative")
-            steps = zip(rest[: len(shape)], rest[len(shape) :], strict=True)
-            reach = [max(extent - 1, 0) * abs(stride) for extent, stride in steps]
-            check_limit(max([start + sum(reach), *map(abs, rest)]), MAX_ELEMENTS, "the layout spans {} elements")

@@ -23,7 +23,7 @@ _MAX_TOKENS = 10 * MAX_NODES
 _PARSER = threading.Lock()
 
 
-class Source:
+class ProgramText:
     def __init__(self, text: str) -> None:
         self.lines = text.translate(_SPACES).split("\n")
         # No statement opens a block, so indentation means nothing.

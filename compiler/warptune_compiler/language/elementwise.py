@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 from ..core.casts import convert
 from ..core.dtypes import BOOL, F32, F64, I64, DType, promote
 from ..core.scalar import SCALAR_FUNCTIONS, ScalarFunction
 from ..index import ONE, Index, as_index, product
 from . import constants, extents
-from .faults import Fault
-from .terms import Needs, Term, Trace
-
-COMPOUNDS = ("gelu", "gelu_tanh", "silu")
+from .build import Needs, TermBuilder
+from .faults import Fault, quote
+from .library import ELEMENTWISE
+from .terms import ApplyTerm, CastTerm, ConstantTerm, Extent, Operand, SizeTerm, Term
 
 
 def check_computable(dtype: DType) -> DType:
@@ -23,34 +22,35 @@ def check_computable(dtype: DType) -> DType:
     return dtype
 
 
-def _is_weak(value: object) -> bool:
+def _is_weak(value: Operand) -> bool:
     return not isinstance(value, Term) or value.weak
 
 
-def common_type(trace: Trace, values: Sequence[object], weak: bool = False) -> DType:
+def common_type(build: TermBuilder, values: Sequence[Operand], weak: bool = False) -> DType:
     """The type that the values promote to. Numbers only choose between bool, integer and float."""
-    tensors = [check_computable(trace.dtype_of(value)) for value in values if not _is_weak(value)]
+    tensors = [check_computable(build.dtype_of(value)) for value in values if not _is_weak(value)]
     dtype = reduce(promote, tensors, BOOL)
-    numbers = {trace.dtype_of(value) for value in values if _is_weak(value)}
+    numbers = {build.dtype_of(value) for value in values if _is_weak(value)}
     if F64 in numbers and not dtype.is_float:
         return F64 if weak else F32
     return I64 if I64 in numbers and dtype is BOOL else dtype
 
 
-def cast(trace: Trace, value: object, dtype: DType) -> Term:
+def cast(build: TermBuilder, value: Operand, dtype: DType) -> Term:
     if isinstance(value, int | float):
-        return trace.constant(convert(value, dtype), dtype, weak=False)
-    term = trace.lift(value)
-    return term if term.dtype is dtype and not term.weak else trace.term("cast", (term,), (), dtype, term.shape)
+        return build.constant(convert(value, dtype), dtype, weak=False)
+    term = build.lift(value)
+    return term if term.dtype is dtype and not term.weak else build.add(CastTerm((term,), dtype, term.shape))
 
 
-def apply(trace: Trace, op: str, *args: Any) -> Any:
-    """`op` on tensors, numbers and sizes. The result is a number or a size if it can be."""
-    if op == "where" and trace.dtype_of(args[0]) is not BOOL:
-        args = (cast(trace, args[0], BOOL) if not _is_weak(args[0]) else apply(trace, "ne", args[0], 0), *args[1:])
-    values = args[op == "where" :]
+def apply(build: TermBuilder, op: str, *operands: Operand) -> Operand:
+    """A scalar function, or an elementwise one of the library. The result is a number or a size if it can be."""
+    args = tuple(map(_unlifted, operands))
+    if op == "where" and build.dtype_of(args[0]) is not BOOL:
+        args = (cast(build, args[0], BOOL) if not _is_weak(args[0]) else apply(build, "ne", args[0], 0), *args[1:])
+    conditions, values = (args[:1], args[1:]) if op == "where" else ((), args)
     weak = all(map(_is_weak, args))
-    dtype = common_type(trace, values, weak)
+    dtype = common_type(build, values, weak)
     if dtype is BOOL:
         op = _row(op).on_bools or op
     row = _row(op)
@@ -61,19 +61,48 @@ def apply(trace: Trace, op: str, *args: Any) -> Any:
         if not weak:
             raise Fault("an integer tensor has no negative powers", "cast it first, as in f32(x)")
         dtype = F64
-    if weak and (known := _known(trace, op, args, dtype)) is not None:
+    if weak and (known := _known(build, op, args, dtype)) is not None:
         return known
     result = BOOL if row.predicate else dtype
     if dtype.is_integer and not row.wraps and not all(_fits(v, dtype) for v in values):
         dtype = I64  # so that `u8 % 256` and `i8 < 200` mean what they say
-    terms = [trace.lift(arg) for arg in args[: op == "where"]] + [_operand(trace, value, dtype) for value in values]
+    terms = [build.lift(arg) for arg in conditions] + [_operand(build, value, dtype) for value in values]
     needs: Needs = []
-    return trace.term(op, terms, (dtype,), result, trace.broadcast(terms, needs), weak, needs)
+    shape = build.broadcast(terms, needs)
+    return build.add(ApplyTerm(tuple(terms), result, shape, op, dtype, weak=weak), needs)
+
+
+def clip(build: TermBuilder, x: Operand, low: Operand | None, high: Operand | None) -> Operand:
+    x = x if low is None else apply(build, "maximum", x, low)
+    return x if high is None else apply(build, "minimum", x, high)
+
+
+def masked_fill(build: TermBuilder, x: Operand, mask: Operand, value: Operand) -> Operand:
+    """Unlike `where`, it converts the value to the tensor's type."""
+    dtype = build.dtype_of(x)
+    if not _is_weak(x) and common_type(build, (value, x)) is not dtype:
+        if not isinstance(value, int | float):
+            value = cast(build, value, dtype)
+        elif dtype is BOOL or dtype.limits[0] <= value <= dtype.limits[1]:
+            value = convert(value, dtype)
+        else:
+            message = f"masked_fill keeps the type of {build.describe(x)}, which cannot hold {quote(value)}"
+            raise Fault(message, "cast the tensor first, as in f32(x)")
+    return apply(build, "where", mask, value, x)
+
+
+def _unlifted(value: Operand) -> Operand:
+    """A number or a size that is taken from a term's arguments acts as it did before it became a term."""
+    if isinstance(value, ConstantTerm) and value.weak:
+        return value.value
+    if isinstance(value, SizeTerm):
+        return value.extent
+    return plain(value) if isinstance(value, Index) else value
 
 
 def _row(op: str) -> ScalarFunction:
-    """A compound is typed as any function of floats alone is."""
-    return SCALAR_FUNCTIONS["exp" if op in COMPOUNDS else op]
+    """A function of the library is typed as any function of floats alone is."""
+    return SCALAR_FUNCTIONS["exp" if op in ELEMENTWISE else op]
 
 
 def _operand_type(row: ScalarFunction, dtype: DType, weak: bool) -> DType:
@@ -88,39 +117,41 @@ def _operand_type(row: ScalarFunction, dtype: DType, weak: bool) -> DType:
     return F64 if weak else F32
 
 
-def _fits(value: object, dtype: DType) -> bool:
+def _fits(value: Operand, dtype: DType) -> bool:
     if isinstance(value, int):
         return dtype.limits[0] <= value <= dtype.limits[1]
     return not _is_weak(value) or (isinstance(value, Term) and value.dtype is BOOL)
 
 
-def _operand(trace: Trace, value: object, dtype: DType) -> Term:
+def _operand(build: TermBuilder, value: Operand, dtype: DType) -> Term:
     """A number takes the compute type here, so that `x * 2` and `x * 2.0` are one op."""
     if not isinstance(value, int | float):
-        return trace.lift(value)
+        return build.lift(value)
     if not dtype.is_float and not -(2**63) <= value < 2**64:
-        return trace.lift(value)  # which refuses it
-    return trace.constant(convert(value, dtype.compute), dtype.compute, weak=True)
+        return build.lift(value)  # which refuses it
+    return build.constant(convert(value, dtype.compute), dtype.compute, weak=True)
 
 
-def _known(trace: Trace, op: str, args: Sequence[Any], dtype: DType) -> Any:
+def _known(build: TermBuilder, op: str, args: Sequence[Operand], dtype: DType) -> Operand | None:
+    """The result, if it is a constant or a size."""
+    numbers = [arg for arg in args if isinstance(arg, int | float)]
     if any(isinstance(arg, Term) for arg in args):
         return None
-    if any(isinstance(arg, Index) for arg in args):
+    if len(numbers) < len(args):
         if dtype is not I64:
             return None
-        sizes = [as_index(arg + 0) for arg in args]
+        sizes = [as_index(arg + 0) for arg in args if isinstance(arg, Index | int)]
         key = (op, *sizes)
-        if key not in trace.size_results:
-            trace.count_size_expression(max(sizes, key=extents.weight))
+        if key not in build.size_results:
+            build.count_size_expression(max(sizes, key=extents.weight))
             size = _size_arithmetic(op, sizes)
-            trace.size_results[key] = None if size is None else plain(extents.checked(size))
-        return trace.size_results[key]
+            build.size_results[key] = None if size is None else plain(extents.checked(size))
+        return build.size_results[key]
     kind = bool if dtype is BOOL else float if dtype.is_float else int
-    return constants.fold(op, [kind(arg) for arg in args])
+    return constants.fold(op, [kind(number) for number in numbers])
 
 
-def plain(extent: Index) -> Index | int:
+def plain(extent: Index) -> Extent:
     """The program sees a fixed size as an integer."""
     return extent if extent.value is None else extent.value
 

@@ -1,135 +1,121 @@
-"""Terms to the graph: promotions, broadcasts and roundings become explicit, and library functions expand.
-
-The back end finds online softmax and Welford by shape, so the compounds keep to `sum(exp(v - max(v)))` and
-`sum(d * d)` with `d = v - sum(v) / n`.
-"""
+"""Terms to the graph: promotions, broadcasts and roundings become explicit, and composites expand."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import assert_never
 
 from ..coordinates import flatten, unflatten
 from ..core.dtypes import DType
-from ..graph import Constant, Input, Map, Node, Scalar, Shape, own_coords
+from ..graph import Constant, Input, Node, Scalar, Shape, own_coords
 from ..index import ONE, ZERO, Index, product
-from . import reductions
+from ..op import HostScalar, Op, Requirement, Tensor, contiguous_strides
+from . import library
+from . import terms as t
 from .extents import resolve
-from .graph_builder import Builder, replaced
-from .terms import Term
+from .graph_builder import GraphBuilder, replaced
+from .key import op_key
+from .terms import Definition, Term
 
 _LARGEST_MULTIPLIED_POWER = 8
 
 
-def expand(terms: Sequence[Term], scalars: Mapping[str, int]) -> dict[Term, Node]:
-    """The node of each term, given operands first and each host scalar's position."""
-    build = Builder()
+def to_op(definition: Definition) -> Op:
+    terms = definition.terms
+    used = [term.name for term in terms if isinstance(term, t.ScalarTerm)]
+    scalars = {name: position for position, name in enumerate(dict.fromkeys([*used, *definition.scalars]))}
+    graph = GraphBuilder()
     nodes: dict[Term, Node] = {}
+    requirements: dict[Index, Requirement] = {}
     for term in terms:
-        nodes[term] = _expand(build, term, [nodes[arg] for arg in term.args], scalars)
-    return nodes
+        nodes[term] = _expand(graph, term, [nodes[arg] for arg in term.args], scalars)
+        for requirement in term.requirements:
+            requirements.setdefault(requirement.holds, requirement)
+    results = {name: nodes[term] for name, term in definition.outputs.items()}
+    return Op(
+        key=op_key(definition),
+        name=definition.name,
+        inputs=tuple(
+            Tensor(x.name, x.dtype, tuple(map(resolve, x.shape)), tuple(map(resolve, x.strides)), resolve(x.offset))
+            for x in definition.inputs
+        ),
+        outputs=tuple(Tensor(name, y.dtype, y.shape, contiguous_strides(y.shape), ZERO) for name, y in results.items()),
+        results=tuple(results.values()),
+        sizes=definition.sizes,
+        scalars=tuple(HostScalar(name, float(definition.scalars[name])) for name in scalars),
+        requirements=tuple(requirements.values()),
+        fast=definition.fast,
+    )
 
 
-def _expand(build: Builder, term: Term, args: list[Node], scalars: Mapping[str, int]) -> Node:
-    shape, params = tuple(map(resolve, term.shape)), term.params
-    match term.op:
-        case "input":
-            return build.node(Input, term.dtype, shape, params[0])
-        case "scalar":
-            return build.node(Scalar, DType.F64, (), scalars[params[0]])
-        case "constant":
-            return build.constant(float.fromhex(params[0]) if term.dtype.is_float else params[0], term.dtype)
-        case "size":
-            return build.iota(resolve(params[0]))
-        case "arange":
-            return build.iota(resolve(params[0]) + own_coords(shape)[0] * params[1], shape)
-        case "cast":
-            return build.cast(args[0], term.dtype)
-        case "view":
+def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[str, int]) -> Node:
+    shape = tuple(map(resolve, term.shape))
+    match term:
+        case t.ApplyTerm():
+            return graph.cast(_apply(graph, term, args, shape), term.dtype)
+        case t.InputTerm():
+            return graph.node(Input, term.dtype, shape, term.position)
+        case t.ScalarTerm():
+            return graph.node(Scalar, DType.F64, (), scalars[term.name])
+        case t.ConstantTerm():
+            return graph.constant(term.value, term.dtype)
+        case t.SizeTerm():
+            return graph.iota(resolve(term.extent))
+        case t.ArangeTerm():
+            return graph.iota(resolve(term.start) + own_coords(shape)[0] * term.step, shape)
+        case t.CastTerm():
+            return graph.cast(args[0], term.dtype)
+        case t.ViewTerm():
             own = own_coords(shape)
-            coords = [resolve(start) + (ZERO if axis is None else own[axis] * step) for start, step, axis in params[1]]
-            return build.view(args[0], shape, coords)
-        case "reshape":
-            return build.view(args[0], shape, _reshaped(args[0].shape, shape))
-        case "concatenate":
-            return build.concatenate(args, shape, params[0])
-        case "take_along_axis":
-            source = build.broadcast(args[0], replaced(shape, params[0], args[0].shape[params[0]]))
-            return build.gather(source, build.broadcast(build.cast(args[1], DType.I64), shape), params[0])
-        case "take":
-            return _take(build, args[0], args[1:], shape, *params)
-        case kind if kind in reductions.PLAIN + reductions.SPREADS + reductions.NORMALISERS:
-            return build.cast(_reduction(build, term, args[0]), term.dtype)
-    operands = args[: term.op == "where"]
-    for arg, node in list(zip(term.args, args, strict=True))[len(operands) :]:
+            coords = [resolve(start) + (ZERO if axis is None else own[axis] * step) for start, step, axis in term.walks]
+            return graph.view(args[0], shape, coords)
+        case t.ReshapeTerm():
+            return graph.view(args[0], shape, _reshaped(args[0].shape, shape))
+        case t.ConcatTerm():
+            return graph.concatenate(args, shape, term.axis)
+        case t.TakeAlongTerm():
+            source = graph.broadcast(args[0], replaced(shape, term.axis, args[0].shape[term.axis]))
+            return graph.gather(source, graph.broadcast(graph.cast(args[1], DType.I64), shape), term.axis)
+        case t.TakeTerm():
+            return _take(graph, args[0], args[1:], shape, term.axes, term.front)
+        case t.ReduceTerm():
+            row = library.REDUCTIONS[term.kind]
+            x = graph.cast(args[0], (row.operand_type(args[0].dtype) if row.operand_type else term.dtype).compute)
+            return graph.cast(row.expand(graph, x, term.axes, *([term.ddof] if row.takes_ddof else [])), term.dtype)
+        case t.NormaliseTerm():
+            x = graph.cast(args[0], term.dtype.compute)
+            return graph.cast(library.NORMALISERS[term.kind](graph, x, term.axes), term.dtype)
+    assert_never(term)
+
+
+def _apply(graph: GraphBuilder, term: t.ApplyTerm, nodes: list[Node], shape: Shape) -> Node:
+    args = nodes[:1] if term.function == "where" else []
+    for arg, node in list(zip(term.args, nodes, strict=True))[len(args) :]:
         # An integer tensor takes the float tensor's type first, as in PyTorch. Numbers go straight to the compute type.
-        operands.append(build.cast(node if arg.weak else build.cast(node, params[0]), params[0].compute))
-    return build.cast(_elementwise(build, term.op, operands, shape), term.dtype)
+        promoted = node if arg.weak else graph.cast(node, term.operand_type)
+        args.append(graph.cast(promoted, term.operand_type.compute))
+    if term.function in library.ELEMENTWISE:
+        return graph.broadcast(library.ELEMENTWISE[term.function].expand(graph, *args), shape)
+    if term.function == "pow" and isinstance(args[1], Constant) and not isinstance(args[0], Constant):
+        power = _constant_power(graph, args[0], args[1].value)
+        if power is not None:
+            return graph.broadcast(power, shape)
+    return graph.map(term.function, *args, shape=shape)
 
 
-def _elementwise(build: Builder, op: str, args: list[Node], shape: Shape) -> Node:
-    x, do = args[0], build.map
-    match op:
-        case "silu":
-            return do("mul", x, do("sigmoid", x))
-        case "gelu":
-            return do("mul", do("mul", x, 0.5), do("add", do("erf", do("mul", x, math.sqrt(0.5))), 1))
-        case "gelu_tanh":
-            scale = math.sqrt(2 / math.pi)
-            inner = do("mul", x, do("add", do("mul", do("mul", x, x), 0.044715 * scale), scale))
-            return do("mul", do("mul", x, 0.5), do("add", do("tanh", inner), 1))
-        case "pow" if isinstance(args[1], Constant) and not isinstance(x, Constant):
-            power = _constant_power(build, x, args[1].value)
-            if power is not None:
-                return build.broadcast(power, shape)
-    return do(op, *args, shape=shape)
-
-
-def _constant_power(build: Builder, x: Node, exponent: float) -> Node | None:
+def _constant_power(graph: GraphBuilder, x: Node, exponent: float) -> Node | None:
     if exponent in (0.5, -0.5):
-        return build.map("sqrt" if exponent > 0 else "rsqrt", x)
+        return graph.map("sqrt" if exponent > 0 else "rsqrt", x)
     if exponent in (-1, -2) and x.dtype.is_float:
-        return build.map("div", 1, x if exponent == -1 else build.map("mul", x, x))
+        return graph.map("div", 1, x if exponent == -1 else graph.map("mul", x, x))
     if exponent not in range(_LARGEST_MULTIPLIED_POWER + 1):
         return None
-    result = x if exponent else build.constant(1, x.dtype, x.shape)
+    result = x if exponent else graph.constant(1, x.dtype, x.shape)
     for bit in bin(int(exponent))[3:]:
-        result = build.map("mul", result, result)
-        result = build.map("mul", result, x) if bit == "1" else result
+        result = graph.map("mul", result, result)
+        result = graph.map("mul", result, x) if bit == "1" else result
     return result
-
-
-def _reduction(build: Builder, term: Term, x: Node) -> Node:
-    kind, axes, do = term.op, term.params[0], build.map
-    if kind in ("any", "all"):
-        return build.reduce("max" if kind == "any" else "min", build.cast(x, DType.BOOL), axes)
-    if kind in ("argmax", "argmin"):
-        return build.reduce(kind, build.cast(x, DType.I32 if x.dtype is DType.BOOL else x.dtype.compute), axes)
-    v = build.cast(x, term.dtype.compute)
-    if kind in ("sum", "prod", "max", "min"):
-        return build.reduce(kind, v, axes)
-
-    def spread(reduced: Node) -> Node:
-        return build.place(reduced, v.shape, [axis for axis in range(len(v.shape)) if axis not in axes])
-
-    if kind in ("mean", "var", "std"):
-        count = build.cast(build.iota(_count(tuple(v.shape[axis] for axis in axes))), v.dtype)
-        mean = do("div", build.reduce("sum", v, axes), count)
-        if kind == "mean":
-            return mean
-        deviation, ddof = do("sub", v, spread(mean)), float.fromhex(term.params[1])
-        freedom = do("maximum", do("sub", count, ddof), 0) if ddof else count
-        variance = do("div", build.reduce("sum", do("mul", deviation, deviation), axes), freedom)
-        return variance if kind == "var" else do("sqrt", variance)
-    top = build.reduce("max", v, axes)
-    shifted = do("sub", v, spread(top))
-    total = build.reduce("sum", do("exp", shifted), axes)
-    if kind == "softmax":
-        return build.node(Map, v.dtype, v.shape, "div", (do("exp", shifted), spread(total)), True)
-    if kind == "log_softmax":
-        return do("sub", shifted, spread(do("log", total)))
-    return do("where", do("isinf", top), top, do("add", top, do("log", total)))
 
 
 @lru_cache(maxsize=1024)
@@ -148,35 +134,30 @@ def _reshaped(source: Shape, shape: Shape) -> tuple[Index, ...]:
     return tuple(coords)
 
 
-@lru_cache(maxsize=1024)
-def _count(shape: Shape) -> Index:
-    return product(shape)
-
-
-def _take(build: Builder, x: Node, indices: list[Node], shape: Shape, axes: tuple[int, ...], front: int) -> Node:
+def _take(graph: GraphBuilder, x: Node, indices: list[Node], shape: Shape, axes: tuple[int, ...], front: int) -> Node:
     """`x[..., i, j, ...]`: one gather for each index. The axes still to be indexed wait behind the result's."""
     rank = max(len(index.shape) for index in indices)
     if rank == 0:
-        raised = [build.broadcast(index, (ONE,)) for index in indices]
-        taken = _take(build, x, raised, (*shape[:front], ONE, *shape[front:]), axes, front)
-        return _drop(build, taken, front)
+        raised = [graph.broadcast(index, (ONE,)) for index in indices]
+        taken = _take(graph, x, raised, (*shape[:front], ONE, *shape[front:]), axes, front)
+        return _drop(graph, taken, front)
 
     def placed(index: Node, target: Shape) -> Node:
-        return build.place(build.cast(index, DType.I64), target, range(front + rank - len(index.shape), front + rank))
+        return graph.place(graph.cast(index, DType.I64), target, range(front + rank - len(index.shape), front + rank))
 
     waiting = tuple(x.shape[axis] for axis in axes[1:])
     free = iter([*range(front), *range(front + rank, len(shape))])
     homes = {axes[0]: front} | {axis: len(shape) + k for k, axis in enumerate(axes[1:])}
     order = [homes[axis] if axis in homes else next(free) for axis in range(len(x.shape))]
-    source = build.place(x, replaced(shape + waiting, front, x.shape[axes[0]]), order)
-    result = build.gather(source, placed(indices[0], shape + waiting), front)
+    source = graph.place(x, replaced(shape + waiting, front, x.shape[axes[0]]), order)
+    result = graph.gather(source, placed(indices[0], shape + waiting), front)
     for index in indices[1:]:
-        picked = build.gather(result, placed(index, replaced(result.shape, len(shape), ONE)), len(shape))
-        result = _drop(build, picked, len(shape))
+        picked = graph.gather(result, placed(index, replaced(result.shape, len(shape), ONE)), len(shape))
+        result = _drop(graph, picked, len(shape))
     return result
 
 
-def _drop(build: Builder, x: Node, axis: int) -> Node:
+def _drop(graph: GraphBuilder, x: Node, axis: int) -> Node:
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     own = own_coords(shape)
-    return build.view(x, shape, (*own[:axis], ZERO, *own[axis:]))
+    return graph.view(x, shape, (*own[:axis], ZERO, *own[axis:]))

@@ -17,6 +17,8 @@ from .limits import MAX_INTEGER_BITS, MAX_SIZE_FACTORS, check_limit
 
 
 class Opaque(Symbol):
+    """A `min`, `max`, `step` or `div` of extents, which polynomials treat as a variable."""
+
     def __init__(self, function: str, meaning: Callable[..., Index], args: tuple[Index, ...], natural: bool) -> None:
         self.weight = 4 + sum(map(weight, args))
         check_limit(self.weight, MAX_SIZE_FACTORS, "a size expression has {} factors")
@@ -107,8 +109,14 @@ def wrap(position: Index, extent: Index) -> Index:
     return position + extent * (1 - step(position))
 
 
+def sliced(extent: Index, part: slice) -> tuple[Index, int, Index]:
+    """The first position, the step and the length. The bounds are extents or None, and the step is an integer."""
+    first, length = _slice(extent, part.start, part.stop, part.step)
+    return first, 1 if length in (ZERO, ONE) else part.step, length
+
+
 @lru_cache(maxsize=1024)
-def slice_of(extent: Index, start: Index | None, stop: Index | None, stride: int) -> tuple[Index, Index]:
+def _slice(extent: Index, start: Index | None, stop: Index | None, stride: int) -> tuple[Index, Index]:
     """The first position and the length of `[start:stop:stride]`, clamped as Python does at every size."""
     first, last = (None if bound is None else bound.value for bound in (start, stop))
     static = (first is None) == (start is None) and (last is None) == (stop is None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -82,8 +81,8 @@ def suggest_spelling(word: str, valid: Iterable[str], otherwise: str = "") -> st
 
 
 def _is_slip(typed: str, meant: str) -> bool:
-    """Whether they differ by a wrong, missing or extra letter, or by two swapped ones. Digits are never slips."""
-    if len(typed) < 3 or re.findall(r"\d", typed) != re.findall(r"\d", meant):
+    """Whether they differ by a wrong, missing or extra letter, or by two swapped ones. Another digit is no slip."""
+    if len(typed) < 3 or sorted(filter(str.isdigit, typed)) != sorted(filter(str.isdigit, meant)):
         return False
     same = next((k for k in range(len(typed)) if typed[k] != meant[k : k + 1]), len(typed))
     a, b = typed[same:], meant[same:]

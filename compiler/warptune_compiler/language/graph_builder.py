@@ -17,7 +17,7 @@ from .limits import MAX_EXPANDED_NODES, check_limit
 _MOST_SUBSTITUTIONS = 10_000
 
 
-class Builder:
+class GraphBuilder:
     def __init__(self) -> None:
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._substitutions = 0

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ..core.casts import convert
-from ..frontend.spec import build_op, read_terms
 from ..graph import Shape
 from ..index import ONE, Index, const
 from ..op import Op, Sizes, Tensor, contiguous_strides
 from .equations import Values
+from .expand import to_op
 from .extents import resolve
-from .terms import Term, post_order
+from .terms import ApplyTerm, ArangeTerm, ConstantTerm, Definition, ReduceTerm, ReshapeTerm, Term, ViewTerm, Walk
 from .ties import Axes, Ties, without_factor
 
 _ALIGNMENT = 16  # elements. A stride keeps its remainder by this, and so its alignment to the widest access
@@ -22,34 +20,33 @@ _MOST_GAP = 4  # a stride may be this many times what a dense layout needs
 
 
 class Resizer:
-    """`document` is a `ParsedSpec.document`."""
-
-    def __init__(self, document: Mapping[str, Any], sizes: Sizes) -> None:
-        self._document = dict(document)
-        self._signature, self.results = read_terms(self._document)
-        self.inputs, self.terms = self._signature.inputs, post_order(self.results)
+    def __init__(self, definition: Definition, sizes: Sizes) -> None:
+        self._definition = definition
+        self.inputs, self.terms, self.results = definition.inputs, definition.terms, list(definition.outputs.values())
         self.ties = Ties(self.inputs, self.terms, sizes)
 
     def op(self, values: Values) -> Op:
-        """The op at a solution of the ties. It lists one combination of dynamic sizes."""
+        return to_op(self.definition(values))
+
+    def definition(self, values: Values) -> Definition:
+        """The program at a solution of the ties. It lists one combination of dynamic sizes."""
         symbols, terms = self.ties.symbols(values), dict[Term, Term]()
         counts = self._mean_counts(values)
         for term in self.terms:
-            shape, args = self._shape(term.shape, self.ties.axes[term], values), [terms[arg] for arg in term.args]
+            args = [terms[arg] for arg in term.args]
             terms[term] = replace(
-                term,
+                self._with_spans(term, values),
                 args=(args[0], counts[term]) if term in counts else tuple(args),
-                params=self._params(term, shape, values),
-                shape=shape,
-                needs=tuple(need for need in term.needs if need.holds.evaluate(symbols) >= 0),
+                shape=self._shape(term.shape, self.ties.axes[term], values),
+                requirements=tuple(need for need in term.requirements if need.holds.evaluate(symbols) >= 0),
             )
-        pairs = zip(self._signature.sizes, symbols.values(), strict=True)
-        signature = replace(
-            self._signature,
+        pairs = zip(self._definition.sizes, symbols.values(), strict=True)
+        return replace(
+            self._definition,
             inputs=tuple(self._input(position, values) for position in range(len(self.inputs))),
             sizes=tuple(replace(size, values=(value,)) for size, value in pairs),
+            outputs={name: terms[result] for name, result in self._definition.outputs.items()},
         )
-        return build_op(self._document, signature, [terms[result] for result in self.results])
 
     def span(self, position: int, values: Values) -> int:
         """The elements from the first of an input to its last, with the gaps of its layout."""
@@ -67,21 +64,21 @@ class Resizer:
     def _shape(self, shape: Shape, axes: Axes, values: Values) -> Shape:
         return tuple(self._extent(extent, unknown, values) for extent, unknown in zip(shape, axes, strict=True))
 
-    def _params(self, term: Term, shape: Shape, values: Values) -> tuple[Any, ...]:
+    def _with_spans(self, term: Term, values: Values) -> Term:
+        """The term with the new start and step of each of its spans."""
+
         def walk(axis: int, start: Index, step: int) -> tuple[Index, int]:
             if (span := self.ties.spans.get((term, axis))) is None:
                 return start, step
             return self._extent(start, span.start, values), span.sign * values[span.step]
 
-        match term.op:
-            case "view":
-                walks = enumerate(term.params[1])
-                return shape, tuple((*walk(axis, start, step), own) for axis, (start, step, own) in walks)
-            case "reshape":
-                return (shape,)
-            case "arange":
-                return (*walk(0, *term.params[:2]), shape[0])
-        return term.params
+        if isinstance(term, ViewTerm):
+            walks = enumerate(term.walks)
+            return replace(term, walks=tuple(Walk(*walk(axis, start, step), own) for axis, (start, step, own) in walks))
+        if isinstance(term, ArangeTerm):
+            start, step = walk(0, term.start, term.step)
+            return replace(term, start=start, step=step)
+        return term
 
     def _input(self, position: int, values: Values) -> Tensor:
         """Dense axes stay dense, in the same order. A gap between them is kept if it is small, and else made so."""
@@ -108,22 +105,26 @@ class Resizer:
 
         The compiler uses Welford's method only if `n` is the length of the sum, so it is a size in all but name.
         """
-        counts = {}
-        for mean in (_moved(term.args[1]) for term in self.terms if term.op == "sub"):
-            if mean.op not in ("div", "mul") or not mean.args[1].dtype.is_float:
+        counts: dict[Term, Term] = {}
+        differences = [term for term in self.terms if isinstance(term, ApplyTerm) and term.function == "sub"]
+        for mean in (_moved(term.args[1]) for term in differences):
+            if (
+                not isinstance(mean, ApplyTerm)
+                or mean.function not in ("div", "mul")
+                or not mean.args[1].dtype.is_float
+            ):
                 continue
             total, number = _moved(mean.args[0]), mean.args[1]
-            if total.op == "sum" and number.op == "constant":
-                axes, power = self.ties.roots(self.ties.reduced[total]), 1 if mean.op == "div" else -1
+            if isinstance(total, ReduceTerm) and total.kind == "sum" and isinstance(number, ConstantTerm):
+                axes, power = self.ties.roots(self.ties.reduced[total]), 1 if mean.function == "div" else -1
                 old, new = (math.prod(each[unknown] for unknown in axes) for each in (self.ties.values, values))
-                if old and math.isclose(float.fromhex(number.params[0]), old**power, rel_tol=2**-23):
-                    value = float(convert(float(new) ** power, number.dtype))
-                    counts[mean] = replace(number, params=(value.hex(),))
+                if old and math.isclose(number.value, old**power, rel_tol=2**-23):
+                    counts[mean] = replace(number, value=convert(float(new) ** power, number.dtype))
         return counts
 
 
 def _moved(term: Term) -> Term:
     """The term of which this is a view."""
-    while term.op in ("view", "reshape"):
+    while isinstance(term, ViewTerm | ReshapeTerm):
         term = term.args[0]
     return term

@@ -12,11 +12,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 from ..graph import Shape, size_symbol
 from ..index import Index
 from ..op import Tensor
-from . import reductions
+from . import terms as t
 from .equations import Equation, Equations, Values
 from .extents import resolve
 from .terms import Term
@@ -113,39 +114,43 @@ class Ties:
                 self._join(unknown, result[axis])
 
     def _tie(self, term: Term) -> None:
-        own, args, params = self.axes[term], [self.axes[arg] for arg in term.args], term.params
-        match term.op:
-            case "input":
-                self._broadcast(self.inputs[params[0]], own)
-            case "view":
-                for axis, (start, step, mine) in enumerate(params[1]):
+        own, args = self.axes[term], [self.axes[arg] for arg in term.args]
+        match term:
+            case t.InputTerm():
+                self._broadcast(self.inputs[term.position], own)
+            case t.ViewTerm():
+                for axis, (start, step, mine) in enumerate(term.walks):
                     self._slice(
                         (term, axis), args[0][axis], start, step, self._number(1) if mine is None else own[mine]
                     )
-            case "reshape":
+            case t.ReshapeTerm():
                 self._reshape(args[0], own)
-            case "concatenate":
-                start = 0
+            case t.ConcatTerm():
+                offset = 0
                 for part in args:
-                    self._broadcast(part, own, skip=params[0])
-                    self._cut(own[params[0]], Span(self._position(start), self._number(1), part[params[0]]))
-                    start += self.values[part[params[0]]]
-            case "take_along_axis":
-                self._broadcast(args[0], own, skip=params[0])
+                    self._broadcast(part, own, skip=term.axis)
+                    self._cut(own[term.axis], Span(self._position(offset), self._number(1), part[term.axis]))
+                    offset += self.values[part[term.axis]]
+            case t.TakeAlongTerm():
+                self._broadcast(args[0], own, skip=term.axis)
                 self._broadcast(args[1], own)
-                self._index_by_arange(args[0][params[0]], term.args[1])
-            case "take":
-                (indexed, front), rank = params, max(map(len, args[1:]))
+                self._index_by_arange(args[0][term.axis], term.args[1])
+            case t.TakeTerm():
+                indexed, front, rank = term.axes, term.front, max(map(len, args[1:]))
                 self._broadcast(_without(args[0], indexed), own[:front] + own[front + rank :])
                 for axis, index in zip(indexed, term.args[1:], strict=True):
                     self._broadcast(self.axes[index], own[front : front + rank])
                     self._index_by_arange(args[0][axis], index)
-            case kind if kind in reductions.PLAIN + reductions.SPREADS + reductions.NORMALISERS:
-                self.reduced[term] = tuple(args[0][axis] for axis in params[0])
-                self._broadcast(args[0] if kind in reductions.NORMALISERS else _without(args[0], params[0]), own)
-            case _:
+            case t.ReduceTerm() | t.NormaliseTerm():
+                self.reduced[term] = tuple(args[0][axis] for axis in term.axes)
+                self._broadcast(_without(args[0], term.axes) if isinstance(term, t.ReduceTerm) else args[0], own)
+            case t.ApplyTerm() | t.CastTerm():
                 for operand in args:
                     self._broadcast(operand, own)
+            case t.ScalarTerm() | t.ConstantTerm() | t.SizeTerm() | t.ArangeTerm():
+                pass
+            case _:
+                assert_never(term)
 
     def _slice(self, place: tuple[Term, int], source: int, start: Index, step: int, length: int) -> None:
         if start.value == 0 and step == 1 and self.values[length] == self.values[source]:
@@ -165,10 +170,10 @@ class Ties:
 
     def _index_by_arange(self, source: int, index: Term) -> None:
         """Indexing by an `arange` is a slice, and compiles as one while it stays in range."""
-        while index.op in ("view", "reshape", "cast"):
+        while isinstance(index, t.ViewTerm | t.ReshapeTerm | t.CastTerm):
             index = index.args[0]
-        if index.op == "arange":
-            self._slice((index, 0), source, index.params[0], index.params[1], self.axes[index][0])
+        if isinstance(index, t.ArangeTerm):
+            self._slice((index, 0), source, index.start, index.step, self.axes[index][0])
 
     def _reshape(self, source: Axes, result: Axes) -> None:
         """Each run of axes with equal products is tied on its own."""

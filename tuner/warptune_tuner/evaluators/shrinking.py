@@ -13,6 +13,7 @@ from warptune_compiler.errors import SpecError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.language.equations import Equations, Values, halved, smaller_values
 from warptune_compiler.language.resize import Resizer
+from warptune_compiler.language.terms import Definition, ReshapeTerm
 from warptune_compiler.language.ties import Axes
 from warptune_compiler.op import Op, Sizes, contiguous_strides
 from warptune_compiler.planning.choice import PlanChoice
@@ -44,7 +45,7 @@ def shrink(document: Mapping[str, Any], sizes: Sizes, elements: int) -> Shrunk:
 
 class Shrinker:
     def __init__(self, task: Task) -> None:
-        self._task, self._search = task, _ShapeSearch(task.document, task.sizes)
+        self._task, self._search = task, _ShapeSearch(parse_spec(task.document).definition, task.sizes)
         self.whole = Shrunk(task.op, task.sizes, self._search.elements(self._search.start))
         self.operations = len(self._search.resizer.terms)
         self.reductions = len(self._search.resizer.ties.reduced)
@@ -76,7 +77,7 @@ class Shrinker:
         yield from self._search.attempts()
         if self._task.sizes:  # the formula of a dynamic size can pin a long axis
             fixed = parse_spec(self._task.document, self._task.op.named(self._task.sizes))
-            yield from _ShapeSearch(fixed.document, ()).attempts()
+            yield from _ShapeSearch(fixed.definition, ()).attempts()
 
 
 def _outline(op: Op, choice: PlanChoice) -> list[tuple[object, ...]]:
@@ -93,15 +94,16 @@ def _outline(op: Op, choice: PlanChoice) -> list[tuple[object, ...]]:
 
 
 class _ShapeSearch:
-    def __init__(self, document: Mapping[str, Any], sizes: Sizes) -> None:
-        self.resizer = Resizer(document, sizes)
+    def __init__(self, definition: Definition, sizes: Sizes) -> None:
+        self.resizer = Resizer(definition, sizes)
         self._ties = ties = self.resizer.ties
         self.start: Values = ties.values
         self._shapes = {ties.roots(axes) for axes in (*ties.inputs, *ties.axes.values())}
         self._strided = [k for k, t in enumerate(self.resizer.inputs) if t.strides != contiguous_strides(t.shape)]
         self._reduced = {unknown for axes in ties.reduced.values() for unknown in ties.roots(axes)}
         self._dynamic = set(ties.roots(range(len(sizes))))
-        in_memory = ties.inputs + [ties.axes[t] for t in ties.axes if t.op == "reshape" or t in self.resizer.results]
+        laid_out = [term for term in ties.axes if isinstance(term, ReshapeTerm) or term in self.resizer.results]
+        in_memory = ties.inputs + [ties.axes[term] for term in laid_out]
         long = [[unknown for unknown in ties.roots(axes) if self.start[unknown] > 1] for axes in in_memory]
         most = max([_numel(self.start, axes) for axes in long], default=0)
         self._contiguous = {axes[-1] for axes in long if axes and 16 * _numel(self.start, axes) >= most}
