@@ -145,6 +145,7 @@ def test_a_spec_is_submitted_watched_and_opened(page, fleet):
         page.wait_for_selector(f"[data-chart={chart}] .barlayer .bartext >> nth=2")
 
 
+@pytest.mark.long
 def test_no_page_is_wider_than_a_phone(page, service):
     job, _ = service.submit(JobRequest(spec=spec("w" * 200), mode="measure", tags=["t" * 100]))
     tuned(service, spec("short"))
@@ -292,6 +293,7 @@ def test_the_field_or_line_at_fault_gets_the_focus(page):
     assert page.evaluate("spec.selectionStart") == text.index("y = ")
 
 
+@pytest.mark.long
 def test_a_tag_leads_from_the_editor_to_its_page_and_its_op_can_be_deleted(page, service):
     tag = "../a/'größe' & <b>#1?"
     two_results(service)

@@ -67,6 +67,8 @@ def test_paging_visits_every_result_once_and_the_listing_keeps_in_step(either_si
         monkeypatch.setattr(results, "PAGE_SIZE", 3)
         pages = [Page(site.get("/", params={**query, "page": n + 1})).names for n in range(-(-len(whole) // 3))]
         assert len(whole) > 6 and [name for page in pages for name in page] == whole
+        # With a search, the rows are sorted without the index.
+        assert Page(site.get("/", params={**query, "q": "op", "page": 2})).names == pages[1]
     with site.service.db.write() as connection:
         kept = set(connection.execute(sa.select(tables.listing)))
         listing.rebuild(connection)

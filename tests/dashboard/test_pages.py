@@ -12,10 +12,12 @@ from tests.dashboard.site import Page
 from tests.service import samples
 from warptune.wire import JobRequest
 from warptune_compiler.backend import STAGES
+from warptune_service import bounded
 from warptune_service.dashboard.importance import knob_importances
 from warptune_service.dashboard.pages import assets, results, submit
 from warptune_service.dashboard.pages import job as job_page
 from warptune_service.errors import Unavailable
+from warptune_tuner import deadline
 
 NAMES = ["<img src=x onerror=alert(1)>", "=1+1", '</script>"\r\nSet-Cookie: größe']
 
@@ -142,6 +144,14 @@ def test_the_editor_links_to_the_language(site):
 def test_a_schedule_that_this_release_refuses_still_has_a_page(site):
     job = samples.finish(site.service)
     assert "cannot use the schedule" in Page(site.get(f"/ops/{job.op}")).words
+
+
+def test_code_that_takes_too_long_to_generate_leaves_the_rest_of_the_page(site, monkeypatch):
+    job = tuned(site.service, spec(width=640), trials=1)
+    monkeypatch.setattr(bounded, "INLINE_SECONDS", 0.0)
+    monkeypatch.setattr(deadline, "COMPILER_SECONDS", 0.001)
+    page = Page(site.get(f"/ops/{job.op}"))
+    assert "The code cannot be shown" in page.words and "Best results" in page.words and "__global__" not in page.words
 
 
 def test_a_job_page_plots_every_trial_and_gives_the_reason_for_failures(full):

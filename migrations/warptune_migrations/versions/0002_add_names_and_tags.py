@@ -72,7 +72,10 @@ def _add_listing() -> None:
         sa.PrimaryKeyConstraint("seq", name=op.f("pk_listing")),
     )
     op.create_index("ix_listing_op", "listing", ["op"])
-    op.create_index("ix_listing_target", "listing", ["target", "trust"])
+    op.create_index("ix_listing_name", "listing", ["name", "seq"])
+    op.create_index("ix_listing_target", "listing", ["target", "trust", "seq"])
+    for figure in ("time_us", "gbps", "share", "gain"):
+        op.create_index(f"ix_listing_{figure}", "listing", ["trust", figure, "seq"])
 
 
 def _add_names() -> None:

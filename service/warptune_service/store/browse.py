@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from ..figures import TRUST
-from .ops import tagged
+from .ops import KEY_LENGTH, tagged
 from .paging import Row
 from .tables import jobs, listing, op_names, op_tags, results, trials
 
@@ -19,12 +19,17 @@ FIGURES = {"time": listing.c.time_us, "bandwidth": listing.c.gbps, "share": list
 SORTS = {"name": listing.c.name, "target": listing.c.target, "tuned": listing.c.seq, **FIGURES}
 
 _ACTIVE = jobs.c.state.in_(("queued", "running"))
+_DENSE = 10  # a row reached through an index costs about this many that are read in order; a guess
 _MOST_WORDS = 32
 _KEY_PREFIX = re.compile(r"[0-9a-f]{6,32}")  # fewer digits would match keys by chance
 _SIZE = re.compile(r"\w+=[0-9]+")
 _MICROSECONDS = "\N{MICRO SIGN}s".casefold()
 _UNITS = {_MICROSECONDS: "time", "": "bandwidth", "%": "share", "\N{MULTIPLICATION SIGN}": "gain"}
 _FIGURE = re.compile(rf"~?([0-9][0-9,]{{0,15}}(?:\.([0-9]{{1,6}}))?)({'|'.join(_UNITS)})")
+
+
+_Part = tuple[int | None, bool | None]
+"""Results of one position in `TRUST`, that have the sort's figure or lack it. None stands for any."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,14 @@ class Matches:
     """The best results that pass a filter. `counts` says how many there are of each trust."""
 
     def __init__(self, connection: sa.Connection, chosen: ResultFilter, tags: Collection[str]) -> None:
-        self._connection = connection
-        self._conditions = [listing.c.target == chosen.target] if chosen.target else []
+        self._connection, self._searched = connection, bool(chosen.words)
+        target = _unindexed(listing.c.target) if chosen.tag else listing.c.target  # a tag has far fewer results
+        self._conditions = [target == chosen.target] if chosen.target else []
         if chosen.tag:
             self._conditions.append(listing.c.op.in_(tagged(chosen.tag)))
-        # A long word rules out the most rows, which spares them the other tests.
-        self._conditions += [_has(word, tags) for word in sorted(chosen.words, key=len, reverse=True)]
+        # A size or a long word rules out the most rows, which spares them the other tests.
+        words = sorted(chosen.words, key=lambda word: (not _SIZE.fullmatch(word), -len(word)))
+        self._conditions += [_has(connection, word, tags) for word in words]
         each = (sa.func.count().filter(listing.c.trust == rank) for rank in range(len(TRUST)))
         found = connection.execute(sa.select(*each).select_from(listing).where(*self._conditions)).one()
         self.counts = dict(zip(TRUST, found, strict=True))
@@ -60,30 +67,62 @@ class Matches:
 
     def page(self, trust: str, sort: str, descending: bool, offset: int, limit: int) -> list[Row]:
         """Rows of `results`."""
-        if not (total := self.total(trust)):
-            return []
-        order: list[tuple[sa.ColumnElement[Any], bool]] = [(SORTS[sort], descending), (listing.c.seq, False)]
-        if sort in FIGURES:  # an estimate is never ranked among measurements
-            order = [(listing.c.trust, False), (SORTS[sort].is_(None), False), *order]
-        backwards = offset > total // 2  # the last pages then cost as little as the first
-        if backwards:
-            offset, limit = max(0, total - offset - limit), min(limit, total - offset)
-        query = sa.select(listing.c.seq).where(*self._conditions)
-        query = query.where(listing.c.trust == TRUST.index(trust)) if trust else query
-        query = query.order_by(*(key.desc() if down != backwards else key for key, down in order))
-        ids = self._connection.scalars(query.offset(offset).limit(limit)).all()
+        ids: list[int] = []
+        for part, size in self._parts(trust, sort):
+            if offset < size:
+                ids += self._ids(part, size, sort, descending, offset, min(limit - len(ids), size - offset))
+            offset = max(0, offset - size)
+            if len(ids) == limit:
+                break
         rows = self._connection.execute(sa.select(results).where(results.c.seq.in_(ids)))
-        return sorted(rows, key=lambda row: ids.index(row.seq), reverse=backwards)
+        return sorted(rows, key=lambda row: ids.index(row.seq))
+
+    def _parts(self, trust: str, sort: str) -> Iterator[tuple[_Part, int]]:
+        """The parts that are sorted apart, in order, with their sizes. Each is one range of the sort's index."""
+        if sort not in FIGURES:
+            yield (TRUST.index(trust) if trust else None, None), self.total(trust)
+            return
+        for rank, word in enumerate(TRUST):  # an estimate is never ranked among measurements
+            if trust in ("", word) and self.counts[word]:
+                lacking = sa.select(sa.func.count()).where(listing.c.trust == rank, FIGURES[sort].is_(None))
+                unknown = self._connection.execute(lacking.where(*self._conditions)).scalar_one()
+                yield (rank, True), self.counts[word] - unknown
+                yield (rank, False), unknown
+
+    def _ids(self, part: _Part, size: int, sort: str, descending: bool, offset: int, limit: int) -> Sequence[int]:
+        rank, known = part
+        filtered = bool(self._conditions) or (rank is not None and sort not in FIGURES)
+        # Walking the index is quick if matches are dense along it. Those of a search lie together in that of the names.
+        dense = size > _DENSE * (offset + limit) and not (sort == "name" and self._searched)
+        column = _unindexed if filtered and not dense else lambda plain: plain
+        query = sa.select(listing.c.seq)
+        if rank is not None:
+            query = query.where((column if sort in FIGURES else _unindexed)(listing.c.trust) == rank)
+        if known is not None:
+            query = query.where(column(FIGURES[sort]).is_not(None) if known else FIGURES[sort].is_(None))
+        keys = [SORTS[sort], *([listing.c.trust] if sort == "target" else []), listing.c.seq]
+        keys = [listing.c.seq] if sort == "tuned" else [column(key) for key in keys]
+        query = query.where(*self._conditions).order_by(*(key.desc() if descending else key for key in keys))
+        return self._connection.scalars(query.offset(offset).limit(limit)).all()
 
 
-def _has(word: str, tags: Collection[str]) -> sa.ColumnElement[bool]:
+def _unindexed(column: Any) -> Any:
+    """The same value, in a form for which the planner will not use an index."""
+    return sa.func.coalesce(column, column)
+
+
+def _has(connection: sa.Connection, word: str, tags: Collection[str]) -> sa.ColumnElement[bool]:
     """Whether a row of the table shows this word."""
     whole = f" {word} " if _SIZE.fullmatch(word) else word  # T=1 is not the start of T=1024
-    tests: list[Any] = [listing.c.words.like("%" + re.sub(r"([\\%_])", r"\\\1", whole) + "%", escape="\\")]
+    tests: list[Any] = []
+    if connection.dialect.name == "sqlite":  # on each database, the form that was measured to be faster
+        tests.append(listing.c.words.like("%" + re.sub(r"([\\%_])", r"\\\1", whole) + "%", escape="\\"))
+    else:
+        tests.append(sa.func.strpos(listing.c.words, sa.literal(whole, listing.c.words.type)) > 0)
     if word in TRUST:
         tests.append(listing.c.trust == TRUST.index(word))
     if _KEY_PREFIX.fullmatch(word):
-        tests.append(listing.c.op.startswith(word))
+        tests.append(listing.c.op.between(word.ljust(KEY_LENGTH, "0"), word.ljust(KEY_LENGTH, "f")))
     if named := [tag for tag in tags if word in tag.casefold()]:
         tests.append(listing.c.op.in_(sa.select(op_tags.c.op).where(op_tags.c.tag.in_(named))))
     if figure := _FIGURE.fullmatch(word):
@@ -124,16 +163,17 @@ def tagged_names(connection: sa.Connection, tag: str, keys: Collection[str]) -> 
 
 def tag_targets(connection: sa.Connection, tag: str) -> list[str]:
     """Those for which the tag's ops have results or active jobs, the one with the most results first."""
-    tuned = sa.select(listing.c.target).where(listing.c.op.in_(tagged(tag))).group_by(listing.c.target)
+    target = _unindexed(listing.c.target)
+    tuned = sa.select(target).where(listing.c.op.in_(tagged(tag))).group_by(target)
     awaited = sa.select(jobs.c.target).where(_ACTIVE, jobs.c.op.in_(tagged(tag))).distinct()
-    ranked = connection.scalars(tuned.order_by(sa.func.count().desc(), listing.c.target)).all()
+    ranked = connection.scalars(tuned.order_by(sa.func.count().desc(), target)).all()
     return list(dict.fromkeys([*ranked, *sorted(connection.scalars(awaited))]))
 
 
 def tag_trust(connection: sa.Connection, tag: str, target: str) -> dict[tuple[str, str], str]:
     """By key and sizes, for each best result of the tag's ops."""
     query = sa.select(listing.c.op, listing.c.sizes, listing.c.trust)
-    rows = connection.execute(query.where(listing.c.op.in_(tagged(tag)), listing.c.target == target))
+    rows = connection.execute(query.where(listing.c.op.in_(tagged(tag)), _unindexed(listing.c.target) == target))
     return {(key, sizes): TRUST[rank] for key, sizes, rank in rows}
 
 

@@ -200,7 +200,9 @@ listing = sa.Table(
     sa.Column("target", Words, nullable=False),
     sa.Column("sizes", Words, nullable=False),
     sa.Index("ix_listing_op", "op"),
-    sa.Index("ix_listing_target", "target", "trust"),
+    sa.Index("ix_listing_name", "name", "seq"),
+    sa.Index("ix_listing_target", "target", "trust", "seq"),
+    *(sa.Index(f"ix_listing_{figure}", "trust", figure, "seq") for figure in ("time_us", "gbps", "share", "gain")),
 )
 
 tokens = sa.Table(

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from warptune import wire
 from warptune._sources.bundle import dump_bundle
 from warptune_compiler import backend
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.errors import ScheduleError, WarptuneError
 from warptune_compiler.op import Op, Tensor
 from warptune_compiler.targets import get_target
 
@@ -22,7 +22,7 @@ from ...store.tables import sizes_key
 from .. import formats
 from ..code import highlight, sdk_snippet, source_file, spec_text
 from ..compiled import Explained, explain_result, parsed, with_sizes
-from ..rendering import attachment, one_of, origin_of, page_router, render, service_of
+from ..rendering import attachment, explain, one_of, origin_of, page_router, render, service_of
 
 HISTORY = 200
 JOBS = 8
@@ -52,8 +52,10 @@ def op_page(
             explained = context["explained"] = _explain(service, detail, chosen, stage)
             language = "cuda" if stage == "cuda" else "python"
             context["code"] = [highlight(part, language) for part in (explained.prelude, explained.code)]
+        except ScheduleError as error:
+            context["refused"] = f"This release cannot use the schedule: {error}"
         except WarptuneError as error:
-            context["refused"] = error.public if isinstance(error, Refusal) else str(error)
+            context["refused"] = f"The code cannot be shown: {explain(error)[1]}"
     with service.db.read() as connection:
         kept_jobs = jobs.existing(connection, {result.job for result in (*detail.results, *context["earlier"])})
         namesakes = browse.namesakes(connection, detail.op, detail.name, NAMESAKES)
