@@ -47,7 +47,7 @@ def read_ops(path: str | os.PathLike[str]) -> list[Spec | SpecError]:
         raise SpecError(f"{origin}{line}: Python cannot read it: {error.msg}") from None
     except (OSError, ValueError, RecursionError, MemoryError) as error:
         raise SpecError(f"{origin}: cannot read the file: {getattr(error, 'strerror', error)}") from None
-    spellings, constants = _spellings(module), _Constants(module)
+    spellings, constants = _spellings(module), _ModuleConstants(module)
     found: list[Spec | SpecError] = []
     functions = (node for node in ast.walk(module) if isinstance(node, ast.FunctionDef))
     for function in sorted(functions, key=lambda node: node.lineno):
@@ -71,7 +71,7 @@ def _spellings(module: ast.Module) -> set[str]:
     return found
 
 
-def _read(function: ast.FunctionDef, decorator: ast.expr, constants: _Constants, origin: str) -> Spec:
+def _read(function: ast.FunctionDef, decorator: ast.expr, constants: _ModuleConstants, origin: str) -> Spec:
     if isinstance(decorator, ast.Call) and decorator.args:
         raise SpecError(f"{origin}: @warptune.op takes the spec's other keys as keywords")
     arguments = function.args
@@ -95,7 +95,7 @@ class _NotConstant(Exception):
         self.node = node
 
 
-class _Constants:
+class _ModuleConstants:
     """Evaluates expressions over the names that a module assigns at its top level and nowhere else."""
 
     def __init__(self, module: ast.Module) -> None:

@@ -13,10 +13,11 @@ from warptune import wire
 from warptune_compiler import backend
 from warptune_compiler.errors import SpecError
 from warptune_compiler.executable import BoundLaunch, Call, Program
-from warptune_compiler.frontend import parse_spec
+from warptune_compiler.frontend import ParsedSpec, parse_spec
 from warptune_compiler.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.targets import Target
+from warptune_tuner.deadline import limited
 
 from ..bounded import bounded
 from ..errors import Refusal
@@ -48,7 +49,7 @@ def with_sizes(document: dict[str, Any], sizes: str) -> dict[str, Any]:
     for overrides in (lists, {name: [value] for name, value in asked.items()}):
         # Mixed with the listed values, these may make too many combinations, or one that the op refuses.
         with contextlib.suppress(SpecError):
-            return parse_spec(document, overrides).document
+            return _parse(document, overrides).document
     raise Refusal(422, "invalid_request", f"this op cannot have the sizes {sizes}")
 
 
@@ -59,7 +60,12 @@ def explain_result(document: dict[str, Any], result: wire.ResultReply, target: T
 
 @functools.lru_cache(maxsize=64)
 def _parsed(document: str) -> Op:
-    return parse_spec(json.loads(document)).op
+    return _parse(json.loads(document)).op
+
+
+def _parse(document: dict[str, Any], sizes: dict[str, list[int]] | None = None) -> ParsedSpec:
+    """In this process, since an op does not pickle. The spec was read within the limit once, but at other sizes."""
+    return limited("reading the spec", lambda: parse_spec(document, sizes))
 
 
 @functools.lru_cache(maxsize=64)
