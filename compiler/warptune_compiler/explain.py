@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import assert_never
 
 from .errors import ScheduleError
 from .executable import Call
@@ -12,7 +13,7 @@ from .ir_text import format_kernel
 from .op import Op, Sizes
 from .passes import PIPELINE
 from .planning.plan import make_plan
-from .planning.stage import Stage, Write
+from .planning.stages import PointwiseStage, ReduceStage, Stage, Write
 from .planning.sweeps import arrange
 from .scheduling.editing import all_values
 from .scheduling.schedule import KernelSchedule, Schedule
@@ -52,7 +53,14 @@ def _targets(writes: list[Write]) -> str:
 
 
 def _format_stage(stage: Stage, tiling: Tiling) -> str:
-    columns = "columns (reduced)" if stage.reductions else "columns"
+    match stage:
+        case PointwiseStage():
+            columns, last_writes = "columns", {}
+        case ReduceStage():
+            columns = "columns (reduced)"
+            last_writes = {"row": stage.row_writes, "column": stage.finish.row_writes if stage.finish else []}
+        case _:
+            assert_never(stage)
     lines = [f"rows (kept): {stage.row.extent}", f"{columns}: {stage.col.extent}"]
     for number, sweep in enumerate(arrange(stage, tiling.online)):
         work = [fold.reducer.kind for fold in sweep.folds] + [
@@ -61,10 +69,7 @@ def _format_stage(stage: Stage, tiling: Tiling) -> str:
         if sweep.writes:
             work.append(f"write {_targets(sweep.writes)}")
         lines.append(f"sweep {number}: {', '.join(work)}")
-    if stage.row_writes:
-        lines.append(f"each row: write {_targets(stage.row_writes)}")
-    if stage.finish:
-        lines.append(f"each column: write {_targets(stage.finish.row_writes)}")
+    lines += [f"each {line}: write {_targets(writes)}" for line, writes in last_writes.items() if writes]
     return "".join(f"    {line}\n" for line in lines)
 
 

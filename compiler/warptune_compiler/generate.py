@@ -12,7 +12,7 @@ from .cuda.printer import print_kernel
 from .executable import COMPILE_OPTIONS, Parameter, Program
 from .guards import Frame
 from .lowering.whole_plan import Lowered, lower
-from .op import Op
+from .op import DynamicSize, HostScalar, Op, Tensor
 from .passes import PIPELINE
 from .planning.plan import make_plan
 from .scheduling.strategies import STRATEGIES
@@ -20,7 +20,7 @@ from .source_hash import source_hash
 from .targets import Target
 from .variants import Variant, tilings
 
-Passes = Sequence[Callable[[ir.Kernel], ir.Kernel]]
+Passes = Sequence[Callable[[ir.LoopKernel], ir.LoopKernel]]
 
 _PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])")
 
@@ -64,10 +64,11 @@ def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE
 def with_names(op: Op, text: str) -> str:
     """Put the user's names in, for readers: `in0` becomes `in_x`. Only their ASCII letters and digits get through."""
     names: dict[str, str] = {}
+    groups: dict[str, Sequence[Tensor | HostScalar | DynamicSize]]
     groups = {"in": op.inputs, "out": op.outputs, "scalar": op.scalars, "size": op.sizes}
     for kind, items in groups.items():
         for position, item in enumerate(items):
-            name = f"{kind}_{re.sub(r'[^A-Za-z0-9]', '', item.name)[:24]}"  # type: ignore[attr-defined]
+            name = f"{kind}_{re.sub(r'[^A-Za-z0-9]', '', item.name)[:24]}"
             if not name.endswith("_") and name not in names.values():
                 names[f"{kind}{position}"] = name
     return _PLACEHOLDER.sub(lambda match: names.get(match[0], match[0]), text)

@@ -33,7 +33,9 @@ def size_symbol(position: int) -> Symbol:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Node:
+class BaseNode:
+    """A tensor. Annotate with `Node`, unless a workspace that is no part of the graph will do too."""
+
     dtype: DType
     shape: Shape
 
@@ -47,33 +49,33 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Input(Node):
+class Input(BaseNode):
     position: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scalar(Node):
+class Scalar(BaseNode):
     """Host float `Op.scalars[position]`: f64, of shape ()."""
 
     position: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Constant(Node):
+class Constant(BaseNode):
     """`value` everywhere. It is already exact in `dtype`."""
 
     value: bool | int | float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Iota(Node):
+class Iota(BaseNode):
     """An i64 function of the node's own coordinates and the sizes: `arange`, or a dynamic size used as a number."""
 
     value: Index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Map(Node):
+class Map(BaseNode):
     """A function of `core/scalar.py`, or a cast, on operands of this node's shape.
 
     Only "cast" takes or gives f16, bf16 or fp8: a bf16 add is cast(add(cast(a), cast(b))).
@@ -89,7 +91,7 @@ class Map(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class View(Node):
+class View(BaseNode):
     """`source[coords]`, with one coordinate for each source axis, in terms of `own_coords(shape)`. Always in range."""
 
     source: Node
@@ -101,7 +103,7 @@ class View(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Concat(Node):
+class Concat(BaseNode):
     """Two or more parts of this dtype, end to end along `axis`: a select between them."""
 
     parts: tuple[Node, ...]
@@ -113,7 +115,7 @@ class Concat(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Gather(Node):
+class Gather(BaseNode):
     """`take_along_axis(source, index, axis)`: `index` is i64 of this shape, and `source` differs only along `axis`.
 
     Negative indices wrap once. Out of range gives NaN, or 0 for integers and bools.
@@ -129,7 +131,7 @@ class Gather(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reduce(Node):
+class Reduce(BaseNode):
     """A reduction that drops the sorted `axes`; `keepdims` is a `View` on top.
 
     `kind` is sum, prod, max, min, argmax or argmin; any and all are max and min of bools. The source is never f16, bf16
@@ -148,6 +150,10 @@ class Reduce(Node):
     @cached_property
     def extent(self) -> Index:
         return product(self.source.shape[axis] for axis in self.axes)
+
+
+Node = Input | Scalar | Constant | Iota | Map | View | Concat | Gather | Reduce
+"""To add a kind, put it here: mypy then lists every `match` that must handle it."""
 
 
 def topological(roots: Iterable[Node]) -> list[Node]:

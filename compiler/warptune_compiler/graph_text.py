@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import assert_never
 
 from .graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, Shape, View, topological
 from .index import Index
@@ -47,5 +48,6 @@ def _definition(op: Op, node: Node, names: dict[Node, str]) -> str:
             return f"concatenate([{operands}], axis={node.axis})"
         case Gather():
             return f"take_along_axis({operands}, axis={node.axis})"
-    assert isinstance(node, Reduce)
-    return f"{node.kind}({operands}, axes={list(node.axes)})"
+        case Reduce():
+            return f"{node.kind}({operands}, axes={list(node.axes)})"
+    assert_never(node)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal as Words
+from typing import assert_never
 
 from .core.dtypes import DType
 from .core.folding import Number
@@ -61,7 +62,7 @@ class IndexValue:
     dtype: DType
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Operation:
     """A scalar op, or "shuffle_xor" of a value and a literal mask."""
     op: str
     dtype: DType
@@ -78,7 +79,7 @@ class Load:
     def dtype(self) -> DType:
         return self.buffer.dtype
 
-Expr = Literal | Ref | IndexValue | Call | Load
+Expr = Literal | Ref | IndexValue | Operation | Load
 
 @dataclass(frozen=True, slots=True)
 class Let:
@@ -192,11 +193,12 @@ class Signal:
 
 
 Stmt = Let | Store | Copy | Prefetch | Alloc | For | Lanes | If | Block | AllReduce | Barrier | KeepPacked | Signal
+"""To add a kind, put it here: mypy then lists every `match` that must handle it."""
 Body = tuple[Stmt, ...]
 
 
 @dataclass(frozen=True)
-class Kernel:
+class LoopKernel:
     name: str
     block: Var  # blockIdx.x; its extent is the grid
     thread: Var  # threadIdx.x
@@ -212,40 +214,77 @@ class Kernel:
         return self.thread.extent.constant
 
 
+def bodies(stmt: Stmt) -> tuple[Body, ...]:
+    match stmt:
+        case Let() | Store() | Alloc() | Copy():
+            return ()
+        case For() | Lanes() | Block():
+            return (stmt.body,)
+        case If():
+            return stmt.body, stmt.otherwise
+        case Prefetch() | AllReduce() | Barrier() | KeepPacked() | Signal():
+            return ()
+    assert_never(stmt)
+
+
 def walk(body: Body) -> Iterator[Stmt]:
     stack = list(reversed(body))
     while stack:
         stmt = stack.pop()
         yield stmt
-        if isinstance(stmt, If):
-            stack += reversed(stmt.otherwise)
-        if isinstance(stmt, For | Lanes | If | Block):
-            stack += reversed(stmt.body)
+        for inner in reversed(bodies(stmt)):
+            stack += reversed(inner)
 
 
 def subexpressions(expr: Expr) -> Iterator[Expr]:
     yield expr
-    if isinstance(expr, Call):
-        for arg in expr.args:
-            yield from subexpressions(arg)
+    match expr:
+        case Operation():
+            for arg in expr.args:
+                yield from subexpressions(arg)
+        case Load() | Ref() | Literal() | IndexValue():
+            pass
+        case _:
+            assert_never(expr)
 
 
 def loads(stmt: Stmt) -> list[Load]:
     """The loads of this statement itself, not of its body."""
-    if isinstance(stmt, Let | Store | Copy):
-        return [expr for expr in subexpressions(stmt.value) if isinstance(expr, Load)]
-    return []
+    match stmt:
+        case Let() | Store() | Copy():
+            return [expr for expr in subexpressions(stmt.value) if isinstance(expr, Load)]
+        case (
+            Alloc() | For() | If() | Lanes() | Block() | Prefetch() | AllReduce() | Barrier() | KeepPacked() | Signal()
+        ):
+            return []
+    assert_never(stmt)
+
+
+def stores(stmt: Stmt) -> list[Store | Copy]:
+    """The statement itself, if it writes a buffer. An all-reduce does so only once it is lowered."""
+    match stmt:
+        case Store() | Copy():
+            return [stmt]
+        case Let() | Alloc() | For() | If() | Lanes() | Block():
+            return []
+        case Prefetch() | AllReduce() | Barrier() | KeepPacked() | Signal():
+            return []
+    assert_never(stmt)
 
 
 def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
     match stmt:
+        case Let() | Store() | Alloc() | Copy():
+            return stmt
         case If():
             return If(stmt.conditions, change(stmt.body), change(stmt.otherwise))
         case For():
             return For(stmt.var, stmt.stop, change(stmt.body), stmt.kind)
         case Lanes() | Block():
             return replace(stmt, body=change(stmt.body))
-    return stmt
+        case Prefetch() | AllReduce() | Barrier() | KeepPacked() | Signal():
+            return stmt
+    assert_never(stmt)
 
 
 def expand(body: Body, change: Callable[[Stmt], Body]) -> Body:
@@ -261,11 +300,16 @@ def _in_place(buffer: Buffer, index: Indices) -> Indices:
 
 
 def map_expr(expr: Expr, change: Callable[[Index], Index], move: Relocate = _in_place) -> Expr:
-    if isinstance(expr, Call):
-        return Call(expr.op, expr.dtype, tuple([map_expr(arg, change, move) for arg in expr.args]))
-    if isinstance(expr, Load):
-        return Load(expr.buffer, move(expr.buffer, tuple(map(change, expr.index))), tuple(map(change, expr.guard)))
-    return IndexValue(change(expr.index), expr.dtype) if isinstance(expr, IndexValue) else expr
+    match expr:
+        case Operation():
+            return Operation(expr.op, expr.dtype, tuple([map_expr(arg, change, move) for arg in expr.args]))
+        case Load():
+            return Load(expr.buffer, move(expr.buffer, tuple(map(change, expr.index))), tuple(map(change, expr.guard)))
+        case Ref() | Literal():
+            return expr
+        case IndexValue():
+            return IndexValue(change(expr.index), expr.dtype)
+    assert_never(expr)
 
 
 def map_own_indices(stmt: Stmt, change: Callable[[Index], Index], move: Relocate = _in_place) -> Stmt:
@@ -291,7 +335,9 @@ def map_own_indices(stmt: Stmt, change: Callable[[Index], Index], move: Relocate
             return replace(stmt, start=change(stmt.start), length=change(stmt.length), anchor=anchor)
         case AllReduce():
             return replace(stmt, slot=change(stmt.slot))
-    return stmt
+        case Alloc() | Block() | Barrier() | KeepPacked() | Signal():
+            return stmt
+    assert_never(stmt)
 
 
 def map_indices(body: Body, change: Callable[[Index], Index], move: Relocate = _in_place) -> Body:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 
 from . import ir
 from .core.dtypes import DType
@@ -13,7 +14,7 @@ from .core.folding import Number
 from .index import Index, Var, as_index
 
 
-class Builder:
+class LoopBuilder:
     """Names are a stem and a count, so they depend on this kernel alone."""
 
     def __init__(self, prefix: str = "") -> None:
@@ -46,7 +47,7 @@ class Builder:
         return var.index
 
     def call(self, op: str, dtype: DType, *args: ir.Expr) -> ir.Expr:
-        return self.let(ir.Call(op, dtype, args))
+        return self.let(ir.Operation(op, dtype, args))
 
     def literal(self, value: Number, dtype: DType) -> ir.Expr:
         return ir.Literal(float(value) if dtype.is_float else value, dtype)
@@ -85,8 +86,12 @@ class Builder:
         with ExitStack() as stack:
             for header in headers:
                 if header.stop.value != 1:
-                    stack.enter_context(self.nest(lambda body, header=header: replace(header, body=body)))  # type: ignore[misc]
+                    stack.enter_context(self.nest(partial(_with_body, header)))
             yield
+
+
+def _with_body(header: ir.For, body: ir.Body) -> ir.For:
+    return replace(header, body=body)
 
 
 def read(buffers: Sequence[ir.Buffer], index: ir.Indices) -> list[ir.Expr]:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import assert_never
 
 from . import ir
 from .index import Index
 
 
-def format_kernel(kernel: ir.Kernel) -> str:
+def format_kernel(kernel: ir.LoopKernel) -> str:
     cluster = f", cluster={kernel.cluster}" if kernel.cluster > 1 else ""
     head = f"kernel {kernel.name}(blocks={kernel.block.extent}, threads={kernel.threads}{cluster}):"
     return "\n".join([head, *_indented(kernel.body)]) + "\n"
-
-
-def format_body(body: ir.Body) -> str:
-    return "".join(f"{line}\n" for stmt in body for line in _lines(stmt))
 
 
 def _indented(body: ir.Body) -> list[str]:
@@ -42,9 +39,12 @@ def _expr(expr: ir.Expr, width: int = 1) -> str:
             return expr.name
         case ir.IndexValue():
             return str(expr.index)
-        case ir.Call():
+        case ir.Operation():
             return f"{expr.dtype if expr.op == 'cast' else expr.op}({', '.join(map(_expr, expr.args))})"
-    return _access(expr.buffer, expr.index, width) + (f" if {_condition(expr.guard)} else 0" if expr.guard else "")
+        case ir.Load():
+            guard = f" if {_condition(expr.guard)} else 0" if expr.guard else ""
+            return _access(expr.buffer, expr.index, width) + guard
+    assert_never(expr)
 
 
 def _lines(stmt: ir.Stmt) -> Iterator[str]:
@@ -87,3 +87,5 @@ def _lines(stmt: ir.Stmt) -> Iterator[str]:
             yield f"keep_packed({stmt.buffer.name})"
         case ir.Signal():
             yield f"{stmt.name}()"
+        case _:
+            assert_never(stmt)

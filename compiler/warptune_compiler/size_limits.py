@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
-from .graph import Iota, Node, View
+from .graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
 from .index import Apply, Atom, Index, Var
 
 MOST_POINTS = 2**46  # in any tensor, even one that is never stored. `planning/overflow.py` relies on it
@@ -37,10 +38,15 @@ def size_limits(nodes: Sequence[Node], others: Iterable[Index]) -> tuple[SizeLim
     shapes = dict.fromkeys(node.shape for node in nodes)
     indices = [*others, *(extent for shape in shapes for extent in shape)]
     for node in nodes:
-        if isinstance(node, View):
-            indices += [Index(tuple((m, c) for m, c in coord.terms if _on_host(m))) for coord in node.coords]
-        elif isinstance(node, Iota):
-            indices.append(node.value)
+        match node:
+            case View():
+                indices += [Index(tuple((m, c) for m, c in coord.terms if _on_host(m))) for coord in node.coords]
+            case Iota():
+                indices.append(node.value)
+            case Map() | Input() | Constant() | Scalar() | Concat() | Gather() | Reduce():
+                pass
+            case _:
+                assert_never(node)
     seen: set[Index] = set()
     limits = [limit for index in indices for limit in _term_limits(index, seen)]
     message = "a tensor of the program, perhaps an intermediate one, would have more than 2^46 elements"

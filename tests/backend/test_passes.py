@@ -9,7 +9,7 @@ from warptune_compiler import ir
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.errors import CompilerBug
 from warptune_compiler.index import ZERO, Symbol, Var, as_index
-from warptune_compiler.ir_text import format_body
+from warptune_compiler.ir_text import format_kernel
 from warptune_compiler.passes import (
     collapse_axes,
     insert_barriers,
@@ -54,8 +54,13 @@ def loop(var, *body, kind="serial"):
     return ir.For(var, var.extent, body, kind)
 
 
+def format_body(body):
+    lines = format_kernel(ir.LoopKernel("k", BX, TX, body)).splitlines(keepends=True)[1:]
+    return "".join(line.removeprefix("    ") for line in lines) if body else ""
+
+
 def after(run, *body):
-    return format_body(run(ir.Kernel("k", BX, TX, body)).body)
+    return format_body(run(ir.LoopKernel("k", BX, TX, body)).body)
 
 
 def text(block):
@@ -131,7 +136,7 @@ class TestCollapseAxes:
         assert unchanged(collapse_axes, loop("j", alloc(S, 32), put(S, j * tx), get(S, j * tx)))
 
     def test_a_load_in_a_condition_counts(self):
-        choice = ir.Call("where", F32, (ir.Load(T, (k,)), ONE, ONE))
+        choice = ir.Operation("where", F32, (ir.Load(T, (k,)), ONE, ONE))
         assert unchanged(collapse_axes, loop("j", loop("k", alloc(T, 4), put(T, j), put(Y, 0, value=choice))))
 
 

@@ -6,6 +6,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Mapping
+from typing import assert_never
 
 from .. import ir
 from ..core.dtypes import DType
@@ -20,7 +21,7 @@ _SIMPLE = re.compile(r"[\w.]+(\[[^\[\]]*\])?")
 
 
 def print_kernel(
-    kernel: ir.Kernel, pointers: Mapping[str, Parameter], on_host: Callable[[Index], Index], fast: bool
+    kernel: ir.LoopKernel, pointers: Mapping[str, Parameter], on_host: Callable[[Index], Index], fast: bool
 ) -> tuple[str, Launch]:
     """`pointers` has the parameter for each tensor and workspace, in the order of the signature."""
     printer = _Printer(kernel, IndexPrinter(on_host), fast)
@@ -71,7 +72,7 @@ def literal(number: bool | int | float, dtype: DType) -> str:
 
 
 class _Printer:
-    def __init__(self, kernel: ir.Kernel, indices: IndexPrinter, fast: bool) -> None:
+    def __init__(self, kernel: ir.LoopKernel, indices: IndexPrinter, fast: bool) -> None:
         self.kernel, self.indices, self.fast = kernel, indices, fast
         self.lines: list[str] = []
         self.shared: dict[str, str] = {}
@@ -136,7 +137,9 @@ class _Printer:
                 return f"keep_packed({buffer.name})"
             case ir.Signal(name):
                 return f"{name}()"
-        raise CompilerBug(f"cannot print {type(stmt).__name__}")
+            case ir.Let() | ir.Alloc() | ir.For() | ir.If() | ir.Block() | ir.Lanes() | ir.AllReduce():
+                raise CompilerBug(f"cannot print this {type(stmt).__name__}")
+        assert_never(stmt)
 
     def _place(self, buffer: ir.Buffer, index: ir.Indices) -> str:
         if buffer.scope is ir.Scope.GRID:
@@ -189,12 +192,17 @@ class _Printer:
                 return name
             case ir.IndexValue():
                 return f"({expr.dtype})({self.indices.text(expr.index)})"
-            case ir.Call("shuffle_xor", dtype, (value, ir.Literal(mask))):
+            case ir.Operation("shuffle_xor", dtype, (value, ir.Literal(mask))):
                 return f"shuffle_xor<{dtype}>({self._expr(value)}, {mask})"
-            case ir.Call(op, dtype, args):
+            case ir.Operation():
+                op, dtype, args = expr.op, expr.dtype, expr.args
                 texts = [text if _SIMPLE.fullmatch(text) else f"({text})" for text in map(self._expr, args)]
                 return spell(op, tuple(arg.dtype for arg in args), dtype, self.fast).format(*texts)
-        assert isinstance(expr, ir.Load)
+            case ir.Load():
+                return self._load(expr)
+        assert_never(expr)
+
+    def _load(self, expr: ir.Load) -> str:
         buffer = expr.buffer
         if buffer.scope is ir.Scope.THREAD:
             return f"{buffer.name}[{self.indices.text(expr.index[0])}]"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 from .. import ir
 from ..coordinates import unflatten
@@ -12,9 +13,21 @@ from ..core.dtypes import DType
 from ..errors import CompilerBug
 from ..executable import MAX_GRID
 from ..index import ZERO, Index, Symbol, Var, const, product
-from ..ir_builder import Builder
-from ..planning.stage import Stage, Write
-from ..planning.values import Binding, Compute, HostValue, Literal, Position, Read, Value, frontier, ordered
+from ..ir_builder import LoopBuilder
+from ..planning.stages import Stage, Write
+from ..planning.values import (
+    Binding,
+    Compute,
+    HostValue,
+    Immediate,
+    PartialState,
+    Position,
+    Read,
+    Total,
+    Value,
+    frontier,
+    ordered,
+)
 from ..tiling import Tiling
 from .memory import Memory
 
@@ -36,7 +49,7 @@ Kept = dict[Value, Callable[[Point], ir.Expr]]
 """Values that an earlier statement computed, and how to fetch each at a point."""
 
 
-class LaunchBuilder(Builder):
+class LaunchBuilder(LoopBuilder):
     def __init__(self, memory: Memory, stage: Stage, tiling: Tiling, grid: Sequence[tuple[str, Index, int | None]]):
         """`grid` names the axes that blockIdx.x is split into, outermost first, with their extents and limits."""
         super().__init__()
@@ -67,13 +80,13 @@ class LaunchBuilder(Builder):
         self.add(ir.Alloc(buffer, shape))
         return buffer
 
-    def finish(self) -> ir.Kernel:
+    def finish(self) -> ir.LoopKernel:
         tiling = self.tiling
         large = [self.memory.access(read) for read in self.staged if self.stage.is_large(read)]
         large += [self.memory.access(write) for write in self.writes if write in self.stage.writes]
         evicted = [a for a in large if tiling.evict in ("both", "stores" if a.is_store else "loads")]
         streamed = frozenset(access.buffer.name for access in evicted)
-        return ir.Kernel(
+        return ir.LoopKernel(
             tiling.strategy, self.block, self.thread, self.body, tiling.cluster, tiling.min_blocks, streamed=streamed
         )
 
@@ -109,7 +122,7 @@ class PointEmitter:
                 continue
             expr = self.kept[value](self.point) if value in self.kept else self._emit(value)
             depth[value] = (
-                1 + max((depth.get(arg, 0) for arg in value.args), default=0) if isinstance(expr, ir.Call) else 0
+                1 + max((depth.get(arg, 0) for arg in value.args), default=0) if isinstance(expr, ir.Operation) else 0
             )
             from_memory = isinstance(expr, ir.Load) and expr.buffer.scope is not ir.Scope.THREAD
             if from_memory or (depth[value] and (uses[value] > 1 or depth[value] >= _DEEPEST_EXPRESSION)):
@@ -137,7 +150,7 @@ class PointEmitter:
 
     def _emit(self, value: Value) -> ir.Expr:
         match value:
-            case Literal():
+            case Immediate():
                 return ir.Literal(value.number, value.dtype)
             case HostValue():
                 return ir.Ref(f"scalar{value.position}", value.dtype)
@@ -153,5 +166,7 @@ class PointEmitter:
             case Compute(op="cast", args=(source,)) if source.dtype.compute is value.dtype:
                 return self._exprs[source]
             case Compute():
-                return ir.Call(value.op, value.dtype, tuple(self._exprs[arg] for arg in value.args))
-        raise CompilerBug("a reduction's result is used before its sweep")
+                return ir.Operation(value.op, value.dtype, tuple(self._exprs[arg] for arg in value.args))
+            case Total() | PartialState():
+                raise CompilerBug("a reduction's result is used before its sweep")
+        assert_never(value)

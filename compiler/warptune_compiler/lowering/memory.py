@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import ir
-from ..graph import Input, Node
+from ..graph import BaseNode, Input
 from ..guards import Frame
 from ..index import ONE, ZERO, Index, Var, ceil_div, product
 from ..op import contiguous_strides
 from ..passes.vectorize import LONGEST_STRIDE, widest
-from ..planning.stage import Stage, Write, offset_of
+from ..planning.stages import Stage, Write, offset_of
 from ..planning.values import Read, ordered
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Partials(Node):
+class Partials(BaseNode):
     """One component of a reducer's state, for each row and each block that shared the row."""
 
 
@@ -50,10 +50,10 @@ class Memory:
             ir.Buffer(name, tensor.dtype, ir.Scope.GRID, phase=frame.phase(position))
             for position, (name, tensor) in enumerate(zip(names, op.tensors, strict=True))
         ]
-        self.workspaces: dict[Node, ir.Buffer] = {}
+        self.workspaces: dict[BaseNode, ir.Buffer] = {}
         self._accesses: dict[Read | Write, Access] = {}
 
-    def workspace(self, node: Node) -> ir.Buffer:
+    def workspace(self, node: BaseNode) -> ir.Buffer:
         if node not in self.workspaces:
             self.workspaces[node] = ir.Buffer(f"work{len(self.workspaces)}", node.dtype, ir.Scope.GRID)
         return self.workspaces[node]
@@ -77,8 +77,7 @@ class Memory:
         return self._accesses[item]
 
     def large_accesses(self, stage: Stage) -> list[Access]:
-        elements = [value for reduction in stage.reductions + stage.columns for value in reduction.element]
-        values = ordered(elements + [write.value for write in stage.writes])
+        values = ordered(stage.point_roots)
         reads = [value for value in values if isinstance(value, Read) and stage.is_large(value)]
         return [*map(self.access, stage.writes), *map(self.access, reads)]
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from .. import ir
 from ..index import ONE, ZERO, Index, ceil_div, const
-from ..planning.stage import Stage
+from ..planning.stages import Stage
 from ..tiling import Tiling
 from .geometry import Geometry
 from .launch import LaunchBuilder
@@ -27,7 +27,7 @@ def open_launch(memory: Memory, stage: Stage, tiling: Tiling, bands: Index, shar
     )
     geometry = Geometry(launch, tiling, frame.sized(stage.row.extent), frame.sized(stage.col.extent))
     geometry.first = launch.place["band"] * tiling.band
-    if tiling.peel and tiling.vector > 1 and not tiling.across and not stage.finish:
+    if tiling.peel and tiling.vector > 1 and not tiling.across and stage.may_peel:
         geometry.anchor = choose_anchor(stage, memory.large_accesses(stage), tiling.vector)
     launch.keep_uniform(stage.roots)
     return geometry

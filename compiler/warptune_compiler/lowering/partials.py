@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from .. import ir
 from ..index import ONE, ZERO, Index, Var, ceil_div, const, maximum, minimum
-from ..planning.stage import Stage, Write
+from ..planning.stages import ReduceStage, Write
 from ..planning.sweeps import Fold, Sweep, arrange
-from ..planning.values import Read, Value
+from ..planning.values import PartialState, Read
 from ..tiling import Tiling
 from .geometry import Chunk
 from .launch import LaunchBuilder, PointEmitter, buffer_fetch
@@ -44,12 +44,12 @@ class _PartialStates:
         writes = []
         for nodes, state in zip(self.nodes, states, strict=True):
             for node, buffer in zip(nodes, state, strict=True):
-                value = Value(node.dtype, ())
+                value = PartialState(node.dtype, ())
                 sweeper.kept[value] = buffer_fetch(buffer, lambda at: (at.col_slot if by_column else at.row_slot,))
                 writes.append(Write(node, None, self._coords(row.index, part), value))
         return writes
 
-    def as_folds(self, stage: Stage) -> list[Fold]:
+    def as_folds(self, stage: ReduceStage) -> list[Fold]:
         """Folds that read the states back, with the stage's column standing for the part."""
         folds = []
         for fold, nodes in zip(self.folds, self.nodes, strict=True):
@@ -66,7 +66,7 @@ def _combine(sweeper: Sweeper, partials: Sequence[_PartialStates], everyone: boo
     stage, tiling = launch.stage, sweeper.geometry.tiling
     team = tiling.down if tiling.across else tiling.lanes
     tiling = replace(tiling, vector=tiling.vector if tiling.across else 1, tiles=min(-(-parts.hi // team), 8) or 1)
-    launch.stage = view = Stage(stage.row, Var("part", parts + 1))
+    launch.stage = view = ReduceStage(stage.row, Var("part", parts + 1))
     geometry = sweeper.geometry.retiled(tiling, parts)
     combiner, folds = Sweeper(geometry, sweeper.kept), [fold for states in partials for fold in states.as_folds(view)]
     states = combiner.stream(Sweep(folds), every_chunk(geometry))
@@ -74,7 +74,7 @@ def _combine(sweeper: Sweeper, partials: Sequence[_PartialStates], everyone: boo
     sweeper.conclude(folds, states, everyone)
 
 
-def lower_split(memory: Memory, stage: Stage, tiling: Tiling) -> list[LaunchBuilder]:
+def lower_split(memory: Memory, stage: ReduceStage, tiling: Tiling) -> list[LaunchBuilder]:
     """A launch for each sweep. Blocks share a row and leave partials, which each block of the next launch combines."""
     sweeps, parts = list(arrange(stage, tiling.online)), const(tiling.splits)
     if sweeps[-1].folds:
@@ -102,7 +102,9 @@ def lower_split(memory: Memory, stage: Stage, tiling: Tiling) -> list[LaunchBuil
     return launches
 
 
-def lower_rows_and_columns(memory: Memory, stage: Stage, finish: Stage, tiling: Tiling) -> list[LaunchBuilder]:
+def lower_rows_and_columns(
+    memory: Memory, stage: ReduceStage, finish: ReduceStage, tiling: Tiling
+) -> list[LaunchBuilder]:
     """Long-lived blocks hold row after row and keep a partial for each column; a small launch combines those."""
     sweeps, bands = arrange(stage, tiling.online), count_bands(memory, stage, tiling)
     blocks = maximum(minimum(bands, tiling.blocks), ceil_div(bands, LONGEST_CHAIN // tiling.rows))

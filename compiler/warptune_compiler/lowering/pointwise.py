@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..index import ceil_div, const
-from ..planning.stage import Stage
+from ..planning.stages import PointwiseStage
 from ..planning.sweeps import Sweep
 from ..tiling import Tiling
 from .launch import LaunchBuilder
@@ -12,7 +12,7 @@ from .opening import count_bands, open_launch, sweeping
 from .sweeper import Share
 
 
-def lower_pointwise(memory: Memory, stage: Stage, tiling: Tiling) -> LaunchBuilder:
+def lower_pointwise(memory: Memory, stage: PointwiseStage, tiling: Tiling) -> LaunchBuilder:
     shares = ceil_div(memory.frame.sized(stage.col.extent), tiling.chunk * tiling.steps)
     geometry = open_launch(memory, stage, tiling, count_bands(memory, stage, tiling), shares)
     with sweeping(geometry) as sweeper:

@@ -9,9 +9,9 @@ from .. import ir
 from ..core.dtypes import DType
 from ..index import ONE, ZERO, Index, ceil_div, minimum, step
 from ..ir_builder import read
-from ..planning.stage import Write
+from ..planning.stages import Write
 from ..planning.sweeps import Fold, Sweep
-from ..planning.values import Binding, Compute, Literal, Read, Value, frontier, ordered
+from ..planning.values import Binding, Compute, Immediate, Read, Value, frontier, ordered
 from .geometry import Chunk, Geometry
 from .launch import Kept, Point, PointEmitter, buffer_fetch
 
@@ -192,7 +192,7 @@ class Sweeper:
 
     def _absorb(self, scope: PointEmitter, fold: Fold, turn: int, state: Sequence[ir.Buffer], slot: ir.Indices) -> None:
         launch, element = self.launch, scope.values(fold.element)
-        element = [launch.let(expr) if isinstance(expr, ir.Call) else expr for expr in element]
+        element = [launch.let(expr) if isinstance(expr, ir.Operation) else expr for expr in element]
         if fold.of_states:
             launch.assign(state, slot, fold.reducer.combine(launch, read(state, slot), element))
         else:
@@ -238,6 +238,6 @@ def _worth_keeping(sweeps: Sequence[Sweep], varies: Callable[[Value], bool]) -> 
             if value in computed:
                 if value not in saves[computed[value]] and isinstance(value, Compute):
                     saves[computed[value]].append(value)
-            elif varies(value) and not isinstance(value, Binding | Literal):
+            elif varies(value) and not isinstance(value, Binding | Immediate):
                 computed[value] = number
     return saves

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .. import ir
 from ..index import Index, ceil_div, const
-from ..planning.stage import Stage, Transposition
+from ..planning.stages import PointwiseStage, Transposition
 from ..planning.values import Read, Value, frontier, ordered
 from ..tiling import Tiling
 from .geometry import Chunk, Geometry
@@ -34,7 +34,7 @@ def _narrowest(value: Value) -> Value:
     return source if isinstance(source, Read) and source.dtype.itemsize < value.dtype.itemsize else value
 
 
-def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> LaunchBuilder:
+def lower_transpose(memory: Memory, flat: PointwiseStage, tiling: Tiling) -> LaunchBuilder:
     """`tiling` is that of the writing half. The reading half covers the same tile with its lanes the other way."""
     view, frame = flat.transposition, memory.frame
     assert view is not None

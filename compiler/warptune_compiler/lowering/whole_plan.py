@@ -9,7 +9,7 @@ from .. import ir
 from ..graph import Input
 from ..guards import Frame
 from ..planning.plan import Plan
-from ..planning.stage import Stage
+from ..planning.stages import Stage
 from ..tiling import Tiling
 from .launch import LaunchBuilder
 from .memory import Memory
@@ -19,7 +19,7 @@ StageLowering = Callable[[Memory, Stage, Tiling], list[LaunchBuilder]]
 
 @dataclass(frozen=True)
 class Lowered:
-    kernels: tuple[ir.Kernel, ...]
+    kernels: tuple[ir.LoopKernel, ...]
     memory: Memory
     in_place: frozenset[tuple[int, int]]
 
@@ -54,7 +54,7 @@ def lower(plan: Plan, choices: Sequence[tuple[StageLowering, Tiling]], frame: Fr
         launches += group
         handovers += _handovers(tiling, len(group), can_overlap)
     in_place = _in_place(plan, launches)
-    kernels: list[ir.Kernel] = []
+    kernels: list[ir.LoopKernel] = []
     inputs_settled = False
     for number, (launch, handover) in enumerate(zip(launches, handovers, strict=True)):
         kernel = launch.finish()
@@ -84,15 +84,17 @@ def _large(launch: LaunchBuilder) -> set[ir.Buffer]:
 def _in_place(plan: Plan, launches: Sequence[LaunchBuilder]) -> frozenset[tuple[int, int]]:
     """Safe if no later launch reads the input, and each thread has read all that it overwrites before it stores."""
     op, pairs = plan.op, set()
-    reads = [[read for read in launch.reads if isinstance(read.source, Input)] for launch in launches]
-    last_read = {read.source.position: number for number, found in enumerate(reads) for read in found}  # type: ignore[attr-defined]
+    reads = [
+        {read: read.source.position for read in launch.reads if isinstance(read.source, Input)} for launch in launches
+    ]
+    last_read = {position: number for number, found in enumerate(reads) for position in found.values()}
     for number, launch in enumerate(launches):
         for output in {write.output for write in launch.writes if write.output is not None}:
             writes = [write for write in launch.stage.writes if write.output == output]
             own = {write.coords for write in writes}
             clashes = {
-                read.source.position  # type: ignore[attr-defined]
-                for read in reads[number]
+                position
+                for read, position in reads[number].items()
                 if read.coords not in own or read not in launch.staged or not launch.writes_where_it_reads
             }
             result = op.outputs[output]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..index import ZERO, ceil_div, const, minimum
-from ..planning.stage import Stage
+from ..planning.stages import ReduceStage
 from ..planning.sweeps import arrange
 from ..tiling import Tiling
 from .geometry import Chunk
@@ -12,7 +12,7 @@ from .memory import Memory
 from .opening import count_bands, every_chunk, open_launch, sweeping
 
 
-def lower_whole_rows(memory: Memory, stage: Stage, tiling: Tiling) -> LaunchBuilder:
+def lower_whole_rows(memory: Memory, stage: ReduceStage, tiling: Tiling) -> LaunchBuilder:
     """One block or cluster takes each row from start to end.
 
     All kept axes are fused and spread over the grid, however many there are (after AKG). Binding fewer leaves a loop.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..ir import Kernel
+from ..ir import LoopKernel
 from .collapse_axes import collapse_axes
 from .insert_barriers import insert_barriers
 from .lower_reductions import lower_reductions
@@ -14,7 +14,7 @@ from .unroll import unroll
 from .vectorize import vectorize
 from .verify import verify
 
-PIPELINE: list[Callable[[Kernel], Kernel]] = [
+PIPELINE: list[Callable[[LoopKernel], LoopKernel]] = [
     simplify,
     lower_reductions,
     strip_offsets,

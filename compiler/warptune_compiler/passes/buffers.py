@@ -13,13 +13,14 @@ def accesses(body: ir.Body) -> dict[str, list[ir.Indices]]:
     """The distinct indices of each buffer that the kernel allocates."""
     found: dict[str, dict[ir.Indices, None]] = {}
     for stmt in ir.walk(body):
-        for access in [*ir.loads(stmt), *([stmt] if isinstance(stmt, ir.Store | ir.Copy) else [])]:
+        touched: list[ir.Load | ir.Store | ir.Copy] = [*ir.loads(stmt), *ir.stores(stmt)]
+        for access in touched:
             if access.buffer.scope is not ir.Scope.GRID:
                 found.setdefault(access.buffer.name, {})[access.index] = None
     return {name: list(indices) for name, indices in found.items()}
 
 
-def fixed_variables(kernel: ir.Kernel, *sources: Var) -> set[Symbol]:
+def fixed_variables(kernel: ir.LoopKernel, *sources: Var) -> set[Symbol]:
     """`sources`, and the variables that the kernel's outermost statements derive from them alone."""
     fixed: set[Symbol] = set(sources)
     for stmt in kernel.body:
@@ -33,7 +34,7 @@ def variables(indices: Iterable[Index]) -> set[Symbol]:
     return {leaf for index in indices for leaf in index.leaves if isinstance(leaf, Var)}
 
 
-def drop_common_terms(kernel: ir.Kernel, may_drop: Callable[[ir.Buffer, set[Symbol]], bool]) -> ir.Kernel:
+def drop_common_terms(kernel: ir.LoopKernel, may_drop: Callable[[ir.Buffer, set[Symbol]], bool]) -> ir.LoopKernel:
     """Subtract, axis by axis, each term that all accesses have and whose variables `may_drop` accepts."""
     found = accesses(kernel.body)
     offsets: dict[str, list[Index]] = {}

@@ -5,7 +5,7 @@ from ..index import Symbol, Var
 from .buffers import drop_common_terms, variables
 
 
-def collapse_axes(kernel: ir.Kernel) -> ir.Kernel:
+def collapse_axes(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Drop index terms that cannot change while a buffer is alive (after CINN's buffer-axis update).
 
         for j:                            for j:
@@ -31,9 +31,9 @@ def collapse_axes(kernel: ir.Kernel) -> ir.Kernel:
                         uniform = uniform | {var}
                 case ir.For(var):
                     visit(stmt.body, loops | {var}, bound | {var}, uniform | {var})
-                case ir.If() | ir.Block() | ir.Lanes():
-                    visit(stmt.body, loops, bound, uniform)
-                    visit(stmt.otherwise if isinstance(stmt, ir.If) else (), loops, bound, uniform)
+                case _:
+                    for inner in ir.bodies(stmt):
+                        visit(inner, loops, bound, uniform)
 
     visit(kernel.body, set(), {kernel.block, kernel.thread}, {kernel.block})
     return drop_common_terms(

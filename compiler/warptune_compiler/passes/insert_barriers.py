@@ -19,7 +19,7 @@ class _Effects:
         self.copies |= other.copies
 
 
-def insert_barriers(kernel: ir.Kernel) -> ir.Kernel:
+def insert_barriers(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Put a barrier between a write of shared memory and a read, and between a read and the next write.
 
         for step:                          for step:
@@ -37,10 +37,11 @@ def _effects(stmt: ir.Stmt) -> _Effects:
     effects = _Effects()
     for inner in ir.walk((stmt,)):
         effects.reads.update(load.buffer for load in ir.loads(inner) if load.buffer.shared)
-        if isinstance(inner, ir.Store | ir.Copy) and inner.buffer.shared:
-            effects.writes.add(inner.buffer)
-            if isinstance(inner, ir.Copy) and inner.value.buffer.scope is ir.Scope.GRID:
-                effects.copies.add(inner.buffer)
+        for store in ir.stores(inner):
+            if store.buffer.shared:
+                effects.writes.add(store.buffer)
+                if isinstance(store, ir.Copy) and store.value.buffer.scope is ir.Scope.GRID:
+                    effects.copies.add(store.buffer)
     return effects
 
 

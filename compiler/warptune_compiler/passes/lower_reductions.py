@@ -6,12 +6,12 @@ from .. import ir
 from ..coordinates import flatten
 from ..core.dtypes import DType
 from ..index import ZERO, Index, const, product
-from ..ir_builder import Builder, read
+from ..ir_builder import LoopBuilder, read
 
 SERIAL_PARTIALS = 4  # up to this many, reading them all is quicker than a second butterfly
 
 
-def lower_reductions(kernel: ir.Kernel) -> ir.Kernel:
+def lower_reductions(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Turn each all-reduce into shuffles within a warp, and shared partials between warps and blocks.
 
                                       s[r] += shuffle_xor(s[r], 1) ... 16
@@ -27,7 +27,7 @@ def lower_reductions(kernel: ir.Kernel) -> ir.Kernel:
         if not isinstance(stmt, ir.AllReduce):
             return (stmt,)
         count += 1
-        code = Builder(f"r{count}_")
+        code = LoopBuilder(f"r{count}_")
         in_warp = max(1, min(stmt.team.size, ir.WARP // stmt.team.stride))
         with code.loops(stmt.loops):
             _butterfly(code, stmt, in_warp)
@@ -42,7 +42,7 @@ def lower_reductions(kernel: ir.Kernel) -> ir.Kernel:
     return replace(kernel, body=(ir.Signal("cluster_arrive"), *body) if started else body)
 
 
-def _butterfly(code: Builder, stmt: ir.AllReduce, threads: int) -> None:
+def _butterfly(code: LoopBuilder, stmt: ir.AllReduce, threads: int) -> None:
     for distance in (1 << bit for bit in range(threads.bit_length() - 1)):
         mask = ir.Literal(distance * stmt.team.stride, DType.I32)
         for reducer, buffers in stmt.states:
@@ -51,7 +51,7 @@ def _butterfly(code: Builder, stmt: ir.AllReduce, threads: int) -> None:
             code.assign(buffers, (stmt.slot,), reducer.combine(code, own, other))
 
 
-def _between_warps(code: Builder, stmt: ir.AllReduce, in_warp: int) -> None:
+def _between_warps(code: LoopBuilder, stmt: ir.AllReduce, in_warp: int) -> None:
     team, slot = stmt.team, (stmt.slot,)
     warps = team.size // in_warp
     parts = warps * team.cluster

@@ -19,7 +19,7 @@ class _Axis:
         return Index(tuple([(m, self.coefficients[c]) for m, c in index.terms]))
 
 
-def pack_buffers(kernel: ir.Kernel) -> ir.Kernel:
+def pack_buffers(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Close the holes that the dropped terms left, and give each buffer one axis of its final size.
 
         alloc t[512, 1024]                     alloc t[32]

@@ -10,7 +10,7 @@ from ..index import Apply, Atom, Index, Var
 _STEMS = {"div": "quot", "mod": "rem"}
 
 
-def share_indices(kernel: ir.Kernel) -> ir.Kernel:
+def share_indices(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Name each quotient, remainder and clamp once in a scope.
 
         a[(c // 7)*9 + c % 7] = b[c // 7]    ->    quot1 = c // 7; rem2 = c % 7; a[quot1*9 + rem2] = b[quot1]

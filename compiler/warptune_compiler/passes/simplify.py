@@ -1,12 +1,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import assert_never
 
 from .. import ir
 from ..index import never_negative
 
 
-def simplify(kernel: ir.Kernel) -> ir.Kernel:
+def simplify(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Drop guards that the ranges of their variables decide, and the code that they rule out.
 
         if 128*i + tx < 1024:
@@ -47,4 +48,8 @@ def _simplified(stmt: ir.Stmt) -> ir.Body:
             return (replace(stmt, body=body),) if body else ()
         case ir.Let(value=ir.Load(guard=guard) as load) | ir.Store(value=ir.Load(guard=guard) as load) if guard:
             return (replace(stmt, value=replace(load, guard=_open(guard))),)
-    return (stmt,)
+        case ir.Let() | ir.Store() | ir.Alloc() | ir.Copy() | ir.Prefetch():
+            return (stmt,)
+        case ir.AllReduce() | ir.Barrier() | ir.KeepPacked() | ir.Signal():
+            return (stmt,)
+    assert_never(stmt)

@@ -4,7 +4,7 @@ from .. import ir
 from .buffers import drop_common_terms, fixed_variables
 
 
-def strip_offsets(kernel: ir.Kernel) -> ir.Kernel:
+def strip_offsets(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Subtract the terms that only say which block or thread owns a buffer (after FreeTensor's simplex buffers).
 
         alloc s[N] @ block                alloc s[N] @ block

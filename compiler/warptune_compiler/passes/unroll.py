@@ -9,7 +9,7 @@ from .simplify import scoped, simplify_body
 MOST_TRIPS = 50
 
 
-def unroll(kernel: ir.Kernel) -> ir.Kernel:
+def unroll(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Copy out constant loops of at most 50 trips, innermost first (after CINN's unroller).
 
         for i in range(2, 5):
@@ -28,7 +28,7 @@ def _unroll(body: ir.Body, budget: int) -> tuple[ir.Body, int, bool]:
     for stmt in body:
         if not isinstance(stmt, ir.For | ir.If | ir.Block):
             result.append(stmt)
-            stores += isinstance(stmt, ir.Store | ir.Copy)
+            stores += len(ir.stores(stmt))
             continue
         inner_budget = stmt.budget if isinstance(stmt, ir.Block) and stmt.budget is not None else budget
         inner, cost, stays = _unroll(stmt.body, inner_budget)

@@ -12,7 +12,7 @@ from .simplify import scoped, simplify_body
 LONGEST_STRIDE = 16
 
 
-def vectorize(kernel: ir.Kernel) -> ir.Kernel:
+def vectorize(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Widen the accesses of each vector loop, as far as their alignment is proved.
 
         for lane in vector(4) with c = s + lane if c < N:        shift = -address(x[0]) % 4
@@ -66,7 +66,7 @@ def _split_edges(loop: ir.Lanes) -> ir.Body:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _AccessRun:
     """Accesses that, over all lanes, cover `count` consecutive elements from `first`."""
 
     members: tuple[int, ...]  # positions in the loop's body
@@ -113,7 +113,7 @@ class _Widener:
             else:
                 self.before.append(stmt)
 
-    def _runs(self, accesses: dict[int, ir.Load], inner: set[ir.Ref | Var]) -> Iterator[_Run]:
+    def _runs(self, accesses: dict[int, ir.Load], inner: set[ir.Ref | Var]) -> Iterator[_AccessRun]:
         families: dict[tuple[ir.Buffer, ir.Indices, int, Index], dict[int, list[int]]] = {}
         for position, access in accesses.items():
             if access.buffer.scope is ir.Scope.THREAD:
@@ -140,7 +140,9 @@ class _Widener:
                 first, count = base + start + min(stride, 0) * self.lane.hi, abs(stride) * (self.lane.hi + 1)
                 width = widest((buffer.phase + first).substitute(self.known), count, buffer.dtype)
                 if all(taken) and width > 1:
-                    yield _Run(tuple(position for positions in taken for position in positions), first, count, width)
+                    yield _AccessRun(
+                        tuple(position for positions in taken for position in positions), first, count, width
+                    )
 
     def _temporary(self, stem: str, dtype: DType, count: int, packed: bool) -> ir.Buffer:
         self.temporaries += 1
@@ -148,7 +150,7 @@ class _Widener:
         self.before.append(ir.Alloc(buffer, (const(count),)))
         return buffer
 
-    def _load(self, run: _Run, body: list[ir.Stmt | None], loads: dict[int, ir.Load]) -> None:
+    def _load(self, run: _AccessRun, body: list[ir.Stmt | None], loads: dict[int, ir.Load]) -> None:
         source, stmt = loads[run.members[0]], body[run.members[0]]
         if len(run.members) == 1 and isinstance(stmt, ir.Store) and self._takes_copy(stmt, source, run):
             buffer, start = stmt.buffer, stmt.index[0] - self.lane.index
@@ -165,7 +167,7 @@ class _Widener:
         ]
         self.before.append(ir.If(source.guard, tuple(copies)))
 
-    def _takes_copy(self, store: ir.Store, source: ir.Load, run: _Run) -> bool:
+    def _takes_copy(self, store: ir.Store, source: ir.Load, run: _AccessRun) -> bool:
         """Whether the run can go straight to where the loop would put it, lane by lane."""
         start = store.index[0] - (source.index[0] - run.first)
         if store.buffer.dtype is not source.dtype or self.lane in start.leaves or start.divisor % run.width:
@@ -175,7 +177,7 @@ class _Widener:
             return whole and source.buffer.scope is ir.Scope.GRID and not source.guard
         return store.buffer.packed
 
-    def _store(self, run: _Run, body: list[ir.Stmt | None]) -> None:
+    def _store(self, run: _AccessRun, body: list[ir.Stmt | None]) -> None:
         stores = [stmt for position in run.members if isinstance(stmt := body[position], ir.Store)]
         target = stores[0].buffer
         buffer = self._temporary(target.name, target.dtype.compute, run.count, packed=False)

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import assert_never
+
 from .. import ir
 from ..errors import CompilerBug
 from ..index import Index, Symbol, Var
@@ -8,7 +10,7 @@ from .buffers import variables
 MOST_THREAD_ELEMENTS = 4096
 
 
-def verify(kernel: ir.Kernel) -> ir.Kernel:
+def verify(kernel: ir.LoopKernel) -> ir.LoopKernel:
     """Check that variables are bound, that a thread's buffers are small, and that all threads reach each barrier."""
 
     def visit(body: ir.Body, bound: set[Symbol], uniform: set[Symbol], diverged: bool) -> None:
@@ -37,6 +39,12 @@ def verify(kernel: ir.Kernel) -> ir.Kernel:
                     visit(stmt.body, bound, uniform, diverged)
                 case ir.Lanes() | ir.AllReduce():
                     raise CompilerBug(f"{kernel.name}: {type(stmt).__name__} was not lowered")
+                case ir.Let() | ir.Store() | ir.Alloc() | ir.Copy() | ir.Prefetch():
+                    pass
+                case ir.Barrier() | ir.KeepPacked() | ir.Signal():
+                    pass
+                case _:
+                    assert_never(stmt)
 
     visit(kernel.body, {kernel.block, kernel.thread}, {kernel.block}, False)
     return kernel

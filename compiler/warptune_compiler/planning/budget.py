@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import assert_never
+
 from ..errors import SpecError
-from ..graph import Concat, Node, View
+from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
 
 MOST_STEPS = 200_000
 # A step is one value of one kernel. These weights are from rough timings of whole compilations.
@@ -31,6 +33,11 @@ class StepBudget:
 
 def steps_for(node: Node) -> int:
     """What one copy of the node costs."""
-    if isinstance(node, View):
-        return 1 + ATOM_STEPS * sum(arg.atom_count for coord in node.coords for arg in coord.arguments)
-    return len(node.parts) if isinstance(node, Concat) else 1
+    match node:
+        case Map() | Input() | Constant() | Scalar() | Iota() | Gather() | Reduce():
+            return 1
+        case View():
+            return 1 + ATOM_STEPS * sum(arg.atom_count for coord in node.coords for arg in coord.arguments)
+        case Concat():
+            return len(node.parts)
+    assert_never(node)

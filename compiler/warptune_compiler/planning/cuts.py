@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from typing import assert_never
 
-from ..graph import Concat, Gather, Map, Node, Reduce, View
-from ..index import Apply, Index
+from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
+from ..index import Index
 
-SMALL_REDUCTION = 8
+# These limits are judgements, not measurements. Changing one changes plans, and so what stored schedules mean.
+SMALL_REDUCTION = 8  # elements, up to which a reduction may be inlined
 MOST_COPIES = 64  # of one node in the code, through views and inlined reductions
 MOST_GATHERED_COPIES = 8  # of a node under DEEP_GATHERS gathers, where each copy is a chain of dependent loads
 DEEP_GATHERS = 4
-MOST_INLINED_NODES = 2000
-MOST_SWEEPS = 6
+MOST_INLINED_NODES = 2000  # in all copies of an inlined reduction
+MOST_SWEEPS = 6  # dependent reductions, after which costly values are stored
 MOST_RECOMPUTED = 16  # nodes of a value that is needed again after that many sweeps
-MOST_NESTED_INDICES = 12
+MOST_NESTED_INDICES = 12  # views that divide, one on top of another
 MOST_CHAINED_LOOKUPS = 8  # each the index of the next; every one recomputes the range checks of those before it
 
 
@@ -60,50 +62,68 @@ def _cut_long_chains(order: list[Node], cuts: set[Node]) -> None:
 
 
 def _computes(node: Node) -> bool:
-    return isinstance(node, Map | Concat | Gather)
+    """Whether storing it saves any code. Reductions are cut by a rule of their own."""
+    match node:
+        case Map() | Concat() | Gather():
+            return True
+        case View() | Input() | Constant() | Scalar() | Iota() | Reduce():
+            return False
+    assert_never(node)
+
+
+def _moves(node: Node, position: int) -> bool:
+    """Whether the node reads that operand at coordinates that no other node shares."""
+    match node:
+        case Concat():
+            return True
+        case Gather():
+            return position == 0
+        case Map() | View() | Input() | Constant() | Scalar() | Iota() | Reduce():
+            return False
+    assert_never(node)
 
 
 def _nests(node: Node) -> bool:
     coords = node.coords if isinstance(node, View) else ()
-    return any(isinstance(a, Apply) and not a.on_host for c in coords for m, _ in c.terms for a in m)
+    return any(coord.arguments for coord in coords)
 
 
 def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> set[Node]:
-    """Follow the ways in which each node is reached from a kernel's domain; each way is one copy of its code."""
+    """Count the paths of coordinate changes from a kernel's domain to each node. Each path is a copy of its code."""
     size: dict[Node, int] = {}
     for node in order:
         size[node] = min(1 + sum(size[operand] for operand in node.operands), len(order))
     names: dict[object, int] = {}
-    ways: dict[Node, set[int]] = defaultdict(set)
+    paths: dict[Node, set[int]] = defaultdict(set)
     gathers: Counter[Node] = Counter()  # the most gathers whose source a node is in, within one kernel
     repeated: set[Node] = set()
     cuts: set[Node] = set()
 
-    def way(*parts: object) -> int:
+    def path(*parts: object) -> int:
         return names.setdefault(parts, len(names))
 
     for result in results:
-        ways[result].add(way(result.shape))
+        paths[result].add(path(result.shape))
     for node in reversed(order):
-        reached = ways.pop(node)
+        reached = paths.pop(node)
         most_copies = MOST_GATHERED_COPIES if gathers[node] >= DEEP_GATHERS else MOST_COPIES
         if isinstance(node, Reduce):
             extent = node.extent.value
             copies = len(reached) * (extent or 0)
             small = extent is not None and extent <= SMALL_REDUCTION and inline and node not in repeated
             if extent in (0, 1) or (small and copies <= MOST_COPIES and copies * size[node] <= MOST_INLINED_NODES):
-                reached = {way(node.axes, step, w) for w in reached for step in range(extent or 1)}
+                reached = {path(node.axes, step, p) for p in reached for step in range(extent or 1)}
             else:
                 cuts.add(node)
-                reached = {way(node.source.shape)}
+                reached = {path(node.source.shape)}
         elif len(reached) > most_copies and _computes(node):
             cuts.add(node)
-            reached = {way(node.shape)}
+            reached = {path(node.shape)}
         if isinstance(node, View):
-            reached = {way(node.coords, w) for w in reached}
+            reached = {path(node.coords, p) for p in reached}
         for position, operand in enumerate(node.operands):
-            moved = isinstance(node, Concat) or (isinstance(node, Gather) and position == 0)
-            ways[operand] |= {way(node, position, w) for w in reached} if moved else reached
+            moved = _moves(node, position)
+            paths[operand] |= {path(node, position, p) for p in reached} if moved else reached
             above = 0 if node in cuts else gathers[node]
             gathers[operand] = max(gathers[operand], above + (moved and isinstance(node, Gather)))
             widened = isinstance(node, View | Gather) and nominal(node.numel) > nominal(operand.numel)

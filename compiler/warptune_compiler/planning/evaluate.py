@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, assert_never
 
 from ..coordinates import unflatten
 from ..core.dtypes import DType
@@ -15,7 +15,7 @@ from ..reducers import reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
 from .rewrite import exact_reciprocal
-from .values import Binding, Compute, HostValue, Literal, Position, Read, Total, Value
+from .values import Binding, Compute, HostValue, Immediate, Position, Read, Total, Value
 
 Coords = tuple[Index, ...]
 Doubt = tuple[Index, ...] | None
@@ -26,7 +26,7 @@ Steps = Generator[Request, Value, Value]
 V = TypeVar("V", bound=Value)
 
 
-class Evaluator:
+class ValueBuilder:
     """Builds the values of one kernel, sharing equal ones.
 
     `stored` gives the stage that writes each cut node. `homes` has this kernel's own reductions, with the coordinates
@@ -63,7 +63,7 @@ class Evaluator:
 
     def literal(self, value: Number, dtype: DType) -> Value:
         value = float(value) if dtype.is_float else value
-        return self._shared.setdefault((dtype, repr(value)), Literal(dtype, (), value))  # repr tells 0.0 from -0.0
+        return self._shared.setdefault((dtype, repr(value)), Immediate(dtype, (), value))  # repr tells 0.0 from -0.0
 
     def position(self, index: Index, dtype: DType = DType.I64) -> Value:
         if index.value is not None:
@@ -134,8 +134,11 @@ class Evaluator:
                 return (yield from self._select(node, coords, doubt))
             case Gather():
                 return (yield from self._gather(node, coords, doubt))
-        assert isinstance(node, Reduce)
-        return (yield from self._unrolled(node, coords, doubt))
+            case Reduce():
+                return (yield from self._unrolled(node, coords, doubt))
+            case Input():
+                return self._read(node, coords, doubt)
+        assert_never(node)
 
     def _mapped(self, node: View | Iota, indices: Coords, coords: Coords, doubt: Doubt) -> Coords:
         """The node's `indices` at `coords`. Where one would grow too large, the coordinates in it get names first."""

@@ -8,27 +8,29 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import assert_never
 
-from ..coordinates import flatten, unflatten
+from ..coordinates import flatten
 from ..errors import SpecError
-from ..graph import Map, Node, Reduce, Shape, axis_var, own_coords, topological
-from ..index import ONE, ZERO, Index, Var, product
+from ..graph import BaseNode, Map, Node, Reduce, axis_var, own_coords, topological
+from ..index import ZERO, Index, Symbol, Var, product
 from ..op import Op
 from ..reducers import reducer_for
 from .budget import KERNEL_STEPS, MOST_STEPS, REDUCTION_STEPS, StepBudget, steps_for
 from .choice import PlanChoice
 from .cuts import choose_cuts
-from .evaluate import Coords, Evaluator, interleave
+from .evaluate import Coords, ValueBuilder
 from .overflow import OverflowCheck
-from .pointwise import Result, pointwise_stage
 from .rewrite import count_uses, rewrite
-from .stage import Reduction, Stage, Write, tuned_offset
+from .stages import ReduceStage, Reduction, Stage, Write, tuned_offset
+from .stages.pointwise import Result, pointwise_stage
+from .stages.reduce import ReduceDraft, reshaped, row_coords, runs_along_rows, source_coords
 from .values import Read, Value, ordered
 
-MOST_REDUCTIONS = 16  # in one stage: each costs registers
-RECENT_STAGES = 4  # that an independent node tries to join
+MOST_REDUCTIONS = 16  # in one stage, since each costs registers; not measured
+RECENT_STAGES = 4  # that an independent node tries to join; a limit keeps planning linear
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,29 +39,8 @@ class Plan:
     stages: tuple[Stage, ...]
 
 
-@dataclass(eq=False)
-class _Draft:
-    """A reducing stage under construction. Numbers go up in twos, leaving room for a stage's `finish`."""
-
-    number: int
-    stage: Stage
-    evaluator: Evaluator
-    first: Reduce
-    coords: Coords  # in the source of `first`
-    along_rows: bool  # whether memory runs along the reduced axes
-    large: set[Read] = field(default_factory=set)
-    finish: _Draft | None = None
-
-    def accepts(self, value: Value) -> bool:
-        """Whether `value` can be computed here, and would save memory traffic by it."""
-        return value.after < self.number and (value.uses_total or not self.large.isdisjoint(value.reads))
-
-    def note(self, value: Value) -> None:
-        self.large.update(read for read in value.reads if self.stage.is_large(read))
-
-
 @dataclass
-class _Pointwise:
+class _PointwiseDraft:
     number: int
     results: list[Result]
 
@@ -83,15 +64,15 @@ class _Planner:
         self.cuts = choose_cuts(self.order, self.results, choice.inline)
         self.stored: dict[Node, int] = {}
         self.after: dict[Node, int] = {}
-        self.drafts: list[_Draft | _Pointwise] = []
+        self.drafts: list[ReduceDraft | _PointwiseDraft] = []
         self.overflow = OverflowCheck(self.order)
         # Only the default plan decides whether an op compiles; the others repeat more of its work.
         self.budget = StepBudget(MOST_STEPS if choice == PlanChoice() else 4 * MOST_STEPS)
         self.budget.require(sum(map(steps_for, self.order)))
-        self.probe = Evaluator(dict.fromkeys(self.cuts, -1), self.overflow, self.budget)
+        self.probe = ValueBuilder(dict.fromkeys(self.cuts, -1), self.overflow, self.budget)
 
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self.stored, self.overflow, self.budget)
+    def _new_builder(self) -> ValueBuilder:
+        return ValueBuilder(self.stored, self.overflow, self.budget)
 
     def plan(self) -> Plan:
         depth: dict[Node, int] = {}
@@ -101,9 +82,9 @@ class _Planner:
         self.budget.spend(REDUCTION_STEPS * sum(isinstance(node, Reduce) for node in cuts))
         # Reductions along memory go first, so that those across it can join their stages.
         steps = {node: self._steps(node) for node in cuts if isinstance(node, Reduce)}
-        along = {node: _runs_along_rows(node, steps[node]) for node in steps}
+        along: dict[Node, bool] = {node: runs_along_rows(node, steps[node]) for node in steps}
         self.stored.update((node, -1) for node in self.cuts if node.numel == ZERO)
-        for node in sorted(cuts, key=lambda node: (depth[node], not along.get(node, True))):  # type: ignore[call-overload]
+        for node in sorted(cuts, key=lambda node: (depth[node], not along.get(node, True))):
             if isinstance(node, Reduce):
                 self._place_reduction(node, steps[node], along[node])
             else:
@@ -115,27 +96,24 @@ class _Planner:
 
     def _stages(self) -> tuple[Stage, ...]:
         self.budget.spend(KERNEL_STEPS * len(self.drafts))
-        stages: list[Stage] = []
-        wanted: set[Node] = set()
-        for draft in reversed(self.drafts):
-            if isinstance(draft, _Pointwise):
-                stage = pointwise_stage(self.op, draft.results, self._evaluator)
-                self._want(stage, wanted)
-            else:
-                stage = draft.stage
-                for part in (draft.finish, draft) if draft.finish else (draft,):
-                    self._want(part.stage, wanted)
-                    needed = [reduction for reduction in part.stage.reductions if reduction.node in wanted]
-                    part.stage.row_writes += [
-                        Write(r.node, None, part.evaluator.homes[r.node], r.total) for r in needed
-                    ]
-            stages.append(stage)
-        return tuple(reversed(stages))
+        wanted: set[BaseNode] = set()  # what later stages read, and so what earlier ones must store
+        return tuple(reversed([self._complete(draft, wanted) for draft in reversed(self.drafts)]))
 
-    @staticmethod
-    def _want(stage: Stage, wanted: set[Node]) -> None:
-        for view in (stage, stage.by_rows, stage.transposition and stage.transposition.stage):
-            wanted.update(value.source for value in ordered(view.roots if view else ()) if isinstance(value, Read))
+    def _complete(self, draft: ReduceDraft | _PointwiseDraft, wanted: set[BaseNode]) -> Stage:
+        match draft:
+            case _PointwiseDraft():
+                stage = pointwise_stage(self.op, draft.results, self._new_builder)
+                turned = stage.transposition.stage if stage.transposition else None
+                for view in filter(None, (stage, stage.by_rows, turned)):
+                    wanted |= _sources(view)
+                return stage
+            case ReduceDraft():
+                for part in (draft.finish, draft) if draft.finish else (draft,):
+                    wanted |= _sources(part.stage)
+                    needed = [reduction for reduction in part.stage.reductions if reduction.node in wanted]
+                    part.stage.row_writes += [Write(r.node, None, part.builder.homes[r.node], r.total) for r in needed]
+                return draft.stage
+        assert_never(draft)
 
     def _steps(self, node: Reduce) -> list[int]:
         """How far the source's largest read moves in memory along each axis; 0 where it does not."""
@@ -161,12 +139,12 @@ class _Planner:
                 self.after[stack.pop()] = max(stages, default=-1)
         return self.stored.get(root, self.after[root])
 
-    def _hosts(self, after: int) -> Iterator[_Draft]:
+    def _hosts(self, after: int) -> Iterator[ReduceDraft]:
         """Stages that a node may join: that of its last input, whose totals it may use, and a few later ones."""
         position = after // 2
         later = self.drafts[max(position + 1, len(self.drafts) - RECENT_STAGES) :]
         for draft in (self.drafts[position : position + 1] if after >= 0 else []) + later:
-            if isinstance(draft, _Draft):
+            if isinstance(draft, ReduceDraft):
                 yield draft
 
     def _place_reduction(self, node: Reduce, steps: list[int], along_rows: bool) -> None:
@@ -176,53 +154,55 @@ class _Planner:
                 continue
             same_shape = node.source.shape == first.source.shape
             if (node.numel, node.extent) == (stage.row.extent, stage.col.extent):
-                coords = draft.coords if same_shape and node.axes == first.axes else _coords(node, stage, steps)
-                if draft.accepts(draft.evaluator.value(node.source, coords)):
+                coords = draft.coords if same_shape and node.axes == first.axes else source_coords(node, stage, steps)
+                if draft.accepts(draft.builder.value(node.source, coords)):
                     return self._add_reduction(draft, node, coords)
             crosses = same_shape and sorted(node.axes + first.axes) == list(range(len(node.source.shape)))
             if crosses and self.choice.columns and draft.along_rows and not node.kind.startswith("arg"):
-                source = draft.evaluator.value(node.source, draft.coords)
+                source = draft.builder.value(node.source, draft.coords)
                 if draft.accepts(source):
                     return self._add_column(draft, node)
-        stage = Stage(Var("row", node.numel), Var("col", node.extent), product(node.shape[1:]))
-        draft = _Draft(
+        stage = ReduceStage(Var("row", node.numel), Var("col", node.extent), product(node.shape[1:]))
+        draft = ReduceDraft(
             2 * len(self.drafts),
             stage,
-            self._evaluator(),
+            self._new_builder(),
             node,
-            _coords(node, stage, steps),
+            source_coords(node, stage, steps),
             along_rows,
         )
         self.drafts.append(draft)
         return self._add_reduction(draft, node, draft.coords)
 
-    def _reduction(self, draft: _Draft, owner: _Draft, node: Reduce, coords: Coords, home: Coords) -> Reduction:
-        source = draft.evaluator.value(node.source, coords)
+    def _reduction(
+        self, draft: ReduceDraft, owner: ReduceDraft, node: Reduce, coords: Coords, home: Coords
+    ) -> Reduction:
+        source = draft.builder.value(node.source, coords)
         reducer = reducer_for(node.kind, node.source.dtype, node.extent.hi)
         element: tuple[Value, ...] = (source,)
         if node.kind.startswith("arg"):
             position = flatten([coords[axis] for axis in node.axes], [node.source.shape[axis] for axis in node.axes])
-            element = (source, draft.evaluator.position(position, reducer.dtypes[1]))
+            element = (source, draft.builder.position(position, reducer.dtypes[1]))
         elif node.kind == "sum" and node.dtype.is_float and self._is_lone_product(node.source):
             element = source.args
         draft.note(source)
-        owner.evaluator.homes[node] = tuple(coord for axis, coord in enumerate(home) if axis not in node.axes)
+        owner.builder.homes[node] = tuple(coord for axis, coord in enumerate(home) if axis not in node.axes)
         self.stored[node] = owner.number
-        return Reduction(node, reducer, source, element, owner.evaluator.total(node))
+        return Reduction(node, reducer, source, element, owner.builder.total(node))
 
     def _is_lone_product(self, node: Node) -> bool:
         return isinstance(node, Map) and node.op == "mul" and self.uses[node] == 1 and node not in self.cuts
 
-    def _add_reduction(self, draft: _Draft, node: Reduce, coords: Coords) -> None:
+    def _add_reduction(self, draft: ReduceDraft, node: Reduce, coords: Coords) -> None:
         draft.stage.reductions.append(self._reduction(draft, draft, node, coords, coords))
 
-    def _add_column(self, draft: _Draft, node: Reduce) -> None:
+    def _add_column(self, draft: ReduceDraft, node: Reduce) -> None:
         stage = draft.stage
         if draft.finish is None:
-            stage.finish = Stage(Var("row", stage.col.extent), Var("col", stage.row.extent))
-            swap = {stage.row: stage.finish.col.index, stage.col: stage.finish.row.index}
-            coords = tuple(coord.substitute(swap) for coord in draft.coords)  # type: ignore[arg-type]
-            draft.finish = _Draft(draft.number + 1, stage.finish, self._evaluator(), node, coords, False)
+            stage.finish = ReduceStage(Var("row", stage.col.extent), Var("col", stage.row.extent))
+            swap: dict[Symbol, Index] = {stage.row: stage.finish.col.index, stage.col: stage.finish.row.index}
+            coords = tuple(coord.substitute(swap) for coord in draft.coords)
+            draft.finish = ReduceDraft(draft.number + 1, stage.finish, self._new_builder(), node, coords, False)
         reduction = self._reduction(draft, draft.finish, node, draft.coords, draft.finish.coords)
         stage.columns.append(reduction)
         draft.finish.stage.reductions.append(Reduction(node, reduction.reducer, reduction.total, (), reduction.total))
@@ -231,10 +211,10 @@ class _Planner:
         after = self._latest_input(node)
         number = self._join_reducing(node, output, after)
         if number is None:
-            recent = [draft for draft in self.drafts[-RECENT_STAGES:] if isinstance(draft, _Pointwise)]
+            recent = [draft for draft in self.drafts[-RECENT_STAGES:] if isinstance(draft, _PointwiseDraft)]
             group = next((g for g in recent if g.number > after and g.results[0][0].numel == node.numel), None)
             if group is None:
-                group = _Pointwise(2 * len(self.drafts), [])
+                group = _PointwiseDraft(2 * len(self.drafts), [])
                 self.drafts.append(group)
             group.results.append((node, output))
             number = group.number
@@ -244,16 +224,16 @@ class _Planner:
     def _join_reducing(self, node: Node, output: int | None, after: int) -> int | None:
         for draft in self._hosts(after):
             stage, shape = draft.stage, draft.first.source.shape
-            options: list[tuple[_Draft, list[Write], Coords]] = []
+            options: list[tuple[ReduceDraft, list[Write], Coords]] = []
             for part in (draft, draft.finish) if draft.finish else (draft,):
                 if node.numel == part.stage.row.extent and part.number == after:
-                    options += [(part, part.stage.row_writes, at) for at in _row_coords(node.shape, part)]
+                    options += [(part, part.stage.row_writes, at) for at in row_coords(node.shape, part)]
             if self.choice.fuse and node.numel == draft.first.source.numel:
-                options.append((draft, stage.writes, _reshaped(draft.coords, shape, node.shape)))
+                options.append((draft, stage.writes, reshaped(draft.coords, shape, node.shape)))
             for part, writes, coords in options:
                 if not all(map(self.overflow.is_safe, coords)):
                     continue
-                value = part.evaluator.value(node, coords, compute=output is None)
+                value = part.builder.value(node, coords, compute=output is None)
                 if part.accepts(value):
                     writes.append(Write(node, output, coords, value))
                     part.note(value)
@@ -261,35 +241,5 @@ class _Planner:
         return None
 
 
-def _runs_along_rows(node: Reduce, steps: list[int]) -> bool:
-    moving = [(step, axis not in node.axes) for axis, step in enumerate(steps) if step]
-    return not moving or not min(moving)[1]
-
-
-def _coords(node: Reduce, stage: Stage, steps: list[int]) -> Coords:
-    """Spread `row` and `col` over the source's axes, in the order that they have in memory."""
-    shape = node.source.shape
-
-    def spread(var: Var, axes: list[int]) -> list[Index]:
-        order = sorted(axes, key=lambda axis: -steps[axis]) if all(steps[a] or shape[a] == ONE for a in axes) else axes
-        coords = dict(zip(order, unflatten(var.index, [shape[axis] for axis in order]), strict=True))
-        return [coords[axis] for axis in axes]
-
-    kept = [axis for axis in range(len(shape)) if axis not in node.axes]
-    return interleave(node, spread(stage.row, kept), spread(stage.col, list(node.axes)))
-
-
-def _reshaped(coords: Coords, shape: Shape, new_shape: Shape) -> Coords:
-    if [extent for extent in shape if extent != ONE] != [extent for extent in new_shape if extent != ONE]:
-        return unflatten(flatten(coords, shape), new_shape)
-    rest = (coord for coord, extent in zip(coords, shape, strict=True) if extent != ONE)
-    return tuple(ZERO if extent == ONE else next(rest) for extent in new_shape)
-
-
-def _row_coords(shape: Shape, draft: _Draft) -> Iterator[Coords]:
-    """Ways in which a tensor with one element for each row may lie: a reshape of the rows, perhaps transposed."""
-    home = draft.evaluator.homes[draft.first]
-    axes = [axis for axis, extent in enumerate(shape) if extent != ONE]
-    for order in itertools.islice(itertools.permutations(axes), 6):
-        coords = dict(zip(order, _reshaped(home, draft.first.shape, tuple(shape[a] for a in order)), strict=True))
-        yield tuple(coords.get(axis, ZERO) for axis in range(len(shape)))
+def _sources(stage: Stage) -> set[BaseNode]:
+    return {value.source for value in ordered(stage.roots) if isinstance(value, Read)}

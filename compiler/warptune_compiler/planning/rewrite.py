@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import replace
+from typing import assert_never
 
 from ..core.dtypes import DType
-from ..graph import Concat, Constant, Gather, Map, Node, Reduce, View, topological
+from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, topological
 
 _LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}
 
@@ -53,8 +54,11 @@ def _with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
             return replace(node, parts=operands)
         case Gather():
             return replace(node, source=operands[0], index=operands[1])
-    assert isinstance(node, View | Reduce)
-    return replace(node, source=operands[0])
+        case View() | Reduce():
+            return replace(node, source=operands[0])
+        case Input() | Scalar() | Constant() | Iota():
+            return node
+    assert_never(node)
 
 
 def _map(op: str, *args: Node, dtype: DType | None = None) -> Map:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import assert_never
 
 from ..index import Index
 from ..reducers import OnlineSoftmax, Reducer, Welford
-from .stage import Reduction, Stage, Write
-from .values import Compute, Literal, Position, Value, ordered
+from .stages import PointwiseStage, ReduceStage, Reduction, Stage, Write
+from .values import Compute, Immediate, Position, Value, ordered
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,8 @@ class Fold:
 
 @dataclass(eq=False)
 class Sweep:
+    """One pass along a row."""
+
     folds: list[Fold] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
     columns: list[Fold] = field(default_factory=list)
@@ -35,6 +38,15 @@ class Sweep:
 
 @lru_cache(maxsize=256)
 def arrange(stage: Stage, online: bool) -> tuple[Sweep, ...]:
+    match stage:
+        case PointwiseStage():
+            return (Sweep(writes=stage.writes),)
+        case ReduceStage():
+            return _arrange_reductions(stage, online)
+    assert_never(stage)
+
+
+def _arrange_reductions(stage: ReduceStage, online: bool) -> tuple[Sweep, ...]:
     """Each reduction goes in the first sweep that has its inputs. Writes go in the last, after every read."""
     sweeps: list[Sweep] = []
     ready: dict[Value, int] = {}  # the first sweep in which a value can be computed
@@ -104,13 +116,13 @@ def _online_form(
 
 def _is_mean(value: Value, count: Index) -> bool:
     match _args(value, "mul"):
-        case (_, Literal(number=number)):
+        case (_, Immediate(number=number)):
             return count.value is not None and number * count.value == 1
     match _args(value, "div"):
         case (_, divisor):
             while _args(divisor, "cast") and divisor.dtype.is_float and divisor.dtype.itemsize >= 4:
                 divisor = divisor.args[0]
-            if isinstance(divisor, Literal):
+            if isinstance(divisor, Immediate):
                 return count.value is not None and abs(divisor.number - count.value) <= count.value * 2**-24
             return isinstance(divisor, Position) and divisor.index == count
     return False

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 
 from ..core.dtypes import DType
 from ..core.folding import Number
-from ..graph import Node, Reduce
+from ..graph import BaseNode, Reduce
 from ..index import Index, Symbol, Var
 
 _TRACKED_READS = 32
 
 
 @dataclass(eq=False, repr=False)
-class Value:
+class BaseValue:
+    """Annotate with `Value`."""
+
     dtype: DType
     args: tuple[Value, ...]
     # Summaries of everything below, so that the planner never walks a value twice.
@@ -31,27 +33,31 @@ class Value:
 
 
 @dataclass(eq=False, repr=False)
-class Literal(Value):
+class Immediate(BaseValue):
+    """A constant."""
+
     number: Number
 
 
 @dataclass(eq=False, repr=False)
-class HostValue(Value):
+class HostValue(BaseValue):
+    """The host scalar `Op.scalars[position]`."""
+
     position: int
 
 
 @dataclass(eq=False, repr=False)
-class Position(Value):
+class Position(BaseValue):
     """An index used as a number. Its `args`, like a read's, are the bindings that the index mentions."""
 
     index: Index
 
 
 @dataclass(eq=False, repr=False)
-class Read(Value):
+class Read(BaseValue):
     """An element of an input or a workspace; 0 unless every guard is at least 0."""
 
-    source: Node
+    source: BaseNode
     coords: tuple[Index, ...]
     guards: tuple[Index, ...] = ()
 
@@ -61,22 +67,33 @@ class Read(Value):
 
 
 @dataclass(eq=False, repr=False)
-class Binding(Value):
+class Binding(BaseValue):
     """Makes its one argument, a gathered index or a long coordinate, usable in coordinates as `var`."""
 
     var: Var
 
 
 @dataclass(eq=False, repr=False)
-class Compute(Value):
+class Compute(BaseValue):
+    """A scalar function of its arguments."""
+
     op: str
 
 
 @dataclass(eq=False, repr=False)
-class Total(Value):
+class Total(BaseValue):
     """The result of one of this kernel's own reductions, for the current row."""
 
     node: Reduce
+
+
+@dataclass(eq=False, repr=False)
+class PartialState(BaseValue):
+    """One component of a reducer's unfinished state, which lowering stores for a later launch."""
+
+
+Value = Immediate | HostValue | Position | Read | Binding | Compute | Total | PartialState
+"""To add a kind, put it here: mypy then lists every `match` that must handle it."""
 
 
 def ordered(roots: Iterable[Value], stop: Callable[[Value], bool] = lambda value: False) -> list[Value]:
@@ -100,6 +117,6 @@ def frontier(roots: Iterable[Value], inside: Callable[[Value], bool]) -> list[Va
     """The outermost values that `inside` accepts and that are worth keeping in a buffer."""
 
     def keep(value: Value) -> bool:
-        return not isinstance(value, Binding | Literal) and inside(value)
+        return not isinstance(value, Binding | Immediate) and inside(value)
 
     return [value for value in ordered(roots, keep) if keep(value)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from ..core.scalar import cost
 from ..graph import Input
@@ -14,9 +14,20 @@ from ..index import Index, Var
 from ..ir import WIDEST_ACCESS
 from ..lowering.memory import Access, Memory, choose_anchor
 from ..op import Sizes
-from ..planning.stage import Stage, Write
+from ..planning.stages import PointwiseStage, ReduceStage, Stage, Transposition, Write
 from ..planning.sweeps import Sweep, arrange, has_online_form
-from ..planning.values import Compute, Read, Value, ordered
+from ..planning.values import (
+    Binding,
+    Compute,
+    HostValue,
+    Immediate,
+    PartialState,
+    Position,
+    Read,
+    Total,
+    Value,
+    ordered,
+)
 from ..targets import Target
 
 
@@ -38,11 +49,24 @@ class PointBytes(NamedTuple):
 
 @lru_cache(maxsize=256)
 def point_bytes(stage: Stage) -> PointBytes:
-    elements = [value for reduction in stage.reductions + stage.columns for value in reduction.element]
-    values = ordered(elements + [write.value for write in stage.writes])
+    values = ordered(stage.point_roots)
     large = sum(value.dtype.itemsize for value in values if isinstance(value, Read) and stage.is_large(value))
-    states = sum(dtype.itemsize for reduction in stage.reductions for dtype in reduction.reducer.dtypes)
-    return PointBytes(large, states)
+    match stage:
+        case PointwiseStage():
+            return PointBytes(large, 0)
+        case ReduceStage():
+            return PointBytes(large, sum(dtype.itemsize for each in stage.reductions for dtype in each.reducer.dtypes))
+    assert_never(stage)
+
+
+def _instructions(value: Value, fast: bool) -> int:
+    """Of arithmetic. The outline counts loads and stores by their width, and leaves indices out."""
+    match value:
+        case Compute():
+            return cost(value.op, value.dtype, fast)
+        case Read() | Immediate() | HostValue() | Position() | Binding() | Total() | PartialState():
+            return 0
+    assert_never(value)
 
 
 class StageFacts:
@@ -54,6 +78,16 @@ class StageFacts:
         self._work: dict[bool, list[SweepWork]] = {}
         self._steps: dict[tuple[int, Var], int] = {}
         self._widths: dict[tuple[int, bool, bool], float] = {}
+        self._by_rows: Stage | None = None
+        self.transposition: Transposition | None = None
+        self.inner_rows, self.column_partials = 1, 0
+        match stage:
+            case PointwiseStage():
+                self._by_rows, self.transposition = stage.by_rows, stage.transposition
+            case ReduceStage():
+                self.inner_rows, self.column_partials = self.size(stage.inner_rows), len(stage.columns)
+            case _:
+                assert_never(stage)
 
     def size(self, index: Index) -> int:
         return index.evaluate(self._symbols)
@@ -63,11 +97,11 @@ class StageFacts:
 
     @cached_property
     def by_rows(self) -> StageFacts | None:
-        return self.view(self.stage.by_rows) if self.stage.by_rows else None
+        return self.view(self._by_rows) if self._by_rows else None
 
     @cached_property
     def turned(self) -> StageFacts | None:
-        return self.view(self.stage.transposition.stage) if self.stage.transposition else None
+        return self.view(self.transposition.stage) if self.transposition else None
 
     def footprint(self, item: Read | Write) -> int:
         """The distinct bytes that it touches."""
@@ -84,7 +118,7 @@ class StageFacts:
     @cached_property
     def footprints(self) -> dict[Read | Write, int]:
         reads = [value for value in ordered(self.stage.roots) if isinstance(value, Read)]
-        items: list[Read | Write] = [*reads, *self.stage.writes, *self.stage.row_writes]
+        items: list[Read | Write] = [*reads, *self.stage.all_writes]
         return {item: self.footprint(item) for item in items}
 
     @cached_property
@@ -112,7 +146,8 @@ class StageFacts:
 
     @cached_property
     def _carriers(self) -> list[Read | Write]:
-        points = [(item, size) for item, size in self.footprints.items() if item not in self.stage.row_writes]
+        sizes = self.footprints.items()
+        points = [(item, size) for item, size in sizes if isinstance(item, Read) or item in self.stage.writes]
         most = max((size for _, size in points), default=0)
         return [item for item, size in points if size * 8 >= most][:16]
 
@@ -129,10 +164,11 @@ class StageFacts:
         """Whether memory runs along the rows, so that neighbouring threads should take neighbouring rows."""
         votes = 0
         for item in self._carriers:
-            access, gathered = self._memory.access(item), isinstance(item, Read) and bool(item.args)
+            access = self._memory.access(item)
+            gathered = item.axes if isinstance(item, Read) and item.args else frozenset()
             # An axis that moves a read only through a gathered index moves it anywhere.
             by_row, by_col = (
-                self._step(access, var) or (math.inf if gathered and var in item.axes else 0)  # type: ignore[union-attr]
+                self._step(access, var) or (math.inf if var in gathered else 0)
                 for var in (self.stage.row, self.stage.col)
             )
             if by_row and by_col:
@@ -155,7 +191,7 @@ class StageFacts:
         """The width of the streams' accesses: total bytes over the number of accesses."""
         if (vector, across, peel) not in self._widths:
             var = self.stage.row if across else self.stage.col
-            shifts = peel and vector > 1 and not across and not self.stage.finish
+            shifts = peel and vector > 1 and not across and self.stage.may_peel
             anchor = choose_anchor(self.stage, self.streams, vector) if shifts else None
             count = sum(1 / access.pattern(var, vector, anchor)[1] for access in self.streams)
             total = sum(access.buffer.dtype.itemsize for access in self.streams)
@@ -195,7 +231,7 @@ class StageFacts:
         values = [value for value in ordered(sweep.roots, fixed) if not fixed(value)]
         reads = [value for value in values if isinstance(value, Read)]
         fast = self.frame.op.fast
-        instructions = sum(cost(value.op, value.dtype, fast) for value in values if isinstance(value, Compute))
+        instructions = sum(_instructions(value, fast) for value in values)
         for fold in sweep.folds + sweep.columns:
             # Counted from the source, not measured.
             extra = {"softmax": 2 + cost("exp", fold.reducer.dtype, fast), "welford": 2, "argmax": 6, "argmin": 6}

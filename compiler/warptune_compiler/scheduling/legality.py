@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..errors import ScheduleError
 from ..ir import WARP
 from ..knobs import MOST_THREADS
-from ..planning.stage import Stage
+from ..planning.stages import Stage
 from ..targets import Target
 from ..tiling import Tiling
 from .schedule import KernelSchedule, brief

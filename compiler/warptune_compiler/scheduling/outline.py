@@ -67,7 +67,7 @@ def sweeping_outline(
     butterflies = 2 if team * t.cluster > 4 * in_warp else 1  # a second one combines the partials of many warps
 
     in_registers = {"shared": 0, "computed": loaded + 4 * elements}.get(t.hold, loaded)
-    in_registers += t.tiles * t.vector * ((facts.broadcasts if t.prefetch else 0) + 4 * len(facts.stage.columns))
+    in_registers += t.tiles * t.vector * ((facts.broadcasts if t.prefetch else 0) + 4 * facts.column_partials)
     held_in_shared = loaded * t.threads if t.hold == "shared" else 0
     return Outline(
         strategy=t.strategy,

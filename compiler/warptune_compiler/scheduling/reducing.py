@@ -12,7 +12,7 @@ from ..lowering.launch import LaunchBuilder
 from ..lowering.memory import Memory
 from ..lowering.partials import lower_split
 from ..lowering.whole_rows import lower_whole_rows
-from ..planning.stage import Stage
+from ..planning.stages import ReduceStage, Stage
 from ..targets import KIB, MIB
 from ..tiling import Tiling
 from .facts import StageFacts, point_bytes
@@ -83,13 +83,13 @@ def regime(facts: StageFacts) -> Regime:
     return Regime.FITS_A_CLUSTER
 
 
-class ReducingStrategy(Strategy):
+class ReducingStrategy(Strategy[ReduceStage]):
     """A block or a cluster takes each row from start to end, or `splits` blocks share it and leave partials."""
 
     def applies(self, stage: Stage) -> bool:
-        return bool(stage.reductions) and not stage.finish
+        return isinstance(stage, ReduceStage) and not stage.finish
 
-    def shared_bytes(self, stage: Stage, t: Tiling) -> int:
+    def shared_bytes(self, stage: ReduceStage, t: Tiling) -> int:
         warps = ceil_div(t.down * min(t.lanes, WARP), WARP) if t.across else ceil_div(t.lanes, WARP)
         parts = t.cluster * warps
         if parts == 1:
@@ -98,10 +98,10 @@ class ReducingStrategy(Strategy):
         padding = 48 * len(stage.reductions)  # each component's array is rounded up to 16 bytes
         return states * power_above(parts) * t.band + padding + _held_in_shared(stage, t)
 
-    def lower(self, memory: Memory, stage: Stage, t: Tiling) -> list[LaunchBuilder]:
+    def lower(self, memory: Memory, stage: ReduceStage, t: Tiling) -> list[LaunchBuilder]:
         return lower_split(memory, stage, t) if t.splits > 1 else [lower_whole_rows(memory, stage, t)]
 
-    def words(self, stage: Stage, t: Tiling) -> list[str]:
+    def words(self, stage: ReduceStage, t: Tiling) -> list[str]:
         team = count_of(t.down if t.across else t.lanes, "thread")
         words = [
             f"{_BINDINGS[t.bind]}, {count_of(t.band, 'result')} at a time.",
@@ -112,6 +112,7 @@ class ReducingStrategy(Strategy):
         return words
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
+        assert isinstance(facts.stage, ReduceStage)
         work, shared = facts.work(t.online), self.shared_bytes(facts.stage, t)
         chunks = ceil_div(facts.cols, t.chunk)
         if t.splits > 1:
@@ -120,12 +121,12 @@ class ReducingStrategy(Strategy):
             if work[-1].states:
                 launches.append(combining_outline(t, facts.rows, t.splits, work[-1].states, t.across))
             return launches
-        span = {"all": t.band, "outer": facts.size(facts.stage.inner_rows), "none": facts.rows}[t.bind]
+        span = {"all": t.band, "outer": facts.inner_rows, "none": facts.rows}[t.bind]
         blocks, turns = ceil_div(facts.rows, max(span, 1)) * t.cluster, ceil_div(span, t.band)
         return [sweeping_outline(facts, t, work, blocks, turns * (chunks if t.hold == "none" else 1), shared, turns)]
 
 
-def _held_in_shared(stage: Stage, t: Tiling) -> int:
+def _held_in_shared(stage: ReduceStage, t: Tiling) -> int:
     return point_bytes(stage).reads * t.threads * t.tiles * t.rows * t.vector if t.hold == "shared" else 0
 
 
@@ -171,7 +172,7 @@ def bind_options(facts: StageFacts, band: int) -> Iterator[Knobs]:
     yield {}
     if facts.bytes >= SMALL or facts.rows <= band:
         return
-    inner, fixed = facts.size(facts.stage.inner_rows), facts.stage.row.extent.is_constant
+    inner, fixed = facts.inner_rows, facts.stage.row.extent.is_constant
     if 1 < inner < facts.rows:
         yield from combinations(bind=["outer"], unroll=unroll_choices(ceil_div(inner, band), fixed))
     if facts.rows <= 16 * band:

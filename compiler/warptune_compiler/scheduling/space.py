@@ -8,6 +8,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, assert_never
 
 from ..errors import CompilerBug
 from ..executable import Call
@@ -17,6 +18,7 @@ from ..knobs import Knob, Knobs, Workload
 from ..op import Op, Sizes
 from ..planning.choice import PlanChoice
 from ..planning.plan import Plan, make_plan
+from ..planning.stages import PointwiseStage, ReduceStage, Stage
 from ..planning.values import Read
 from ..targets import MIB, Target
 from .editing import all_values, changed, measured_only
@@ -37,7 +39,7 @@ class Space:
     def __init__(self, op: Op, sizes: Sizes, target: Target) -> None:
         self.op, self.sizes, self.target = op, sizes, target
         self._facts: dict[PlanChoice, list[StageFacts]] = {}
-        self._options: dict[tuple[StageFacts, Strategy], list[KernelSchedule]] = {}
+        self._options: dict[tuple[StageFacts, Strategy[Any]], list[KernelSchedule]] = {}
 
     def facts(self, choice: PlanChoice) -> list[StageFacts]:
         if choice not in self._facts:
@@ -70,7 +72,7 @@ class Space:
                 found[signature] = schedule
         return list(found.values())
 
-    def _legal(self, facts: StageFacts, strategy: Strategy, knobs: Knobs) -> KernelSchedule | None:
+    def _legal(self, facts: StageFacts, strategy: Strategy[Any], knobs: Knobs) -> KernelSchedule | None:
         """With every knob stated, since one that is left out of a schedule need not be plain."""
         knobs = strategy.plain | knobs
         if any(knobs[knob.name] not in knob.values for knob in strategy.counts):
@@ -92,7 +94,7 @@ class Space:
         """Each applicable strategy's own default, best first."""
         return list(self._starts(self.facts(schedule.plan)[kernel]))
 
-    def _strategy_options(self, facts: StageFacts, strategy: Strategy) -> list[KernelSchedule]:
+    def _strategy_options(self, facts: StageFacts, strategy: Strategy[Any]) -> list[KernelSchedule]:
         if (facts, strategy) not in self._options:
             found = (self._legal(facts, strategy, knobs) for knobs in _settings(facts, strategy))
             self._options[facts, strategy] = list(dict.fromkeys(filter(None, found)))
@@ -166,7 +168,7 @@ class Space:
     def sample(self, count: int, seed: int) -> list[Schedule]:
         """The default, then a schedule of each applicable strategy in turn, some with measured-only settings."""
         rng = random.Random(seed)
-        queues: dict[Strategy, list[tuple[Schedule, int, Knobs]]] = {}
+        queues: dict[Strategy[Any], list[tuple[Schedule, int, Knobs]]] = {}
         for base in self.plans if count > 1 else ():
             for position, facts in enumerate(self.facts(base.plan)[:_SAMPLED_KERNELS]):
                 for strategy in preference(facts):
@@ -197,7 +199,7 @@ def _writes_in_a_split(facts: StageFacts, kernel: KernelSchedule) -> bool:
     return split and facts.bytes >= 32 * MIB and len(facts.work(facts.online)) > 1
 
 
-def _settings(facts: StageFacts, strategy: Strategy) -> list[Knobs]:
+def _settings(facts: StageFacts, strategy: Strategy[Any]) -> list[Knobs]:
     options = strategy.options(facts)
     if facts.values > LONG_PROGRAM:  # compiling more copies would eat a job's budget
         options = (knobs for knobs in options if int(knobs.get("tiles", 1)) * int(knobs.get("rows", 1)) <= 2)
@@ -206,7 +208,13 @@ def _settings(facts: StageFacts, strategy: Strategy) -> list[Knobs]:
 
 def _signature(plan: Plan) -> tuple[object, ...]:
     """Equal for two choices that cut the graph in the same way."""
-    return tuple(
-        (stage.row, stage.col, len(stage.reductions), len(stage.columns), len(stage.writes), len(stage.row_writes))
-        for stage in plan.stages
-    )
+    return tuple((stage.row, stage.col, len(stage.writes), *_counts(stage)) for stage in plan.stages)
+
+
+def _counts(stage: Stage) -> tuple[int, ...]:
+    match stage:
+        case PointwiseStage():
+            return ()
+        case ReduceStage():
+            return len(stage.reductions), len(stage.columns), len(stage.row_writes)
+    assert_never(stage)

@@ -7,15 +7,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from ..knobs import KNOBS, Knob, Knobs, count_of
 from ..lowering.launch import LaunchBuilder
 from ..lowering.memory import Memory
-from ..planning.stage import Stage
+from ..planning.stages import Stage
 from ..tiling import Tiling
 from .facts import StageFacts
 from .outline import Outline
+
+Kind = TypeVar("Kind", bound=Stage)
+"""The kind of stage that a strategy's `applies` accepts, and that its other methods therefore get."""
 
 COMMON_KNOBS = ("vector", "evict", "min_blocks", "overlap", "release", "reverse")
 
@@ -29,7 +32,7 @@ def shared_knobs(names: str) -> tuple[Knob, ...]:
     return tuple(KNOBS[name] for name in names.split())
 
 
-class Strategy(ABC):
+class Strategy(ABC, Generic[Kind]):
     """A family of tilings, and the code that they lower to.
 
     Methods that take a `Stage` decide what is legal and what is generated, and never depend on a tuned size.
@@ -59,7 +62,7 @@ class Strategy(ABC):
     def applies(self, stage: Stage) -> bool:
         """Whether it can run this kind of stage at all."""
 
-    def tiling(self, stage: Stage, knobs: Mapping[str, Any]) -> Tiling:
+    def tiling(self, stage: Kind, knobs: Mapping[str, Any]) -> Tiling:
         """A strategy with knobs that no other has translates them here."""
         tiling = Tiling(self.name, **knobs, **self.fixed)
         cols = stage.col.extent.value
@@ -67,20 +70,20 @@ class Strategy(ABC):
             tiling = replace(tiling, tiles=min(tiling.tiles, -(-cols * tiling.tiles // tiling.chunk) or 1))
         return tiling
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: Kind, t: Tiling) -> str | None:
         """Why it cannot run this tiling, if it cannot. `legality` has the rules that hold for all strategies."""
         return None
 
-    def shared_bytes(self, stage: Stage, t: Tiling) -> int:
+    def shared_bytes(self, stage: Kind, t: Tiling) -> int:
         """An upper bound on a block's shared memory."""
         return 0
 
     @abstractmethod
-    def lower(self, memory: Memory, stage: Stage, t: Tiling) -> list[LaunchBuilder]:
+    def lower(self, memory: Memory, stage: Kind, t: Tiling) -> list[LaunchBuilder]:
         """Its launches, in order."""
 
     @abstractmethod
-    def words(self, stage: Stage, t: Tiling) -> list[str]:
+    def words(self, stage: Kind, t: Tiling) -> list[str]:
         """Sentences on how it divides the work. Knobs that have words of their own add them afterwards."""
 
     @abstractmethod

@@ -82,15 +82,7 @@ class Shrinker:
 
 def _outline(op: Op, choice: PlanChoice) -> list[tuple[object, ...]]:
     """What must stay the same for a schedule to mean the same."""
-    return [
-        (
-            [reduction.node.kind for reduction in stage.reductions + stage.columns],
-            [write.output for write in stage.writes + stage.row_writes],
-            [view is None for view in (stage.finish, stage.by_rows, stage.transposition)],
-            len(arrange(stage, True)),
-        )
-        for stage in make_plan(op, choice).stages
-    ]
+    return [(stage.form, len(arrange(stage, True))) for stage in make_plan(op, choice).stages]
 
 
 class _ShapeSearch:

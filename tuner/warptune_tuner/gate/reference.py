@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import assert_never
 
 import numpy as np
 
@@ -164,7 +165,9 @@ class _PointEvaluator:
                 return self._concatenate(node)
             case Gather():
                 return self._gather(node)
-        return self.value(node)  # a reduction, which always has a table
+            case Reduce():
+                return self.value(node)  # it always has a table
+        assert_never(node)
 
     def _along(self, node: Node, axis: int, coord: Value) -> Bounds:
         inside = self.xp.fmax(self.xp.fmin(coord, self.reference.shape(node)[axis] - 1), 0)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from typing import assert_never
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.graph import Concat, Gather, Input, Iota, Map, Node, Reduce, View, topological
+from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, topological
 from warptune_compiler.op import Op
 
 # Beyond these, a node's bounds are stored and not recomputed. Chosen, not measured.
@@ -24,7 +25,12 @@ def reachable(roots: Iterable[Node], through: Callable[[Node], Iterable[Node]]) 
 
 
 def _elementwise(node: Node) -> tuple[Node, ...]:
-    return () if isinstance(node, Reduce) else node.operands
+    match node:
+        case Map() | View() | Concat() | Gather():
+            return node.operands
+        case Reduce() | Input() | Scalar() | Constant() | Iota():
+            return ()
+    assert_never(node)
 
 
 def _unchanged(node: Node) -> Node:
@@ -36,6 +42,20 @@ def _unchanged(node: Node) -> Node:
 
 def _may_be_uncertain(node: Node) -> bool:
     return any(part.dtype.is_float or isinstance(part, Reduce) for part in reachable([node], _elementwise))
+
+
+def _coordinate_changes(node: Node, position: int) -> list[object]:
+    """A key for each set of coordinates at which the node reads that operand. None stands for its own."""
+    match node:
+        case View():
+            return [node.coords]
+        case Concat():
+            return [(node, position)]
+        case Gather() if position == 0:
+            return [(node, 0), (node, 1)] if _may_be_uncertain(node.index) else [node]
+        case Map() | Gather() | Reduce() | Input() | Scalar() | Constant() | Iota():
+            return [None]
+    assert_never(node)
 
 
 def stored_nodes(op: Op) -> list[Node]:
@@ -56,13 +76,7 @@ def stored_nodes(op: Op) -> list[Node]:
             stored.append(node)
             reached, depth = {(node, -1)}, 0
         for position, operand in enumerate(node.operands):
-            changes: list[object] = [None]
-            if isinstance(node, View):
-                changes = [node.coords]
-            elif isinstance(node, Concat):
-                changes = [(node, position)]
-            elif isinstance(node, Gather) and position == 0:
-                changes = [(node, 0), (node, 1)] if _may_be_uncertain(node.index) else [node]
+            changes = _coordinate_changes(node, position)
             readings.setdefault(operand, set()).update(
                 (root, path if change is None else paths.setdefault((path, change), len(paths)))
                 for root, path in reached

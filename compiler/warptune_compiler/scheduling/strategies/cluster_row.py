@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ...ir import WARP
 from ...knobs import Knobs
-from ...planning.stage import Stage
+from ...planning.stages import ReduceStage
 from ...targets import KIB, MIB
 from ...tiling import Tiling
 from ..facts import StageFacts
@@ -32,7 +32,7 @@ class ClusterRow(ReducingStrategy):
     how = "2 to 16 blocks each hold a part, and meet in distributed shared memory"
     own_knobs = shared_knobs("lanes tiles cluster hold online peel prefetch ahead unroll")
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         if t.hold == "none":
             return NOT_HELD
         return "at least two blocks must share a row" if t.cluster == 1 else None

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from ...ir import WARP
 from ...knobs import Knobs, powers_of_two
-from ...planning.stage import Stage
+from ...planning.stages import ReduceStage
 from ...targets import KIB
 from ...tiling import Tiling
 from ..facts import StageFacts
@@ -37,7 +37,7 @@ class ColumnTile(ReducingStrategy):
     own_knobs = shared_knobs("lanes down tiles rows splits cluster hold online unroll chain")
     fixed = MappingProxyType({"across": True})
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         if t.lanes != power_above(t.lanes) or t.hold not in ("none", "input"):
             return 'lanes must be a power of two, and hold "none" or "input"'
         return None

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from ...knobs import Knobs
-from ...planning.stage import Stage
+from ...planning.stages import ReduceStage
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..reducing import (
@@ -32,7 +32,7 @@ class HeldRow(ReducingStrategy):
     how = "a row is read once, into registers or shared memory"
     own_knobs = shared_knobs("lanes down tiles rows hold online bind peel prefetch ahead unroll")
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         return NOT_HELD if t.hold == "none" else None
 
     def rank(self, facts: StageFacts) -> int | None:

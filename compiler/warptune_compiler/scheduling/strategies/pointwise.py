@@ -10,7 +10,7 @@ from ...knobs import Knobs, count_of, powers_of_two
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...lowering.pointwise import lower_pointwise
-from ...planning.stage import Stage
+from ...planning.stages import PointwiseStage, Stage
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..outline import Outline, sweeping_outline
@@ -31,22 +31,22 @@ from ..shapes import (
 from ..strategy import RUNNER_UP, Strategy, shared_knobs, vectors_in_words
 
 
-class PointwiseStrategy(Strategy):
+class PointwiseStrategy(Strategy[PointwiseStage]):
     name = "pointwise"
     default_for = "elementwise ops"
     how = "vectors in flat order, or by rows where that keeps more accesses wide"
     own_knobs = shared_knobs("layout lanes down tiles rows steps peel unroll")
 
     def applies(self, stage: Stage) -> bool:
-        return not stage.reductions
+        return isinstance(stage, PointwiseStage)
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: PointwiseStage, t: Tiling) -> str | None:
         return "the result has no rows" if t.layout == "rows" and stage.by_rows is None else None
 
-    def lower(self, memory: Memory, stage: Stage, t: Tiling) -> list[LaunchBuilder]:
+    def lower(self, memory: Memory, stage: PointwiseStage, t: Tiling) -> list[LaunchBuilder]:
         return [lower_pointwise(memory, stage.by_rows if t.layout == "rows" and stage.by_rows else stage, t)]
 
-    def words(self, stage: Stage, t: Tiling) -> list[str]:
+    def words(self, stage: PointwiseStage, t: Tiling) -> list[str]:
         tile = f"{t.band} x {t.chunk * t.steps:,}" if t.layout == "rows" else f"{t.chunk * t.steps:,} consecutive"
         return [f"Each block takes {tile} elements, in {count_of(t.steps, 'step')} of {vectors_in_words(t)} a thread."]
 

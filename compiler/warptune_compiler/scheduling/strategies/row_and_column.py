@@ -10,7 +10,7 @@ from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...lowering.partials import lower_rows_and_columns
 from ...lowering.sweeper import LONGEST_CHAIN
-from ...planning.stage import Stage
+from ...planning.stages import ReduceStage, Stage
 from ...targets import KIB
 from ...tiling import Tiling
 from ..facts import StageFacts
@@ -37,21 +37,21 @@ class RowAndColumn(ReducingStrategy):
     own_knobs = shared_knobs("lanes down tiles rows blocks hold online prefetch ahead chain")
 
     def applies(self, stage: Stage) -> bool:
-        return stage.finish is not None
+        return isinstance(stage, ReduceStage) and stage.finish is not None
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         return NOT_HELD if t.hold == "none" else None
 
-    def lower(self, memory: Memory, stage: Stage, t: Tiling) -> list[LaunchBuilder]:
+    def lower(self, memory: Memory, stage: ReduceStage, t: Tiling) -> list[LaunchBuilder]:
         assert stage.finish
         return lower_rows_and_columns(memory, stage, stage.finish, t)
 
-    def words(self, stage: Stage, t: Tiling) -> list[str]:
+    def words(self, stage: ReduceStage, t: Tiling) -> list[str]:
         partials = f"{t.blocks:,} long-lived blocks also keep partials for each column, which a last launch combines."
         return [*super().words(stage, t), partials]
 
     def rank(self, facts: StageFacts) -> int | None:
-        row_bytes = facts.loaded_bytes(facts.cols) + 4 * len(facts.stage.columns) * facts.cols
+        row_bytes = facts.loaded_bytes(facts.cols) + 4 * facts.column_partials * facts.cols
         return BEST if row_bytes <= MOST_ROW_BYTES else None
 
     def start(self, facts: StageFacts) -> Knobs:
@@ -76,7 +76,7 @@ class RowAndColumn(ReducingStrategy):
         }
 
     def options(self, facts: StageFacts) -> Iterator[Knobs]:
-        sms, accumulators = facts.target.sm_count, 4 * len(facts.stage.columns)
+        sms, accumulators = facts.target.sm_count, 4 * facts.column_partials
         for (vector, lanes, tiles), rows in itertools.product(
             covering_shapes(facts, (4, 8, 16, *WHOLE_WARPS)), (1, 2, 4)
         ):
@@ -97,10 +97,11 @@ class RowAndColumn(ReducingStrategy):
                         yield {**shape, "min_blocks": resident, **more}
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
+        assert isinstance(facts.stage, ReduceStage)
         bands, shared = ceil_div(facts.rows, t.band), self.shared_bytes(facts.stage, t)
         blocks = max(min(bands, t.blocks), ceil_div(bands, LONGEST_CHAIN // t.rows), 1)
         main = sweeping_outline(facts, t, facts.work(t.online), blocks, ceil_div(bands, blocks), shared)
-        return [main, combining_outline(t, facts.cols, blocks * t.down, len(facts.stage.columns), across=True)]
+        return [main, combining_outline(t, facts.cols, blocks * t.down, facts.column_partials, across=True)]
 
 
 STRATEGY = RowAndColumn()

@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from ...ir import WARP
 from ...knobs import Knobs, powers_of_two
-from ...planning.stage import Stage
+from ...planning.stages import ReduceStage
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..reducing import (
@@ -44,7 +44,7 @@ class ShortRows(ReducingStrategy):
     own_knobs = shared_knobs("lanes down tiles rows bind peel prefetch unroll")
     fixed = MappingProxyType({"hold": "input"})
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         return f"at most {WARP} lanes share a short row" if t.lanes > WARP else None
 
     def rank(self, facts: StageFacts) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...ir import WARP
 from ...knobs import Knobs
-from ...planning.stage import Stage
+from ...planning.stages import ReduceStage
 from ...targets import MIB
 from ...tiling import Tiling
 from ..facts import StageFacts
@@ -21,7 +21,7 @@ class Split(ReducingStrategy):
     how = "blocks leave partials, which the next launch combines in a fixed order"
     own_knobs = shared_knobs("lanes tiles splits online peel unroll chain")
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         return "at least two blocks must share a row" if t.splits == 1 else None
 
     def rank(self, facts: StageFacts) -> int | None:

@@ -11,7 +11,7 @@ from ...knobs import Knob, Knobs, powers_of_two
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...lowering.transpose import lower_transpose, padding, turned_values
-from ...planning.stage import Stage
+from ...planning.stages import PointwiseStage, Stage
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..outline import Outline, sweeping_outline
@@ -21,7 +21,7 @@ from ..strategy import BEST, Strategy, vectors_in_words
 MOST_VECTORS = 50  # that a thread reads, or writes
 
 
-class Transpose(Strategy):
+class Transpose(Strategy[PointwiseStage]):
     name = "transpose"
     default_for = "operands that disagree on the fast axis"
     how = "tiles turned in padded shared memory"
@@ -32,9 +32,9 @@ class Transpose(Strategy):
     )
 
     def applies(self, stage: Stage) -> bool:
-        return not stage.reductions and stage.transposition is not None
+        return isinstance(stage, PointwiseStage) and stage.transposition is not None
 
-    def tiling(self, stage: Stage, knobs: Mapping[str, Any]) -> Tiling:
+    def tiling(self, stage: PointwiseStage, knobs: Mapping[str, Any]) -> Tiling:
         """That of the half that writes."""
         common = dict(knobs)
         threads, height, width = common.pop("threads"), common.pop("height"), common.pop("width")
@@ -42,7 +42,7 @@ class Transpose(Strategy):
         down = max(threads // lanes, 1)
         return Tiling(self.name, lanes=lanes, down=down, rows=height // down, **common)
 
-    def objection(self, stage: Stage, t: Tiling) -> str | None:
+    def objection(self, stage: PointwiseStage, t: Tiling) -> str | None:
         lanes = t.band // t.vector  # of the half that reads
         if not t.rows or not lanes or t.threads % lanes or t.chunk % (t.threads // lanes) or t.rows > MOST_VECTORS:
             return "the threads do not divide the tile evenly both ways"
@@ -50,15 +50,15 @@ class Transpose(Strategy):
             return f"a thread would take more than {MOST_VECTORS} vectors"
         return None
 
-    def shared_bytes(self, stage: Stage, t: Tiling) -> int:
+    def shared_bytes(self, stage: PointwiseStage, t: Tiling) -> int:
         assert stage.transposition
         values = turned_values(stage.transposition)
         return sum((t.band * t.chunk + padding(v, t.vector) * t.lanes) * v.dtype.itemsize + 16 for v in values)
 
-    def lower(self, memory: Memory, stage: Stage, t: Tiling) -> list[LaunchBuilder]:
+    def lower(self, memory: Memory, stage: PointwiseStage, t: Tiling) -> list[LaunchBuilder]:
         return [lower_transpose(memory, stage, t)]
 
-    def words(self, stage: Stage, t: Tiling) -> list[str]:
+    def words(self, stage: PointwiseStage, t: Tiling) -> list[str]:
         tile = f"{t.band} x {t.chunk}"
         return [f"Each block turns a tile of {tile} in padded shared memory; a thread moves {vectors_in_words(t)}."]
 
@@ -67,9 +67,9 @@ class Transpose(Strategy):
 
     def start(self, facts: StageFacts) -> Knobs:
         """Two vectors a thread. These numbers were not fitted to timings."""
-        assert facts.turned and facts.stage.transposition
+        assert facts.turned and facts.transposition
         vector = min(facts.turned.natural_vector(False), 8)
-        extents = facts.size(facts.stage.transposition.run), facts.turned.cols
+        extents = facts.size(facts.transposition.run), facts.turned.cols
         height, width = (clamp(power_above(extent), 16, 64 if vector > 2 else 32) for extent in extents)
         threads = clamp(height * width // (vector * 2), 64, 256)
         return {"threads": threads, "height": height, "width": width, "vector": vector}
@@ -83,9 +83,10 @@ class Transpose(Strategy):
                     yield {"threads": threads, "height": height, "width": width, **more}
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
+        assert isinstance(facts.stage, PointwiseStage)
         view = facts.turned
-        assert view and facts.stage.transposition
-        run = facts.size(facts.stage.transposition.run)
+        assert view and facts.transposition
+        run = facts.size(facts.transposition.run)
         blocks = view.rows // max(run, 1) * ceil_div(run, t.band) * ceil_div(view.cols, t.chunk)
         launch = sweeping_outline(view, t, facts.work(), blocks, 1, self.shared_bytes(facts.stage, t))
         # Both halves run along memory, with one barrier between them.

@@ -5,20 +5,57 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..coordinates import unflatten
-from ..core.dtypes import DType
-from ..graph import Concat, Node, topological
-from ..index import ONE, Index, Var, exact_quotient, product
-from ..op import Op
-from .cuts import nominal
-from .evaluate import Evaluator
-from .stage import Stage, Transposition, Write, tuned_offset
-from .values import Position, Read, ordered
+from ...coordinates import unflatten
+from ...core.dtypes import DType
+from ...graph import Concat, Node, topological
+from ...index import ONE, Index, Symbol, Var, exact_quotient, product
+from ...op import Op
+from ..cuts import nominal
+from ..evaluate import ValueBuilder
+from ..values import Position, Read, Value, ordered
+from .base import BaseStage, Write, tuned_offset
 
 Result = tuple[Node, int | None]
 
-MOST_PARTS = 4
-SHORTEST_RUN = 4
+MOST_PARTS = 4  # of a concatenation whose parts one point computes together; not measured
+SHORTEST_RUN = 4  # elements along either side of a transposition; not measured
+
+
+@dataclass(eq=False)
+class PointwiseStage(BaseStage):
+    """One row, with a column for each element. Its other views cut that row into several."""
+
+    by_rows: PointwiseStage | None = None  # with the results' last axis as its columns
+    transposition: Transposition | None = None
+
+    @property
+    def point_roots(self) -> list[Value]:
+        return [write.value for write in self.writes]
+
+    @property
+    def roots(self) -> list[Value]:
+        return self.point_roots
+
+    @property
+    def all_writes(self) -> list[Write]:
+        return self.writes
+
+    @property
+    def may_peel(self) -> bool:
+        return True
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        return [write.output for write in self.writes], self.by_rows is None, self.transposition is None
+
+
+@dataclass(frozen=True)
+class Transposition:
+    """`stage` has the outputs' fast axis along its columns, and `turned` reads run along `run` consecutive rows."""
+
+    stage: PointwiseStage
+    run: Index
+    turned: frozenset[Read]
 
 
 @dataclass(frozen=True)
@@ -26,33 +63,33 @@ class _Domain:
     """Each point computes `parts` elements, `run` apart: one from each part of a concatenation."""
 
     results: Sequence[Result]
-    new_evaluator: Callable[[], Evaluator]
+    new_builder: Callable[[], ValueBuilder]
     parts: int = 1
     run: Index = ONE
 
-    def stage(self, width: Index | None = None) -> Stage | None:
+    def stage(self, width: Index | None = None) -> PointwiseStage | None:
         points = exact_quotient(self.results[0][0].numel, ONE * self.parts)
         rows = ONE if width is None or points is None else exact_quotient(points, width)
         if points is None or rows is None:
             return None
-        stage = Stage(Var("row", rows), Var("col", width or points))
+        stage = PointwiseStage(Var("row", rows), Var("col", width or points))
         flat = stage.row.index * stage.col.extent + stage.col.index
         first = flat + (flat // self.run) * self.run * (self.parts - 1)
-        evaluator = self.new_evaluator()
+        builder = self.new_builder()
         for node, output in self.results:
             for part in range(self.parts):
                 coords = unflatten(first + self.run * part, node.shape)
-                stage.writes.append(Write(node, output, coords, evaluator.value(node, coords, compute=output is None)))
+                stage.writes.append(Write(node, output, coords, builder.value(node, coords, compute=output is None)))
         return stage
 
 
-def pointwise_stage(op: Op, results: Sequence[Result], new_evaluator: Callable[[], Evaluator]) -> Stage:
+def pointwise_stage(op: Op, results: Sequence[Result], new_builder: Callable[[], ValueBuilder]) -> PointwiseStage:
     """The stage that writes these results, which all have the same number of elements."""
-    domain = _Domain(results, new_evaluator)
+    domain = _Domain(results, new_builder)
     stage = domain.stage()
     assert stage is not None
     for parts, run in _concatenations(results) if _selects(stage) else ():
-        candidate = _Domain(results, new_evaluator, parts, run)
+        candidate = _Domain(results, new_builder, parts, run)
         unrolled = exact_quotient(results[0][0].numel, run * parts) and candidate.stage()
         if unrolled and _selects(unrolled) == 0:
             domain, stage = candidate, unrolled
@@ -65,7 +102,7 @@ def pointwise_stage(op: Op, results: Sequence[Result], new_evaluator: Callable[[
     return stage
 
 
-def _selects(stage: Stage) -> int:
+def _selects(stage: PointwiseStage) -> int:
     return sum(isinstance(value, Position) and value.dtype is DType.BOOL for value in ordered(stage.roots))
 
 
@@ -78,7 +115,7 @@ def _concatenations(results: Sequence[Result]) -> list[tuple[int, Index]]:
     return list(dict.fromkeys(reversed(found)))[:3]
 
 
-def _transposition(op: Op, domain: _Domain, flat: Stage, shape: list[Index]) -> Transposition | None:
+def _transposition(op: Op, domain: _Domain, flat: PointwiseStage, shape: list[Index]) -> Transposition | None:
     """Find an axis of the output, other than the last, along which a large read is contiguous."""
     coords = [Var(f"i{axis}", extent) for axis, extent in enumerate(shape)]
     position = sum((var.index * product(shape[axis + 1 :]) for axis, var in enumerate(coords)), ONE * 0)
@@ -95,9 +132,9 @@ def _transposition(op: Op, domain: _Domain, flat: Stage, shape: list[Index]) -> 
         stage = domain.stage(width) if min(nominal(run), nominal(width)) >= SHORTEST_RUN else None
         if stage is not None:
             inner = Var("inner", run)
-            split = {stage.row: Var("outer", product(shape[:first])).index * run + inner.index}
+            split: dict[Symbol, Index] = {stage.row: Var("outer", product(shape[:first])).index * run + inner.index}
             large = [v for v in ordered(stage.roots) if isinstance(v, Read) and stage.is_large(v) and not v.args]
-            turned = frozenset(v for v in large if tuned_offset(op, v).substitute(split).stride(inner) == ONE)  # type: ignore[arg-type]
+            turned = frozenset(v for v in large if tuned_offset(op, v).substitute(split).stride(inner) == ONE)
             if turned:
                 return Transposition(stage, run, turned)
     return None
