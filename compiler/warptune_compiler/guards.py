@@ -14,7 +14,7 @@ from .op import Op, Sizes, Tensor, contiguous_strides
 from .planning.plan import Plan
 
 NARROW = 2**30  # leaves room in 32 bits for the threads that overhang a domain
-_MULTIPLE = 16
+_MULTIPLE = 16  # elements that fill a 16-byte access in any dtype; knowing a larger divisor would widen nothing
 _MOST_STRIDE = 2**48
 
 

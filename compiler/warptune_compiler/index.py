@@ -25,7 +25,7 @@ class Atom:
     key: str
     lo: int
     hi: int
-    leaves: frozenset[Symbol]
+    leaves: frozenset[Symbol]  # the symbols that it depends on
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -46,6 +46,7 @@ class Atom:
 
     @cached_property
     def on_host(self) -> bool:
+        """Whether it is known before the launch, and so can be passed as a parameter."""
         return not any(isinstance(leaf, Var) for leaf in self.leaves)
 
 
@@ -238,6 +239,7 @@ class Index:
         return Index.of(terms)
 
     def substitute(self, values: Mapping[Symbol, Index], memo: dict[Atom, Index] | None = None) -> Index:
+        """Replace symbols and simplify again. Calls with the same `values` may share a `memo`."""
         if self.leaves.isdisjoint(values):
             return self
         memo = {} if memo is None else memo
@@ -415,6 +417,7 @@ def _split(a: Index, d: Index) -> tuple[Index, Index]:
 
 @lru_cache(maxsize=16384)
 def _divide(a: Index, d: Index) -> Index:
+    """Take out what `d` divides exactly, cancel common factors, merge nested quotients; the rest is an atom."""
     if d.value is not None and d.value <= 1:
         return a * d.value
     quotient, rest = _split(a, d)
@@ -423,7 +426,7 @@ def _divide(a: Index, d: Index) -> Index:
         quotient, rest = quotient + carry, rest - carry * d.value
     if (fixed := _constant_quotient(rest, d)) is not None:
         return quotient + fixed
-    # (g*x + y) // (g*e) is x // e when 0 <= y < g. This is what frees a quotient of a vector's lane.
+    # (g*x + y) // (g*e) is x // e when 0 <= y < g. So all lanes of a vector can share one quotient.
     for form in (rest, *(_with_remainder(rest, q, *q.args) for q in sorted(_quotients(rest))[:2])):
         for factor in _common_factors(form, d):
             high, low = _split(form, factor)
@@ -444,6 +447,7 @@ def _divide(a: Index, d: Index) -> Index:
 
 
 def _constant_quotient(a: Index, d: Index) -> int | None:
+    """`a // d`, if it is the same for every value of `a`."""
     if d.value is not None:
         return a.lo // d.value if a.lo // d.value == a.hi // d.value else None
     if a.value in (0, -1):

@@ -53,7 +53,7 @@ class Reducer:
         return [b.call(op, self.dtype, x[0], y[0])]
 
     def absorb(self, b: Arithmetic[T], turn: int, state: Sequence[T], element: Sequence[T]) -> list[T]:
-        """The state after one more element, in pass `turn` over the chunk."""
+        """The state after one more element. `turn` counts the passes over the chunk, from 0."""
         if self.kind == "sum" and len(element) == 2:
             return [b.call("fma", self.dtype, element[0], element[1], state[0])]
         return self.combine(b, state, element)

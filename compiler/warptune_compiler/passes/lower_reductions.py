@@ -8,7 +8,7 @@ from ..core.dtypes import DType
 from ..index import ZERO, Index, const, product
 from ..ir_builder import LoopBuilder, read
 
-SERIAL_PARTIALS = 4  # up to this many, reading them all is quicker than a second butterfly
+SERIAL_PARTIALS = 4  # up to this many, reading them all should beat a second butterfly; not measured
 
 
 def lower_reductions(kernel: ir.LoopKernel) -> ir.LoopKernel:

@@ -6,7 +6,7 @@ from .. import ir
 from ..index import const
 from .simplify import scoped, simplify_body
 
-MOST_TRIPS = 50
+MOST_TRIPS = 50  # not measured
 
 
 def unroll(kernel: ir.LoopKernel) -> ir.LoopKernel:

@@ -9,7 +9,7 @@ from ..core.dtypes import DType
 from ..index import ZERO, Index, Symbol, Var, const, minimum, step
 from .simplify import scoped, simplify_body
 
-LONGEST_STRIDE = 16
+LONGEST_STRIDE = 16  # between lanes, up to which interleaved accesses are joined into wide ones; not measured
 
 
 def vectorize(kernel: ir.LoopKernel) -> ir.LoopKernel:

@@ -7,7 +7,7 @@ from ..errors import CompilerBug
 from ..index import Index, Symbol, Var
 from .buffers import variables
 
-MOST_THREAD_ELEMENTS = 4096
+MOST_THREAD_ELEMENTS = 4096  # far above any legal schedule, so more means that a pass failed to shrink a buffer
 
 
 def verify(kernel: ir.LoopKernel) -> ir.LoopKernel:

@@ -171,6 +171,7 @@ class ValueBuilder:
         return var.index
 
     def _select(self, node: Concat, coords: Coords, doubt: Doubt) -> Steps:
+        """A chain of `where` over the parts that these coordinates can reach."""
         reachable, along = [], coords[node.axis]
         if not self.overflow.is_safe(along):
             along = self._named(along, node.shape[node.axis], doubt)
@@ -204,6 +205,7 @@ class ValueBuilder:
         )
 
     def _unrolled(self, node: Reduce, coords: Coords, doubt: Doubt) -> Steps:
+        """A small reduction as straight-line code."""
         count = node.extent.constant
         reducer = reducer_for(node.kind, node.source.dtype, count)
         state = [self.literal(number, dtype) for number, dtype in zip(reducer.identity, reducer.dtypes, strict=True)]

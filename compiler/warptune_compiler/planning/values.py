@@ -10,7 +10,7 @@ from ..core.folding import Number
 from ..graph import BaseNode, Reduce
 from ..index import Index, Symbol, Var
 
-_TRACKED_READS = 32
+_TRACKED_READS = 32  # enough to tell whether two values share an operand; keeping all would be quadratic
 
 
 @dataclass(eq=False, repr=False)

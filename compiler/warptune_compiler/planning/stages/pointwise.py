@@ -103,10 +103,12 @@ def pointwise_stage(op: Op, results: Sequence[Result], new_builder: Callable[[],
 
 
 def _selects(stage: PointwiseStage) -> int:
+    """How many run-time tests choose between the parts of concatenations."""
     return sum(isinstance(value, Position) and value.dtype is DType.BOOL for value in ordered(stage.roots))
 
 
 def _concatenations(results: Sequence[Result]) -> list[tuple[int, Index]]:
+    """The last three kinds of concatenation of equal parts, each as its parts and their distance in the result."""
     found = [
         (len(node.parts), product(node.parts[0].shape[node.axis :]))
         for node in topological(node for node, _ in results)
