@@ -214,6 +214,17 @@ def test_reverse_mode_transforms_and_vmap_are_right(torch, emulated):
         torch.testing.assert_close(transform(ours), transform(theirs))
 
 
+def test_an_op_with_a_scalar_is_scripted_and_traced_symbolically(torch, emulated):
+    op, x = scaled(torch, "tests::scripted")[0], torch.ones(4)
+    packet = op.overloadpacket
+
+    def call(x, a: float):
+        return packet(x, alpha=a)
+
+    for traced in (torch.jit.script(call), torch.fx.symbolic_trace(call)):
+        assert traced(x, 3.0).tolist() == [3] * 4
+
+
 def test_tangents_and_second_derivatives_are_refused(torch, emulated):
     op, forward, _ = scaled(torch)
     x, func, duals = torch.ones(4), torch.func, torch.autograd.forward_ad

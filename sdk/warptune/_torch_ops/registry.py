@@ -100,6 +100,7 @@ class _CustomOp:
             face.__reduce_ex__ = lambda protocol, as_packet=as_packet: (_unpickle, (self.recipe, as_packet))
             if schema.keywords:
                 face._op = self._checking_scalars(face._op)
+        torch.jit._builtins._register_builtin(self.op.overloadpacket._op, name)  # how torch.jit.script finds an op
         self._key_compiled_graphs()
 
     def _checking_scalars(self, enter: Callable[..., Any]) -> Callable[..., Any]:
@@ -116,7 +117,7 @@ class _CustomOp:
             for position, word in enumerate(schema.keywords):
                 if isinstance(value := keywords.get(word), (torch.Tensor, *_SYMBOLIC)):
                     tensors[schema.tensor_keywords[position]] = _as_tensor(keywords.pop(word))
-                elif value is not None:
+                elif value is not None and not torch.overrides.is_tensor_like(value):  # as torch.fx's proxies are
                     keywords[word] = scalar_value(schema.op, position, value)
             return self._with_tensors(*inputs, **tensors, **keywords) if tensors else enter(*inputs, **keywords)
 
