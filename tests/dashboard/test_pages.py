@@ -1,6 +1,7 @@
 import collections
 import csv
 import io
+import itertools
 import re
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from tests.dashboard.site import Page
 from tests.service import samples
 from warptune.wire import JobRequest
 from warptune_compiler.backend import STAGES
-from warptune_service import bounded
 from warptune_service.dashboard.importance import knob_importances
 from warptune_service.dashboard.pages import assets, results, submit
 from warptune_service.dashboard.pages import job as job_page
@@ -148,8 +148,8 @@ def test_a_schedule_that_this_release_refuses_still_has_a_page(site):
 
 def test_code_that_takes_too_long_to_generate_leaves_the_rest_of_the_page(site, monkeypatch):
     job = tuned(site.service, spec(width=640), trials=1)
-    monkeypatch.setattr(bounded, "INLINE_SECONDS", 0.0)
-    monkeypatch.setattr(deadline, "COMPILER_SECONDS", 0.001)
+    monkeypatch.setattr("warptune_compiler.backend.describe", lambda *_: sum(1 for _ in itertools.count()))
+    monkeypatch.setattr(deadline, "COMPILER_SECONDS", 0.001)  # for the second try, in a child process
     page = Page(site.get(f"/ops/{job.op}"))
     assert "The code cannot be shown" in page.words and "Best results" in page.words and "__global__" not in page.words
 
