@@ -18,10 +18,10 @@ from scipy import optimize
 from benchmarks import cases as benchmark_set
 from benchmarks.trials import read_cases
 from warptune_compiler.backend import Space, check_schedule
-from warptune_compiler.errors import ScheduleError
+from warptune_compiler.core.errors import ScheduleError
+from warptune_compiler.core.targets import Target, get_target
 from warptune_compiler.scheduling.outline import Outline
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target, get_target
 from warptune_runtime.nvrtc import Resources
 from warptune_tuner.cost import CONSTANTS, Constants, estimate_us, kernel_uses
 from warptune_tuner.records import KernelUse

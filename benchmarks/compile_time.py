@@ -20,9 +20,9 @@ from pathlib import Path
 from harness.large_specs import GROWING
 from harness.over_limits import OVER
 from warptune_compiler.backend import Space, tuned_program
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
+from warptune_compiler.core.targets import DEFAULT_TARGET, get_target
 from warptune_compiler.frontend import parse_spec, read_document
-from warptune_compiler.targets import DEFAULT_TARGET, get_target
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MEDIAN_MS, GROWTH, REFUSAL_SECONDS, REFUSAL_MB = 50, 15, 1, 200

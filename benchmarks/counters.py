@@ -19,10 +19,10 @@ from functools import partial
 from benchmarks.cases import CASES, EXAMPLES, Case
 from harness.machine_code import find_nvdisasm, local_accesses, opcodes, widest_load
 from warptune_compiler.backend import Space, tuned_program
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
+from warptune_compiler.core.targets import DEFAULT_TARGET, TARGETS, Target
 from warptune_compiler.executable import Call, Program
-from warptune_compiler.op import Op, Sizes
-from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_runtime.counters import Flow, LaunchCounters, count
 from warptune_runtime.nvrtc import compile_program
 

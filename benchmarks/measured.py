@@ -15,7 +15,7 @@ from benchmarks.cases import CASES, LARGE_BYTES, Case, copies_needed
 from benchmarks.tables import microseconds, table
 from benchmarks.trials import Record, read_cases
 from warptune_compiler.backend import Space
-from warptune_compiler.targets import Target, get_target
+from warptune_compiler.core.targets import Target, get_target
 
 
 @dataclass(frozen=True)

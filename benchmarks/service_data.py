@@ -10,8 +10,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from warptune_compiler.backend import GENERATOR, Space
+from warptune_compiler.core.targets import DEFAULT_TARGET, TARGETS
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.targets import DEFAULT_TARGET, TARGETS
 from warptune_service.service import Service
 from warptune_service.store import jobs, listing, results, tables
 from warptune_service.store.tables import ops

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from warptune_compiler.core.targets import get_target
 from warptune_compiler.executable import Call, Program
-from warptune_compiler.op import Op
-from warptune_compiler.targets import get_target
+from warptune_compiler.graph.op import Op
 from warptune_runtime.cache import Cache, key_of
 from warptune_runtime.emulator import emulate, host_compiler
 from warptune_runtime.timing import Recording, Timing

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.op import Op, Sizes, Tensor
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.graph.op import Op, Sizes, Tensor
 from warptune_tuner.gate.comparison import Comparison
 from warptune_tuner.gate.data import DataMaker
 from warptune_tuner.gate.gate import as_array, place

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from warptune_compiler.op import Sizes
+from warptune_compiler.graph.op import Sizes
 from warptune_tuner.evaluation import Evidence
 from warptune_tuner.records import Trial, Winner
 from warptune_tuner.store import supersedes

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from harness.host_device import HostDevice
 from harness.journal import OUT_OF_TIME
-from warptune_compiler.errors import WarptuneError
-from warptune_compiler.targets import get_target
+from warptune_compiler.core.errors import WarptuneError
+from warptune_compiler.core.targets import get_target
 from warptune_tuner.evaluators.building import usable_cores
 from warptune_tuner.evaluators.cuda_device import CudaDevice
 from warptune_tuner.records import Budget

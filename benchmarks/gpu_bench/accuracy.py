@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 from warptune_tuner.gate.bounds import INF, unit
 from warptune_tuner.gate.comparison import Expected
 from warptune_tuner.gate.machine import Accumulator, Coords, FlatArray, Machine, Math, Value, read_element

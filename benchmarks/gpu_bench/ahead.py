@@ -10,8 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from warptune_compiler.backend import Space, tuned_program
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Program
-from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import compile_program
 from warptune_tuner.gate.cuda_machine import CudaMachine
 from warptune_tuner.gate.gate import Gate

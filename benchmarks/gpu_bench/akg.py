@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from warptune_compiler.core.index import const
 from warptune_compiler.executable import Launch, Parameter, Program
-from warptune_compiler.index import const
 from warptune_runtime.handwritten import handwritten, tensor
 from warptune_tuner.evaluation import Task
 

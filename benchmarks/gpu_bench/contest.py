@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.op import Sizes
+from warptune_compiler.graph.op import Sizes
 from warptune_runtime.timing import Recording
 from warptune_tuner.evaluation import Build, Task
 from warptune_tuner.evaluators.bench import Bench

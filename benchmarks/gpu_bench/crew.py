@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
 from warptune_tuner.evaluation import Build, Task
 from warptune_tuner.evaluators.child import Child, ChildFailure
 from warptune_tuner.gate.gate import memory_needed

@@ -16,7 +16,7 @@ from typing import Any
 
 from harness.memory_store import MemoryStore
 from warptune_compiler.backend import Space, check_schedule
-from warptune_compiler.errors import JobError, ScheduleError
+from warptune_compiler.core.errors import JobError, ScheduleError
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_tuner.cost import estimate_us
 from warptune_tuner.evaluation import Build, Task

@@ -2,8 +2,8 @@ from benchmarks import counters
 from harness.machine_code import find_nvdisasm
 from harness.needs import require
 from warptune_compiler.backend import Space, tuned_program
+from warptune_compiler.core.targets import TARGETS
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.targets import TARGETS
 
 H100 = TARGETS["h100-sxm"]
 

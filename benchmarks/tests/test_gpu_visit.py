@@ -11,7 +11,7 @@ from benchmarks.gpu_bench.ahead import programs_of
 from harness import journal
 from harness.fleet import ROOT
 from harness.needs import require
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.core.targets import TARGETS
 from warptune_runtime import nvrtc
 
 SUITE = """

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import warptune
 from warptune import ArgumentError, Client
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.core.targets import TARGETS
 
 if TYPE_CHECKING:
     from warptune_service.service import Service

@@ -13,7 +13,7 @@ import click
 
 import warptune
 from warptune import DeviceError, WarptuneError
-from warptune_compiler.targets import DEFAULT_TARGET
+from warptune_compiler.core.targets import DEFAULT_TARGET
 from warptune_runtime import driver, launch, nvrtc
 from warptune_runtime.copies import copy_program
 from warptune_runtime.cuda_packages import cuda_release

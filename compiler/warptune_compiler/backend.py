@@ -5,16 +5,16 @@ from __future__ import annotations
 import hashlib
 from pathlib import Path
 
+from .core.targets import Target
 from .cuda.indices import index_to_c
 from .cuda.prelude import header
 from .executable import Call, Program
 from .explain import STAGES, describe, show
 from .generate import generate
-from .op import Op, Sizes
+from .graph.op import Op, Sizes
 from .scheduling.editing import inheriting, measured_only, needs_measuring
 from .scheduling.schedule import Schedule
 from .scheduling.space import Space
-from .targets import Target
 from .variants import Variant, check_schedule, conditions, select, warm_variants
 
 __all__ = [

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from .errors import ArgumentError
-from .index import Index
-from .op import Op, Sizes
+from .core.errors import ArgumentError
+from .core.index import Index
+from .graph.op import Op, Sizes
 
 COMPILE_OPTIONS = ("--std=c++17", "--fmad=false")
 """For NVRTC and nvcc. Contraction could give a recomputed value other bits, so FMAs are explicit."""

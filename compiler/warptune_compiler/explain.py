@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import assert_never
 
-from .errors import ScheduleError
+from .core.errors import ScheduleError
+from .core.targets import Target
 from .executable import Call
 from .generate import compile_ir, generate, with_names
-from .graph_text import format_graph
-from .ir_text import format_kernel
-from .op import Op, Sizes
-from .passes import PIPELINE
+from .graph.op import Op, Sizes
+from .graph.text import format_graph
+from .loops.passes import PIPELINE
+from .loops.text import format_kernel
 from .planning.plan import make_plan
 from .planning.stages import PointwiseStage, ReduceStage, Stage, Write
 from .planning.sweeps import arrange
 from .scheduling.editing import all_values
 from .scheduling.schedule import KernelSchedule, Schedule
 from .scheduling.strategies import STRATEGIES
-from .targets import Target
 from .tiling import Tiling
 from .variants import select
 

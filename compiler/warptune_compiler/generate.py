@@ -6,18 +6,18 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from . import ir
+from .core.targets import Target
 from .cuda.prelude import prelude_for
 from .cuda.printer import print_kernel
 from .executable import COMPILE_OPTIONS, Parameter, Program
+from .graph.op import DynamicSize, HostScalar, Op, Tensor
 from .guards import Frame
+from .loops import ir
+from .loops.passes import PIPELINE
 from .lowering.whole_plan import Lowered, lower
-from .op import DynamicSize, HostScalar, Op, Tensor
-from .passes import PIPELINE
 from .planning.plan import make_plan
 from .scheduling.strategies import STRATEGIES
 from .source_hash import source_hash
-from .targets import Target
 from .variants import Variant, tilings
 
 Passes = Sequence[Callable[[ir.LoopKernel], ir.LoopKernel]]

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
+from .core.index import MAX_SIZE, ONE, ZERO, Index, Symbol, const, product, step
 from .executable import Call, Placement
-from .graph import size_symbol
-from .index import MAX_SIZE, ONE, ZERO, Index, Symbol, const, product, step
-from .ir import WIDEST_ACCESS
-from .op import Op, Sizes, Tensor, contiguous_strides
+from .graph.nodes import size_symbol
+from .graph.op import Op, Sizes, Tensor, contiguous_strides
+from .loops.ir import WIDEST_ACCESS
 from .planning.plan import Plan
 
 NARROW = 2**30  # leaves room in 32 bits for the threads that overhang a domain

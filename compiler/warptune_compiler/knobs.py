@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from .ir import WARP
-from .targets import MIB, Target
+from .core.targets import MIB, Target
+from .loops.ir import WARP
 
 MOST_THREADS = 1024
 MOST_LISTED = 64  # a knob with more values than this is searched in steps

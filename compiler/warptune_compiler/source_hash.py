@@ -10,8 +10,8 @@ import hashlib
 import re
 from collections.abc import Sequence
 
+from .core.index import Apply, Atom, Index, Symbol
 from .executable import Launch, Parameter
-from .index import Apply, Atom, Index, Symbol
 
 _COMMENT = re.compile(r"//.*\n")
 _OPERATORS = {"div": "//", "mod": "%"}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from . import backend
-from .errors import ScheduleError
-from .op import Op, Sizes
+from .core.errors import ScheduleError
+from .core.targets import Target
+from .graph.op import Op, Sizes
 from .scheduling.schedule import Schedule
-from .targets import Target
 
 
 def is_stale(op: Op, sizes: Sizes, schedule: Schedule, target: Target, generator: object, source_hash: object) -> bool:

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from .errors import ScheduleError
+from .core.errors import ScheduleError
+from .core.index import Index
+from .core.targets import Target
 from .executable import Call
+from .graph.op import Op, Sizes
 from .guards import Guard, guard_conditions, guard_for
-from .index import Index
-from .op import Op, Sizes
 from .planning.plan import make_plan
 from .scheduling.legality import resolve
 from .scheduling.schedule import Schedule
 from .scheduling.space import Space
-from .targets import Target
 from .tiling import Tiling
 
 MOST_COMBINED_SIZES = 4  # each doubles the variants to warm or export

@@ -12,7 +12,7 @@ import math
 import os
 from pathlib import Path
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 
 from .paths import cache_dir, write_atomically
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from functools import cache
 
+from warptune_compiler.core.index import ceil_div, minimum
 from warptune_compiler.executable import Call, Launch, Placement, Program
-from warptune_compiler.index import ceil_div, minimum
 
 from .driver import Device
 from .handwritten import KERNELS, handwritten, integer, symbol, tensor

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from warptune_compiler.executable import Call, Program
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 
 from .emulator.request import SHARED, Request
 

@@ -13,8 +13,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from warptune_compiler.errors import DeviceError
-from warptune_compiler.targets import TARGETS, Target, target_name
+from warptune_compiler.core.errors import DeviceError
+from warptune_compiler.core.targets import TARGETS, Target, target_name
 
 from .cuda_packages import CUDA_13, INSTALL_ADVICE, cuda_release
 from .errors import DriverError

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import signal
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 
 SENT_SIGNALS = frozenset({signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT})
 """Those that come from a person or from the kernel's out-of-memory killer, and never from a program's own fault."""

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 import warptune_compiler
+from warptune_compiler.core.index import Index, Symbol
 from warptune_compiler.executable import Launch, Parameter, Program
-from warptune_compiler.index import Index, Symbol
 
 KERNELS = Path(__file__).parent / "cuda"
 

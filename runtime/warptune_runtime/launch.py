@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from warptune_compiler.errors import ArgumentError, DeviceError
+from warptune_compiler.core.errors import ArgumentError, DeviceError
 from warptune_compiler.executable import Bound, BoundLaunch, Call, Program
 
 from . import driver

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
+from warptune_compiler.core.index import ceil_div
+from warptune_compiler.core.targets import GIB
 from warptune_compiler.executable import Call, Launch, Placement, Program
-from warptune_compiler.index import ceil_div
-from warptune_compiler.targets import GIB
 
 from .cupy_streams import made_current
 from .driver import Device

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 from warptune_compiler.executable import Call, Placement
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.op import Op, Sizes
 
 _SOLVER_STEPS = 100_000
 

@@ -6,7 +6,7 @@ with warptune.Client() as client:
 y, r = rmsnorm(x, g, eps=1e-5)
 """
 
-from warptune_compiler.errors import (
+from warptune_compiler.core.errors import (
     ArgumentError,
     DeviceError,
     JobError,

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from warptune_compiler import backend
-from warptune_compiler.errors import ArgumentError, ScheduleError
-from warptune_compiler.index import MAX_SIZE
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.core.errors import ArgumentError, ScheduleError
+from warptune_compiler.core.index import MAX_SIZE
+from warptune_compiler.core.targets import Target
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule, brief
 from warptune_compiler.staleness import is_stale
-from warptune_compiler.targets import Target
 
 Evidence = Literal["default", "estimated", "measured"]
 WEAKEST_FIRST: tuple[Evidence, ...] = ("default", "estimated", "measured")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from warptune_compiler.errors import Problem
+from warptune_compiler.core.errors import Problem
 
 from .errors import Refusal
 

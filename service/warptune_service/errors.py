@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from warptune_compiler.errors import Problem, ServiceError
+from warptune_compiler.core.errors import Problem, ServiceError
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -17,8 +17,8 @@ import warptune_migrations
 from warptune import wire
 from warptune._sources.diff import diff_jobs
 from warptune_compiler.backend import GENERATOR
-from warptune_compiler.errors import Problem
-from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target
+from warptune_compiler.core.errors import Problem
+from warptune_compiler.core.targets import DEFAULT_TARGET, TARGETS, Target
 from warptune_tuner.records import Budget
 
 from . import specs, staleness, views

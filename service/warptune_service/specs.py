@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec, read_document
-from warptune_compiler.graph import size_symbol
-from warptune_compiler.op import Op, Tensor
+from warptune_compiler.graph.nodes import size_symbol
+from warptune_compiler.graph.op import Op, Tensor
 
 from .bounded import bounded
 

@@ -15,11 +15,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from warptune_compiler.backend import GENERATOR
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
+from warptune_compiler.core.targets import TARGETS, Target
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 from warptune_compiler.staleness import is_stale
-from warptune_compiler.targets import TARGETS, Target
 from warptune_tuner.deadline import TooSlow
 from warptune_tuner.records import Winner
 

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 from warptune import wire
-from warptune_compiler.targets import Target
+from warptune_compiler.core.targets import Target
 
 from .store.paging import Row
 from .store.tables import sizes_of

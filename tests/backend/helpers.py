@@ -5,8 +5,8 @@ import numpy as np
 import warptune
 from harness.host_gate import check_outputs, make_inputs
 from warptune_compiler.backend import Space, tuned_program
+from warptune_compiler.core.targets import get_target
 from warptune_compiler.frontend import parse_spec, read_document
-from warptune_compiler.targets import get_target
 
 H100 = get_target("h100-sxm")
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from warptune_compiler.coordinates import flatten, unflatten
-from warptune_compiler.index import (
+from warptune_compiler.core.coordinates import flatten, unflatten
+from warptune_compiler.core.index import (
     FUNCTIONS,
     ZERO,
     Symbol,

@@ -7,9 +7,9 @@ import pytest
 
 import warptune
 from tests.backend.helpers import default_program, op_of, spec
+from warptune_compiler.core.errors import ArgumentError, SpecError
+from warptune_compiler.core.index import Symbol, Var
 from warptune_compiler.cuda.indices import IndexPrinter
-from warptune_compiler.errors import ArgumentError, SpecError
-from warptune_compiler.index import Symbol, Var
 from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.planning.plan import make_plan
 from warptune_compiler.planning.values import Position, Read, ordered

@@ -8,10 +8,10 @@ import pytest
 from tests.backend.helpers import EXAMPLES, H100, assert_right, example, op_of, schedule_with, space_of, spec
 from tests.gpu import overlap_cases
 from warptune_compiler.backend import generate, needs_measuring, select, tuned_program
+from warptune_compiler.core.targets import TARGETS
 from warptune_compiler.executable import Call
 from warptune_compiler.lowering import geometry
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import TARGETS
 from warptune_runtime.emulator import emulate
 from warptune_runtime.nvrtc import compile_program
 from warptune_runtime.timing import COPY_KERNELS, timing_program

@@ -5,12 +5,11 @@ import textwrap
 
 import pytest
 
-from warptune_compiler import ir
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.errors import CompilerBug
-from warptune_compiler.index import ZERO, Symbol, Var, as_index
-from warptune_compiler.ir_text import format_kernel
-from warptune_compiler.passes import (
+from warptune_compiler.core.errors import CompilerBug
+from warptune_compiler.core.index import ZERO, Symbol, Var, as_index
+from warptune_compiler.loops import ir
+from warptune_compiler.loops.passes import (
     collapse_axes,
     insert_barriers,
     pack_buffers,
@@ -21,6 +20,7 @@ from warptune_compiler.passes import (
     vectorize,
     verify,
 )
+from warptune_compiler.loops.text import format_kernel
 
 F32 = DType.F32
 BX, TX = Var("bx", 512), Var("tx", 8)

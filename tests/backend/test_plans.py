@@ -2,7 +2,7 @@ import pytest
 
 from harness.large_specs import GROWING
 from tests.backend.helpers import assert_right, default_program, example, op_of, spec
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.planning.plan import make_plan
 from warptune_compiler.planning.sweeps import arrange

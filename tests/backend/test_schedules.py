@@ -16,10 +16,10 @@ from warptune_compiler.backend import (
     tuned_program,
     warm_variants,
 )
+from warptune_compiler.core.targets import TARGETS, get_target
 from warptune_compiler.executable import Call, Placement
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.scheduling.strategies import STRATEGIES
-from warptune_compiler.targets import TARGETS, get_target
 
 SOFTMAX = example("softmax", T=5, V=1100)
 FORMAT_1 = {

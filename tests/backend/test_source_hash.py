@@ -9,10 +9,10 @@ import pytest
 
 from tests.backend.helpers import op_of
 from warptune_compiler.backend import tuned_program
-from warptune_compiler.index import Apply, Index
+from warptune_compiler.core.index import Apply, Index
+from warptune_compiler.core.targets import get_target
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.source_hash import source_hash
-from warptune_compiler.targets import get_target
 
 PINNED = json.loads((Path(__file__).parent / "first_version_hashes.json").read_text())
 

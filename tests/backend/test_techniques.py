@@ -8,11 +8,11 @@ from ml_dtypes import bfloat16
 
 import warptune
 from tests.backend.helpers import H100, at_phase, example, op_of, schedule_with, space_of, spec
-from warptune_compiler import ir, passes
 from warptune_compiler.backend import STAGES, select, show, tuned_program
-from warptune_compiler.errors import CompilerBug
+from warptune_compiler.core.errors import CompilerBug
 from warptune_compiler.executable import Call
 from warptune_compiler.generate import compile_ir, generate
+from warptune_compiler.loops import ir, passes
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_runtime.nvrtc import compile_program
 

@@ -16,7 +16,7 @@ from tests.cli.running import pretend_an_upgrade
 from tests.cli.running import warptune_command as run
 from tests.sdk.specs import AXPY, EXAMPLES, REVERSE, normal
 from warptune_compiler import backend
-from warptune_compiler.passes import PIPELINE
+from warptune_compiler.loops.passes import PIPELINE
 from warptune_runtime import nvrtc
 
 RMSNORM = EXAMPLES / "rmsnorm.yaml"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tests.service import samples
 from tests.tuner.scripted import Scripted, task_of
 from warptune_compiler.backend import GENERATOR
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.core.targets import TARGETS
 from warptune_service.store import results
 from warptune_tuner.records import Budget
 from warptune_tuner.tuning import tune

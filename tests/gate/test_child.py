@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.gate.echo import Echo
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 from warptune_runtime.errors import MachineError
 from warptune_tuner.evaluators.child import Child, ChildFailure, retrying
 

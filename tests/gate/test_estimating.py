@@ -9,8 +9,8 @@ from harness.needs import needs_compiler
 from tests.gate.fakes import TroubledBuilder, scripted
 from tests.gate.support import WORKLOADS, task_of, workload
 from warptune_compiler.backend import Space, sample_schedules, tuned_program
-from warptune_compiler.errors import DeviceError
-from warptune_compiler.targets import get_target
+from warptune_compiler.core.errors import DeviceError
+from warptune_compiler.core.targets import get_target
 from warptune_tuner.evaluators.emulation import run_gate
 from warptune_tuner.evaluators.estimating import EstimatingEvaluator
 

@@ -3,7 +3,7 @@ import pytest
 
 from harness.host_gate import check_outputs, make_inputs
 from tests.gate.support import WORKLOADS, Trial, run_plainly, task_of, workload
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 from warptune_tuner.gate import structure
 from warptune_tuner.gate.data import DATA_SETS
 

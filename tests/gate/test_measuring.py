@@ -6,7 +6,7 @@ import pytest
 from harness.needs import needs_compiler
 from tests.gate.fakes import host_bench, scripted, scripted_bench
 from tests.gate.support import task_of, workload
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 from warptune_compiler.executable import Program
 from warptune_runtime import driver
 from warptune_tuner.evaluation import Build

@@ -7,11 +7,11 @@ from harness.memory_store import MemoryStore
 from tests.gate.support import WORKLOADS, task_of, workload
 from tests.language.programs import random_document
 from warptune_compiler.backend import Space
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
+from warptune_compiler.core.targets import get_target
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.graph import Concat, Map, View, topological
+from warptune_compiler.graph.nodes import Concat, Map, View, topological
 from warptune_compiler.scheduling.schedule import KernelSchedule
-from warptune_compiler.targets import get_target
 from warptune_tuner.evaluators.emulation import LARGE, MEDIUM, SmallerOps
 from warptune_tuner.evaluators.estimating import EstimatingEvaluator
 from warptune_tuner.evaluators.shrinking import shrink

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 from harness.journal import OUT_OF_TIME
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 from warptune_runtime.driver import get_device
 
 LIMIT_SECONDS = 280

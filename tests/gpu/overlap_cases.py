@@ -9,7 +9,7 @@ from tests.runtime.kernels import constant, launch, program
 from warptune_compiler.backend import Space, tuned_program
 from warptune_compiler.executable import Program
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 
 SHAPE = (8, 4096)  # few blocks, so that all the launches of a test fit on the GPU at once
 COUNT = SHAPE[0] * SHAPE[1]

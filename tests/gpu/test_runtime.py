@@ -10,8 +10,8 @@ from tests.gpu.bare import mirrored, run_on_gpu
 from tests.runtime import twins
 from tests.runtime.kernels import aligned, call_with, constant, launch, program, run, two_kernel_plan
 from tests.runtime.test_views import copy_cases
+from warptune_compiler.core.targets import TARGETS
 from warptune_compiler.executable import Call
-from warptune_compiler.targets import TARGETS
 from warptune_runtime import driver
 from warptune_runtime.copies import prepare_copy
 from warptune_runtime.launch import load

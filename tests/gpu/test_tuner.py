@@ -7,8 +7,8 @@ from harness.memory_store import MemoryStore
 from tests.gate.fakes import scripted
 from tests.gate.support import task_of, workload
 from warptune_compiler.backend import Space
+from warptune_compiler.core.index import const
 from warptune_compiler.executable import Launch
-from warptune_compiler.index import const
 from warptune_runtime.handwritten import handwritten, tensor
 from warptune_runtime.nvrtc import compile_program
 from warptune_tuner.evaluation import Build

@@ -19,9 +19,9 @@ from tests.language import random_cases
 from tests.language.mutations import damaged_spec
 from tests.language.running import emulated, on_gpu
 from tests.language.specs import check_printing
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec, read_document
-from warptune_compiler.graph_text import format_graph
+from warptune_compiler.graph.text import format_graph
 
 PARSER_CASES_EACH = 10
 

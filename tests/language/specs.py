@@ -3,7 +3,7 @@
 import pytest
 
 from harness.short_specs import INPUTS, spec
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.language.printer import to_document
 

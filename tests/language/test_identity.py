@@ -5,8 +5,8 @@ import pytest
 
 from tests.language.specs import op_of, spec
 from tests.language.workloads import WORKLOADS, load
-from warptune_compiler import index
-from warptune_compiler.graph_text import format_graph
+from warptune_compiler.core import index
+from warptune_compiler.graph.text import format_graph
 from warptune_compiler.language import expand, extents
 
 # Stored results are filed under these keys. Add to the file, but never change an entry to make a test pass.

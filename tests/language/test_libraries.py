@@ -13,7 +13,7 @@ import scipy.special
 from harness.needs import require
 from tests.language import graph_evaluator
 from tests.language.intervals import dtype_name
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.frontend.calls import FUNCTIONS
 from warptune_compiler.frontend.names import SYNONYMS

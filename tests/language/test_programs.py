@@ -1,8 +1,8 @@
 import pytest
 
 from tests.language.specs import op_of, refusal, spec
-from warptune_compiler.errors import Problem
-from warptune_compiler.graph_text import format_graph
+from warptune_compiler.core.errors import Problem
+from warptune_compiler.graph.text import format_graph
 
 
 @pytest.mark.parametrize(

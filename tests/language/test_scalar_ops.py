@@ -9,8 +9,8 @@ from tests.language.running import emulated
 from tests.language.scalar_ops import OPERANDS, check_casts, check_scalar_ops, edge_values
 from warptune_compiler.core.casts import convert
 from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.errors import CompilerBug
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS, spell
-from warptune_compiler.errors import CompilerBug
 
 
 @pytest.mark.parametrize(("dtype", "mode"), [*((dtype, "precise") for dtype in OPERANDS), ("f32", "fast")])

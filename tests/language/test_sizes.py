@@ -5,8 +5,8 @@ import pytest
 
 from tests.language.graph_evaluator import evaluate
 from tests.language.specs import op_of
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.size_inference import infer_sizes
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.graph.size_inference import infer_sizes
 
 
 def dynamic(program, sizes, **inputs):

@@ -13,9 +13,10 @@ from tests.language.specs import check_printing, op_of, spec
 from tests.language.test_identity import PINNED
 from tests.language.workloads import FIELD_OPS, WORKLOADS, load
 from warptune_compiler.core.dtypes import F32
+from warptune_compiler.core.index import const
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.frontend.fields import KEYS
-from warptune_compiler.index import const
+from warptune_compiler.graph.op import DynamicSize
 from warptune_compiler.language import views
 from warptune_compiler.language.build import TermBuilder
 from warptune_compiler.language.elementwise import apply
@@ -23,7 +24,6 @@ from warptune_compiler.language.expand import to_op
 from warptune_compiler.language.faults import Fault
 from warptune_compiler.language.printer import to_document, to_yaml
 from warptune_compiler.language.reductions import normalise
-from warptune_compiler.op import DynamicSize
 
 
 def test_built_terms_give_the_op_that_their_text_gives():

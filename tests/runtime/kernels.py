@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.index import ZERO, as_index, ceil_div, const
 from warptune_compiler.executable import Call, Launch, Parameter, Placement
-from warptune_compiler.index import ZERO, as_index, ceil_div, const
-from warptune_compiler.op import HostScalar, Op, Tensor, contiguous_strides
+from warptune_compiler.graph.op import HostScalar, Op, Tensor, contiguous_strides
 from warptune_runtime.emulator import emulate
 from warptune_runtime.handwritten import handwritten, integer, symbol, tensor
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.runtime.kernels import aligned, constant, launch, op_like, planted, program, run, source
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 from warptune_compiler.executable import Call
 from warptune_runtime.emulator import build, probe
 from warptune_runtime.errors import CompileError, EmulationError, MachineError

@@ -10,8 +10,8 @@ import pytest
 from harness import standin
 from harness.standin import RecordedLaunch, Recorder
 from tests.runtime.kernels import call_with, two_kernel_plan
-from warptune_compiler.errors import ArgumentError, DeviceError
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.core.errors import ArgumentError, DeviceError
+from warptune_compiler.core.targets import TARGETS
 from warptune_runtime import driver
 from warptune_runtime.errors import DriverError
 from warptune_runtime.launch import load

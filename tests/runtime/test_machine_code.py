@@ -5,7 +5,7 @@ from harness.needs import require
 from tests.gate.support import workload
 from tests.runtime.test_nvrtc import GREEDY
 from warptune_compiler.backend import Space, tuned_program
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.core.targets import TARGETS
 from warptune_runtime.nvrtc import compile_program, compile_source
 
 H100 = TARGETS["h100-sxm"]

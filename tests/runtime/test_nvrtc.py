@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.runtime.kernels import launch, program
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 from warptune_runtime import nvrtc
 from warptune_runtime.cache import Cache
 from warptune_runtime.errors import CompileError

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.runtime.kernels import aligned, constant, op_like, run
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.index import const
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.core.index import const
 from warptune_runtime.copies import copy_call, copy_program
 from warptune_runtime.views import StridedView, may_overlap, needs_temporary, overlaps_itself, view_of
 

@@ -8,7 +8,7 @@ import httpx
 
 import warptune
 from warptune_compiler.backend import GENERATOR
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.core.targets import TARGETS
 
 
 def result(spec, sizes, **fields):

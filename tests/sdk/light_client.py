@@ -10,7 +10,7 @@ from harness import standin
 from harness.arrays import BASE, MIB, Interfaced
 from tests.sdk.fake_service import FakeService, entry
 from tests.sdk.specs import AXPY, EXAMPLES
-from warptune_compiler.targets import TARGETS
+from warptune_compiler.core.targets import TARGETS
 from warptune_runtime import nvrtc
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from warptune_compiler.errors import Problem, SpecError
+from warptune_compiler.core.errors import Problem, SpecError
 
 
 def spin():

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from warptune.wire import JobRequest
 from warptune_compiler.backend import GENERATOR
+from warptune_compiler.core.targets import TARGETS
 from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.scheduling.schedule import KernelSchedule, Schedule
-from warptune_compiler.targets import TARGETS
 from warptune_runtime.driver import Device
 from warptune_service.engine.ledger import JobLedger, Patient
 from warptune_service.store import jobs

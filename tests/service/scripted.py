@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tests.service import samples
 from warptune.wire import JobRequest
-from warptune_compiler.errors import JobError
+from warptune_compiler.core.errors import JobError
 from warptune_service.settings import load_settings
 from warptune_tuner.store import Cancelled
 

@@ -8,8 +8,8 @@ from tests.service.samples import claim, finish, result, spec, start, trial
 from tests.tuner.scripted import NORM, Scripted, task_of
 from warptune.wire import JobRequest, LookupRequest
 from warptune_compiler.backend import GENERATOR, Space, tuned_program
+from warptune_compiler.core.targets import TARGETS
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.targets import TARGETS
 from warptune_service import staleness
 from warptune_service.engine.heartbeat import Heartbeat
 from warptune_service.store.jobs import Fenced

@@ -10,7 +10,7 @@ import pytest
 from harness.fleet import until
 from tests.service import endless
 from tests.service.samples import spec
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_runtime.emulator import host_compiler
 from warptune_service import bounded
 from warptune_tuner import deadline

@@ -4,8 +4,8 @@ import hashlib
 import zlib
 from concurrent.futures import Future
 
+from warptune_compiler.core.targets import get_target
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.targets import get_target
 from warptune_runtime.nvrtc import Resources
 from warptune_tuner.evaluation import Build, Environment, Task, Verdict
 

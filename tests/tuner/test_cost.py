@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from warptune_compiler.core.targets import get_target
 from warptune_compiler.scheduling.outline import Outline
-from warptune_compiler.targets import get_target
 from warptune_runtime.nvrtc import Resources
 from warptune_tuner.cost import copy_estimate_us, estimate_us, kernel_uses, resident_blocks
 

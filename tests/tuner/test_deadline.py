@@ -8,7 +8,7 @@ import pytest
 from harness.memory_store import MemoryStore
 from tests.tuner.scripted import TARGET, Scripted, task_of
 from warptune_compiler.backend import Space
-from warptune_compiler.errors import JobError
+from warptune_compiler.core.errors import JobError
 from warptune_runtime.errors import MachineError
 from warptune_tuner import deadline
 from warptune_tuner.deadline import TooSlow, limited

@@ -8,7 +8,7 @@ from harness.memory_store import MemoryStore
 from tests.tuner.scripted import NORM, TARGET, TWO_KERNELS, Scripted, rough, task_of
 from warptune_compiler import staleness
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, tuned_program
-from warptune_compiler.errors import ArgumentError, JobError
+from warptune_compiler.core.errors import ArgumentError, JobError
 from warptune_compiler.scheduling.schedule import KernelSchedule
 from warptune_tuner.records import Budget, Trial, Winner
 from warptune_tuner.search.proposals import _thinned

@@ -10,8 +10,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from warptune_compiler.core.targets import Target
 from warptune_compiler.scheduling.outline import Outline
-from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import Resources
 
 from .records import KernelUse

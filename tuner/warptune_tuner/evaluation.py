@@ -7,10 +7,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Program
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import Resources
 
 from .deadline import Check, carry_on

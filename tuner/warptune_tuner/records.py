@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, get_args
 
-from warptune_compiler.errors import ArgumentError, ScheduleError
-from warptune_compiler.op import Sizes
+from warptune_compiler.core.errors import ArgumentError, ScheduleError
+from warptune_compiler.graph.op import Sizes
 from warptune_compiler.scheduling.schedule import Schedule
 
 from .evaluation import Evidence, Outcome

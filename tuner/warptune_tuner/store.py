@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
-from warptune_compiler.errors import JobError
-from warptune_compiler.op import Sizes
+from warptune_compiler.core.errors import JobError
+from warptune_compiler.graph.op import Sizes
 
 from .evaluation import Evidence
 from .records import Trial, Winner

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, needs_measuring
-from warptune_compiler.errors import JobError, ScheduleError
+from warptune_compiler.core.errors import JobError, ScheduleError
 from warptune_compiler.scheduling.schedule import Schedule
 
 from . import deadline

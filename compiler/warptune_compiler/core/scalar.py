@@ -16,11 +16,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ..errors import CompilerBug
 from . import folding
 from .casts import cast_cost, spell_cast
 from .dtypes import BOOL, F32, F64, I64, INTEGERS, DType
 from .dtypes import COMPUTED_FLOATS as FLOATS
+from .errors import CompilerBug
 
 NUMBERS = INTEGERS + FLOATS
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..core.index import Apply, Atom, Index, Symbol, Term, Var, minimum, term_bounds
 from ..executable import CType, Parameter
-from ..index import Apply, Atom, Index, Symbol, Term, Var, minimum, term_bounds
 
 _I32 = range(-(2**31) + 1, 2**31 - 1)
 

@@ -8,12 +8,12 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import assert_never
 
-from .. import ir
 from ..core.dtypes import DType
+from ..core.errors import CompilerBug
+from ..core.index import Index, Var
 from ..core.scalar import spell
-from ..errors import CompilerBug
 from ..executable import Launch, Parameter
-from ..index import Index, Var
+from ..loops import ir
 from .indices import IndexPrinter, integer_type
 
 MOST_INLINED_DIVISIONS = 64  # of 64 bits. Several hundred took NVRTC over 40 s

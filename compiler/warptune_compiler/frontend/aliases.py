@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
-from ..index import ONE, ZERO, Index, never_negative
+from ..core.index import ONE, ZERO, Index, never_negative
 from ..language.extents import resolve
 from ..language.faults import Fault, quote
 from ..language.key import operation

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.dtypes import DType
+from ..core.index import Index, as_index
 from ..core.scalar import SCALAR_FUNCTIONS
-from ..index import Index, as_index
 from ..language import extents, library, reductions, views
 from ..language.build import TermBuilder
 from ..language.elementwise import apply, cast, clip, masked_fill, plain

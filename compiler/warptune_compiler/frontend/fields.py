@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from ..host_scalars import EXACT_IN_F32, rounding_as_float
+from ..graph.host_scalars import EXACT_IN_F32, rounding_as_float
 from ..language.faults import Fault, in_field, quote, suggest
 from ..language.limits import MAX_COMBINATIONS, MAX_ELEMENTS, MAX_NESTING, MAX_SPEC_BYTES, MAX_TENSORS, check_limit
 from .document import normal_text

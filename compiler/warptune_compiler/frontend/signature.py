@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..graph import Shape
-from ..index import Index, as_index
+from ..core.index import Index, as_index
+from ..graph.nodes import Shape
+from ..graph.op import DynamicSize
 from ..language.build import TermBuilder
 from ..language.faults import Fault, in_field, quote, suggest
 from ..language.limits import MAX_RANK, check_limit
 from ..language.terms import Term
-from ..op import DynamicSize
 from . import names
 from .interpreter import Interpreter
 

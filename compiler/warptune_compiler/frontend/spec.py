@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..host_scalars import rounding_of
-from ..index import Index
+from ..core.index import Index
+from ..graph.host_scalars import rounding_of
+from ..graph.op import Op
 from ..language.expand import to_op
 from ..language.faults import Fault, in_field, quote, suggest
 from ..language.terms import Definition, Operand, Term
-from ..op import Op
 from .aliases import Array
 from .fields import clean_document
 from .interpreter import Interpreter

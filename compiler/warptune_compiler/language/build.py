@@ -11,10 +11,10 @@ from typing import Any
 
 from ..core.dtypes import DType
 from ..core.folding import Number
-from ..graph import Shape, size_symbol
-from ..index import ONE, Index, as_index, never_negative
-from ..op import DynamicSize, Requirement, Tensor, contiguous_strides
-from ..size_inference import sole_unknown
+from ..core.index import ONE, Index, as_index, never_negative
+from ..graph.nodes import Shape, size_symbol
+from ..graph.op import DynamicSize, Requirement, Tensor, contiguous_strides
+from ..graph.size_inference import sole_unknown
 from . import extents
 from .extents import resolve
 from .faults import Fault, in_field, quote, shorten

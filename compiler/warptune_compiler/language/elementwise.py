@@ -7,8 +7,8 @@ from functools import reduce
 
 from ..core.casts import convert
 from ..core.dtypes import BOOL, F32, F64, I64, DType, promote
+from ..core.index import ONE, Index, as_index, product
 from ..core.scalar import SCALAR_FUNCTIONS, ScalarFunction
-from ..index import ONE, Index, as_index, product
 from . import constants, extents
 from .build import Needs, TermBuilder
 from .faults import Fault, quote

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import assert_never
 
-from ..coordinates import flatten, unflatten
+from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
-from ..graph import Constant, Input, Node, Scalar, Shape, own_coords
-from ..index import ONE, ZERO, Index, product
-from ..op import HostScalar, Op, Requirement, Tensor, contiguous_strides
+from ..core.index import ONE, ZERO, Index, product
+from ..graph.nodes import Constant, Input, Node, Scalar, Shape, own_coords
+from ..graph.op import HostScalar, Op, Requirement, Tensor, contiguous_strides
 from . import library
 from . import terms as t
 from .extents import resolve

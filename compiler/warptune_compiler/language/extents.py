@@ -11,8 +11,8 @@ import hashlib
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from .. import index
-from ..index import ONE, ZERO, Index, Symbol, const
+from ..core import index
+from ..core.index import ONE, ZERO, Index, Symbol, const
 from .limits import MAX_INTEGER_BITS, MAX_SIZE_FACTORS, check_limit
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..errors import Problem, SpecError
+from ..core.errors import Problem, SpecError
 
 _WIDTH = 100
 

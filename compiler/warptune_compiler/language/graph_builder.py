@@ -8,9 +8,9 @@ from typing import Any
 from ..core.casts import convert
 from ..core.dtypes import DType
 from ..core.folding import Number
+from ..core.index import ZERO, Apply, Index, Symbol, never_negative
 from ..core.scalar import SCALAR_FUNCTIONS, result_type
-from ..graph import Concat, Constant, Gather, Iota, Map, Node, Reduce, Shape, View, axis_var, own_coords
-from ..index import ZERO, Apply, Index, Symbol, never_negative
+from ..graph.nodes import Concat, Constant, Gather, Iota, Map, Node, Reduce, Shape, View, axis_var, own_coords
 from .limits import MAX_EXPANDED_NODES, check_limit
 
 # Terms substituted while merging views of views, in one program: about half a second. Later views stay apart.

@@ -10,7 +10,7 @@ import hashlib
 from typing import assert_never
 
 from ..core.dtypes import DType
-from ..index import Index
+from ..core.index import Index
 from . import terms as t
 from .extents import canonical
 from .terms import Definition, Term

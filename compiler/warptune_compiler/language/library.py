@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from ..core.dtypes import BOOL, F32, I32, I64, DType
-from ..graph import Map, Node, Shape
-from ..index import Index, product
+from ..core.index import Index, product
+from ..graph.nodes import Map, Node, Shape
 from .graph_builder import GraphBuilder
 
 Axes = tuple[int, ...]

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from typing import Any, assert_never
 
 from ..core.casts import convert
+from ..core.index import ONE, ZERO, Atom, Index
 from ..core.scalar import SCALAR_FUNCTIONS
-from ..graph import size_symbol
-from ..index import ONE, ZERO, Atom, Index
-from ..op import Tensor, contiguous_strides
+from ..graph.nodes import size_symbol
+from ..graph.op import Tensor, contiguous_strides
 from . import extents, library
 from . import terms as t
 from .limits import MAX_NESTING, MAX_STATEMENTS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..index import ONE
+from ..core.index import ONE
 from . import extents, views
 from .build import TermBuilder
 from .elementwise import check_computable

@@ -6,9 +6,9 @@ import math
 from dataclasses import replace
 
 from ..core.casts import convert
-from ..graph import Shape
-from ..index import ONE, Index, const
-from ..op import Op, Sizes, Tensor, contiguous_strides
+from ..core.index import ONE, Index, const
+from ..graph.nodes import Shape
+from ..graph.op import Op, Sizes, Tensor, contiguous_strides
 from .equations import Values
 from .expand import to_op
 from .extents import resolve

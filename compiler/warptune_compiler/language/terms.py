@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from ..core.dtypes import DType
 from ..core.folding import Number
-from ..graph import Shape
-from ..index import Index
-from ..op import DynamicSize, Requirement, Tensor
+from ..core.index import Index
+from ..graph.nodes import Shape
+from ..graph.op import DynamicSize, Requirement, Tensor
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
-from ..graph import Shape, size_symbol
-from ..index import Index
-from ..op import Tensor
+from ..core.index import Index
+from ..graph.nodes import Shape, size_symbol
+from ..graph.op import Tensor
 from . import terms as t
 from .equations import Equation, Equations, Values
 from .extents import resolve

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from types import EllipsisType
 
 from ..core.dtypes import DType
-from ..graph import Shape
-from ..index import ONE, ZERO, Index, const
+from ..core.index import ONE, ZERO, Index, const
+from ..graph.nodes import Shape
 from . import extents
 from .build import Needs, TermBuilder
 from .elementwise import cast, common_type

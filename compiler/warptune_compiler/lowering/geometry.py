@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 
-from .. import ir
-from ..index import ONE, ZERO, Index, Var, const, minimum
+from ..core.index import ONE, ZERO, Index, Var, const, minimum
+from ..core.targets import MIB
+from ..loops import ir
 from ..planning.values import Read, Value, ordered
-from ..targets import MIB
 from ..tiling import Tiling
 from .launch import Kept, LaunchBuilder, Point, PointEmitter, buffer_fetch
 

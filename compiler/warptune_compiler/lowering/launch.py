@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
-from .. import ir
-from ..coordinates import unflatten
+from ..core.coordinates import unflatten
 from ..core.dtypes import DType
-from ..errors import CompilerBug
+from ..core.errors import CompilerBug
+from ..core.index import ZERO, Index, Symbol, Var, const, product
 from ..executable import MAX_GRID
-from ..index import ZERO, Index, Symbol, Var, const, product
-from ..ir_builder import LoopBuilder
+from ..loops import ir
+from ..loops.builder import LoopBuilder
 from ..planning.stages import Stage, Write
 from ..planning.values import (
     Binding,

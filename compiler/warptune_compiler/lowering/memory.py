@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .. import ir
-from ..graph import BaseNode, Input
+from ..core.index import ONE, ZERO, Index, Var, ceil_div, product
+from ..graph.nodes import BaseNode, Input
+from ..graph.op import contiguous_strides
 from ..guards import Frame
-from ..index import ONE, ZERO, Index, Var, ceil_div, product
-from ..op import contiguous_strides
-from ..passes.vectorize import LONGEST_STRIDE, widest
+from ..loops import ir
+from ..loops.passes.vectorize import LONGEST_STRIDE, widest
 from ..planning.stages import Stage, Write, offset_of
 from ..planning.values import Read, ordered
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .. import ir
-from ..index import ONE, ZERO, Index, ceil_div, const
+from ..core.index import ONE, ZERO, Index, ceil_div, const
+from ..loops import ir
 from ..planning.stages import Stage
 from ..tiling import Tiling
 from .geometry import Geometry

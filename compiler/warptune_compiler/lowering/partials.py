@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .. import ir
-from ..index import ONE, ZERO, Index, Var, ceil_div, const, maximum, minimum
+from ..core.index import ONE, ZERO, Index, Var, ceil_div, const, maximum, minimum
+from ..loops import ir
 from ..planning.stages import ReduceStage, Write
 from ..planning.sweeps import Fold, Sweep, arrange
 from ..planning.values import PartialState, Read

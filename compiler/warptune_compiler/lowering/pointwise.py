@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..index import ceil_div, const
+from ..core.index import ceil_div, const
 from ..planning.stages import PointwiseStage
 from ..planning.sweeps import Sweep
 from ..tiling import Tiling

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from .. import ir
 from ..core.dtypes import DType
-from ..index import ONE, ZERO, Index, ceil_div, minimum, step
-from ..ir_builder import read
+from ..core.index import ONE, ZERO, Index, ceil_div, minimum, step
+from ..loops import ir
+from ..loops.builder import read
 from ..planning.stages import Write
 from ..planning.sweeps import Fold, Sweep
 from ..planning.values import Binding, Compute, Immediate, Read, Value, frontier, ordered

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .. import ir
-from ..index import Index, ceil_div, const
+from ..core.index import Index, ceil_div, const
+from ..loops import ir
 from ..planning.stages import PointwiseStage, Transposition
 from ..planning.values import Read, Value, frontier, ordered
 from ..tiling import Tiling

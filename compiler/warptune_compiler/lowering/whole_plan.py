@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from .. import ir
-from ..graph import Input
+from ..graph.nodes import Input
 from ..guards import Frame
+from ..loops import ir
 from ..planning.plan import Plan
 from ..planning.stages import Stage
 from ..tiling import Tiling

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..index import ZERO, ceil_div, const, minimum
+from ..core.index import ZERO, ceil_div, const, minimum
 from ..planning.stages import ReduceStage
 from ..planning.sweeps import arrange
 from ..tiling import Tiling

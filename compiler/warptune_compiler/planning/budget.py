@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import assert_never
 
-from ..errors import SpecError
-from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
+from ..core.errors import SpecError
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
 
 MOST_STEPS = 200_000
 # A step is one value of one kernel. These weights are from rough timings of whole compilations.

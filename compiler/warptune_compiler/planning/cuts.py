@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import assert_never
 
-from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
-from ..index import Index
+from ..core.index import Index
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
 
 # These limits are judgements, not measurements. Changing one changes plans, and so what stored schedules mean.
 SMALL_REDUCTION = 8  # elements, up to which a reduction may be inlined

@@ -6,12 +6,12 @@ import math
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, TypeVar, assert_never
 
-from ..coordinates import unflatten
+from ..core.coordinates import unflatten
 from ..core.dtypes import DType
 from ..core.folding import Number
-from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
-from ..index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
-from ..reducers import reducer_for
+from ..core.index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
+from ..graph.reducers import reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
 from .rewrite import exact_reciprocal

@@ -10,9 +10,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..graph import Node
-from ..index import Apply, Atom, Index, Symbol, Var
-from ..size_limits import MOST_POINTS
+from ..core.index import Apply, Atom, Index, Symbol, Var
+from ..graph.nodes import Node
+from ..graph.size_limits import MOST_POINTS
 
 MOST_ATOMS = 256  # of an index written out in full. Not measured; those of real ops have a few dozen
 SAFE = 2**60  # leaves room in 64 bits for the threads that overhang a domain

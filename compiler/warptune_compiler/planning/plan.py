@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import assert_never
 
-from ..coordinates import flatten
-from ..errors import SpecError
-from ..graph import BaseNode, Map, Node, Reduce, axis_var, own_coords, topological
-from ..index import ZERO, Index, Symbol, Var, product
-from ..op import Op
-from ..reducers import reducer_for
+from ..core.coordinates import flatten
+from ..core.errors import SpecError
+from ..core.index import ZERO, Index, Symbol, Var, product
+from ..graph.nodes import BaseNode, Map, Node, Reduce, axis_var, own_coords, topological
+from ..graph.op import Op
+from ..graph.reducers import reducer_for
 from .budget import KERNEL_STEPS, MOST_STEPS, REDUCTION_STEPS, StepBudget, steps_for
 from .choice import PlanChoice
 from .cuts import choose_cuts

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from ..core.dtypes import DType
-from ..graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, topological
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, topological
 
 _LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import assert_never
 
-from ..index import Index
-from ..reducers import OnlineSoftmax, Reducer, Welford
+from ..core.index import Index
+from ..graph.reducers import OnlineSoftmax, Reducer, Welford
 from .stages import PointwiseStage, ReduceStage, Reduction, Stage, Write
 from .values import Compute, Immediate, Position, Value, ordered
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from ..core.dtypes import DType
 from ..core.folding import Number
-from ..graph import BaseNode, Reduce
-from ..index import Index, Symbol, Var
+from ..core.index import Index, Symbol, Var
+from ..graph.nodes import BaseNode, Reduce
 
 _TRACKED_READS = 32  # enough to tell whether two values share an operand; keeping all would be quadratic
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, assert_never
 
+from ..core.index import Index, Var
 from ..core.scalar import cost
-from ..graph import Input
+from ..core.targets import Target
+from ..graph.nodes import Input
+from ..graph.op import Sizes
 from ..guards import Frame
-from ..index import Index, Var
-from ..ir import WIDEST_ACCESS
+from ..loops.ir import WIDEST_ACCESS
 from ..lowering.memory import Access, Memory, choose_anchor
-from ..op import Sizes
 from ..planning.stages import PointwiseStage, ReduceStage, Stage, Transposition, Write
 from ..planning.sweeps import Sweep, arrange, has_online_form
 from ..planning.values import (
@@ -28,7 +29,6 @@ from ..planning.values import (
     Value,
     ordered,
 )
-from ..targets import Target
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..errors import ScheduleError
-from ..ir import WARP
+from ..core.errors import ScheduleError
+from ..core.targets import Target
 from ..knobs import MOST_THREADS
+from ..loops.ir import WARP
 from ..planning.stages import Stage
-from ..targets import Target
 from ..tiling import Tiling
 from .schedule import KernelSchedule, brief
 from .strategies import STRATEGIES, strategies_for

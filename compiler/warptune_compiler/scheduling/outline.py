@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..ir import WARP
+from ..loops.ir import WARP
 from ..lowering.partials import finishing
 from ..tiling import Tiling
 from .facts import StageFacts, SweepWork

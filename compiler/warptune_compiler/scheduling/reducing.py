@@ -6,14 +6,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 
-from ..ir import WARP
+from ..core.targets import KIB, MIB
 from ..knobs import Knobs, KnobValue, count_of
+from ..loops.ir import WARP
 from ..lowering.launch import LaunchBuilder
 from ..lowering.memory import Memory
 from ..lowering.partials import lower_split
 from ..lowering.whole_rows import lower_whole_rows
 from ..planning.stages import ReduceStage, Stage
-from ..targets import KIB, MIB
 from ..tiling import Tiling
 from .facts import StageFacts, point_bytes
 from .outline import Outline, combining_outline, sweeping_outline

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ..errors import ScheduleError
+from ..core.errors import ScheduleError
 from ..knobs import KnobValue
 from ..planning.choice import PlanChoice
 

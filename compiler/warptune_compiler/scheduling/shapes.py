@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..ir import WARP
+from ..core.targets import MIB
 from ..knobs import Knobs, KnobValue, powers_of_two
-from ..targets import MIB
+from ..loops.ir import WARP
 from .facts import StageFacts
 
 # Bytes of one thread's chunk.

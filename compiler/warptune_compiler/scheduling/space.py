@@ -10,17 +10,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, assert_never
 
-from ..errors import CompilerBug
+from ..core.errors import CompilerBug
+from ..core.targets import MIB, Target
 from ..executable import Call
-from ..graph import Input
+from ..graph.nodes import Input
+from ..graph.op import Op, Sizes
 from ..guards import Frame, guard_for
 from ..knobs import Knob, Knobs, Workload
-from ..op import Op, Sizes
 from ..planning.choice import PlanChoice
 from ..planning.plan import Plan, make_plan
 from ..planning.stages import PointwiseStage, ReduceStage, Stage
 from ..planning.values import Read
-from ..targets import MIB, Target
 from .editing import all_values, changed, measured_only
 from .facts import StageFacts
 from .legality import objection

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 from warptune_compiler.executable import Call, Program
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.op import Op, Sizes
 
 from ..views import call_of, needs_temporary, same_view, view_of
 from .build import host_compiler

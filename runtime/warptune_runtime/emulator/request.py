@@ -14,7 +14,7 @@ from enum import IntEnum
 
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.executable import BoundLaunch, Call, Program
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 
 from ..errors import SENT_SIGNALS, CompileError, EmulationError, MachineError
 from ..views import StridedView

@@ -6,10 +6,10 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.host_scalars import rounding_of
-from warptune_compiler.op import Op, Sizes, Tensor
-from warptune_compiler.size_inference import infer_sizes
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.graph.host_scalars import rounding_of
+from warptune_compiler.graph.op import Op, Sizes, Tensor
+from warptune_compiler.graph.size_inference import infer_sizes
 
 Shape = tuple[int, ...]
 

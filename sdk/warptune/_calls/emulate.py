@@ -8,8 +8,8 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (gives NumPy the names of bf16 and fp8)
 import numpy as np
 
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.op import Op
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.graph.op import Op
 from warptune_runtime.emulator import emulate
 from warptune_runtime.views import call_of, view_of
 

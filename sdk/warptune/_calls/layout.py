@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_runtime import driver
 from warptune_runtime.views import StridedView
 

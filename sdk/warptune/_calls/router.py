@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from warptune_compiler import backend
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 from warptune_compiler.executable import Call
 from warptune_runtime import copies, driver, launch, nvrtc
 from warptune_runtime.views import StridedView, call_of, needs_temporary

@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, Literal
 
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 
 from .arguments import scalar_values
 from .arrays.library import stream_handle

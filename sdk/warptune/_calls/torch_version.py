@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 
 OLDEST_TORCH = "2.8"
 

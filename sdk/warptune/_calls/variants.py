@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from warptune_compiler import backend
-from warptune_compiler.errors import ScheduleError
+from warptune_compiler.core.errors import ScheduleError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Call, Program
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 
 
 class Variants:

@@ -9,12 +9,12 @@ from typing import Any, Protocol
 import jinja2
 
 from warptune_compiler import backend
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.core.index import MAX_SIZE, ZERO, Index, maximum, minimum, product, step
 from warptune_compiler.executable import COMPILE_OPTIONS, MAX_GRID, WORKSPACE_ALIGNMENT, Call
 from warptune_compiler.generate import with_names
+from warptune_compiler.graph.op import Sizes, Tensor
 from warptune_compiler.guards import NARROW
-from warptune_compiler.index import MAX_SIZE, ZERO, Index, maximum, minimum, product, step
-from warptune_compiler.op import Sizes, Tensor
 
 from .._calls.variants import Variants
 from .._spec import Spec

@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from warptune_compiler import backend
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Call
-from warptune_compiler.op import Sizes
+from warptune_compiler.graph.op import Sizes
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 
 from .._calls.dispatch import Dispatcher
 from .._calls.variants import Variants

@@ -6,9 +6,9 @@ import dataclasses
 import re
 from collections.abc import Mapping
 
-from warptune_compiler.errors import ScheduleError
+from warptune_compiler.core.errors import ScheduleError
+from warptune_compiler.core.targets import DEFAULT_TARGET, TARGETS, Target, get_target
 from warptune_compiler.scheduling.schedule import brief
-from warptune_compiler.targets import DEFAULT_TARGET, TARGETS, Target, get_target
 from warptune_runtime import driver
 
 _LIMITS = {

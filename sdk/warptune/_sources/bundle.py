@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from warptune_compiler.errors import ArgumentError, NotTunedError, ScheduleError
+from warptune_compiler.core.errors import ArgumentError, NotTunedError, ScheduleError
+from warptune_compiler.core.targets import DEFAULT_TARGET
 from warptune_compiler.scheduling.schedule import brief
-from warptune_compiler.targets import DEFAULT_TARGET
 
 from .._kernel import Kernel
 from .._kernel.targets import target_or_local

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import quote
 
-from warptune_compiler.errors import ArgumentError, NotTunedError, ServiceError
+from warptune_compiler.core.errors import ArgumentError, NotTunedError, ServiceError
 from warptune_runtime.paths import cache_dir, write_atomically
 
 from .._kernel import Kernel

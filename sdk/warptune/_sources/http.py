@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from warptune_compiler.errors import ArgumentError, Problem, ServiceError
+from warptune_compiler.core.errors import ArgumentError, Problem, ServiceError
 
 from .refusals import Refused, SpecRefused, Unreachable
 

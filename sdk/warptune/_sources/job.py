@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
-from warptune_compiler.errors import ArgumentError, JobError, ServiceError
+from warptune_compiler.core.errors import ArgumentError, JobError, ServiceError
 
 from .._results import Result
 from .refusals import Unreachable

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from warptune_compiler.errors import ArgumentError, NotTunedError, ScheduleError
-from warptune_compiler.op import Sizes
+from warptune_compiler.core.errors import ArgumentError, NotTunedError, ScheduleError
+from warptune_compiler.core.targets import Target
+from warptune_compiler.graph.op import Sizes
 from warptune_compiler.scheduling.schedule import Schedule, brief
-from warptune_compiler.targets import Target
 
 from .._kernel import Kernel
 from .._kernel.targets import read_profile, resolve_target

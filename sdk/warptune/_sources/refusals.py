@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from warptune_compiler.errors import ServiceError, SpecError
+from warptune_compiler.core.errors import ServiceError, SpecError
 
 
 class Unreachable(ServiceError):

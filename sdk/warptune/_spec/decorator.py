@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 
 from .spec import Spec
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 
 from .decorator import spec_from_definition
 from .spec import Spec

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.language.limits import MAX_SPEC_BYTES
 

@@ -12,7 +12,7 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 
 from .signature import OpSchema
 

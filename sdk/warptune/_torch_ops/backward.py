@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.graph import Scalar, topological
-from warptune_compiler.op import Op, Tensor
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.graph.nodes import Scalar, topological
+from warptune_compiler.graph.op import Op, Tensor
 
 from .._calls.arguments import scalar_value
 from .._calls.dispatch import Dispatcher

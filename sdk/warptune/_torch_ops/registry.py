@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch._inductor.config
 
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 
 from .._calls.arguments import scalar_value
 from .._calls.dispatch import Dispatcher

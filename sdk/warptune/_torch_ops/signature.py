@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from warptune_compiler.errors import ArgumentError
-from warptune_compiler.graph import size_symbol
-from warptune_compiler.index import ZERO
-from warptune_compiler.op import Op
-from warptune_compiler.size_inference import infer_sizes
+from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.core.index import ZERO
+from warptune_compiler.graph.nodes import size_symbol
+from warptune_compiler.graph.op import Op
+from warptune_compiler.graph.size_inference import infer_sizes
 
 from .._calls.arguments import check_dtype, label, output_shapes
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from fastapi import Request
 from pydantic import BaseModel
 
-from warptune_compiler.errors import Problem
+from warptune_compiler.core.errors import Problem
 
 from ..errors import Refusal, checked
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 from fastapi import Request, Response
 
-from warptune_compiler.targets import Target
+from warptune_compiler.core.targets import Target
 
 from ..blocking import Batcher, blocking
 from ..service import Service, default_target

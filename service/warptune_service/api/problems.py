@@ -15,7 +15,7 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 
 from ..dashboard.rendering import error_page, sign_in_address
 from ..errors import PROBLEM_TYPE, Refusal, invalid

@@ -14,7 +14,7 @@ from pygments.lexers import get_lexer_by_name
 
 from warptune import wire
 from warptune_compiler.executable import COMPILE_OPTIONS
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 
 from . import formats
 from .compiled import Explained

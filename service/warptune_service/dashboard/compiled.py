@@ -11,12 +11,12 @@ from typing import Any
 
 from warptune import wire
 from warptune_compiler import backend
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import BoundLaunch, Call, Program
 from warptune_compiler.frontend import ParsedSpec, parse_spec
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 from warptune_tuner.deadline import limited
 
 from ..bounded import bounded

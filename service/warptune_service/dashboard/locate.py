@@ -6,7 +6,7 @@ import re
 
 import yaml
 
-from warptune_compiler.errors import Problem
+from warptune_compiler.core.errors import Problem
 from warptune_compiler.language.limits import MAX_SPEC_BYTES
 
 _PLACE = re.compile(r"\A(spec, )?(program )?line \d+, column \d+: |\Aspec: ")

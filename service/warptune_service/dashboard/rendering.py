@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
 from warptune import wire
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
 
 from ..errors import Refusal
 from . import formats

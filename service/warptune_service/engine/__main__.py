@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
 
 from ..settings import load_settings
 from .worker import run_worker

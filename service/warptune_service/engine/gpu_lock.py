@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 
 from .ledger import JobLedger
 

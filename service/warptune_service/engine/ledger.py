@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from warptune_compiler.errors import ScheduleError
-from warptune_compiler.op import Sizes
+from warptune_compiler.core.errors import ScheduleError
+from warptune_compiler.graph.op import Sizes
 from warptune_tuner.records import Evidence, Trial, Winner
 
 from ..errors import Unavailable

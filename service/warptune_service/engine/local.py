@@ -13,7 +13,7 @@ from concurrent import futures
 from typing import Self
 
 from warptune import wire
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
 from warptune_runtime.driver import Device, devices
 
 from ..errors import Unavailable

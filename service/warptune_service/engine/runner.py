@@ -7,9 +7,9 @@ import logging
 import threading
 import time
 
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
+from warptune_compiler.core.targets import TARGETS, Target
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.targets import TARGETS, Target
 from warptune_runtime.driver import Device
 from warptune_runtime.errors import MachineError
 from warptune_tuner.deadline import POLL_SECONDS, limited

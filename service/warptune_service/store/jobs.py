@@ -15,7 +15,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from warptune_compiler.op import Sizes
+from warptune_compiler.graph.op import Sizes
 from warptune_tuner.records import Trial
 
 from ..specs import Submitted

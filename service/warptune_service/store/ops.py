@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from warptune.wire import MAX_NAME
-from warptune_compiler.errors import Problem
+from warptune_compiler.core.errors import Problem
 
 from ..errors import Refusal, not_found
 from ..specs import Submitted

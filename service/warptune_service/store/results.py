@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from warptune_compiler.errors import ScheduleError
-from warptune_compiler.op import Sizes
+from warptune_compiler.core.errors import ScheduleError
+from warptune_compiler.graph.op import Sizes
 from warptune_tuner.records import Winner
 from warptune_tuner.store import supersedes
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from warptune_compiler.targets import Target
+from warptune_compiler.core.targets import Target
 
 from .database import insert, now
 from .paging import Row

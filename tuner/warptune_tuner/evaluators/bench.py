@@ -10,11 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Call
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.op import Sizes
-from warptune_compiler.targets import Target
+from warptune_compiler.graph.op import Sizes
 from warptune_runtime.errors import MachineError
 from warptune_runtime.timing import SPARE_BYTES, Recording
 

@@ -11,12 +11,12 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any
 
 from warptune_compiler.backend import tuned_program
-from warptune_compiler.errors import ArgumentError, CompilerBug, ScheduleError
+from warptune_compiler.core.errors import ArgumentError, CompilerBug, ScheduleError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Call, Program
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 from warptune_runtime.errors import CompileError
 from warptune_runtime.nvrtc import compile_program
 

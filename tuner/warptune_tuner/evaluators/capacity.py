@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from warptune_compiler.errors import DeviceError
-from warptune_compiler.targets import GIB, Target
+from warptune_compiler.core.errors import DeviceError
+from warptune_compiler.core.targets import GIB, Target
 
 from ..deadline import limited
 from ..evaluation import Task

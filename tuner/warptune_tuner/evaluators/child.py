@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
 from warptune_runtime.errors import SENT_SIGNALS, MachineError, names_a_shortage
 
 from ..deadline import POLL_SECONDS, Check, carry_on

@@ -11,7 +11,7 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from warptune_compiler.errors import WarptuneError
+from warptune_compiler.core.errors import WarptuneError
 from warptune_runtime.errors import MachineError, names_a_shortage
 
 from ..evaluation import Outcome

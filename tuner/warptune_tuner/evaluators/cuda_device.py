@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from warptune_compiler.executable import Call, Program
-from warptune_compiler.op import Op
+from warptune_compiler.graph.op import Op
 from warptune_runtime import driver
 from warptune_runtime.launch import Loaded, Prepared, load
 from warptune_runtime.nvrtc import Cubin, compile_program, compiler_version

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from warptune_compiler.backend import Space, check_schedule, tuned_program
-from warptune_compiler.errors import DeviceError, ScheduleError
+from warptune_compiler.core.errors import DeviceError, ScheduleError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Call, Program
 from warptune_compiler.frontend import parse_spec
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 from warptune_runtime.emulator import emulate, probe
 from warptune_runtime.errors import CompileError, EmulationError
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Self
 
-from warptune_compiler.errors import DeviceError
+from warptune_compiler.core.errors import DeviceError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 from warptune_runtime.nvrtc import compiler_version
 
 from ..deadline import COMPILER_SECONDS, Check, carry_on, too_slow

@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
-from warptune_compiler.errors import DeviceError, WarptuneError
+from warptune_compiler.core.errors import DeviceError, WarptuneError
+from warptune_compiler.core.targets import Target
 from warptune_compiler.scheduling.schedule import Schedule
-from warptune_compiler.targets import Target
 
 from ..deadline import Check, carry_on
 from ..evaluation import Build, Environment, Evidence, Task, Verdict

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from warptune_compiler.errors import SpecError
+from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec
+from warptune_compiler.graph.op import Op, Sizes, contiguous_strides
 from warptune_compiler.language.equations import Equations, Values, halved, smaller_values
 from warptune_compiler.language.resize import Resizer
 from warptune_compiler.language.terms import Definition, ReshapeTerm
 from warptune_compiler.language.ties import Axes
-from warptune_compiler.op import Op, Sizes, contiguous_strides
 from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.planning.plan import make_plan
 from warptune_compiler.planning.sweeps import arrange

@@ -16,9 +16,9 @@ from importlib import resources
 import numpy as np
 
 from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.index import const
 from warptune_compiler.core.scalar import libm_declarations
 from warptune_compiler.executable import Call, Launch, Parameter, Placement, Program
-from warptune_compiler.index import const
 
 from .device import GateDevice
 from .machine import Accumulator, Coords, FlatArray, Math, Memory, Step, Value, flatten, new_buffer

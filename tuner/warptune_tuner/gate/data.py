@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.graph import Map, Reduce, topological
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.graph.nodes import Map, Reduce, topological
+from warptune_compiler.graph.op import Op, Sizes
 
 from .bounds import INF, NAN, round_to
 from .integer_rules import wrap

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
+from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Call, Program
-from warptune_compiler.op import Op
-from warptune_compiler.targets import Target
+from warptune_compiler.graph.op import Op
 from warptune_runtime.timing import Timer
 
 from ..evaluation import Environment

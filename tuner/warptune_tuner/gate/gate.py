@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.op import Op, Sizes, Tensor
+from warptune_compiler.graph.op import Op, Sizes, Tensor
 
 from .comparison import Comparison
 from .data import RANDOM_SIGNS, DataMaker, data_sets_for

@@ -10,9 +10,20 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from warptune_compiler.graph import Constant, Iota, Map, Node, Reduce, Scalar, View, axis_var, own_coords, topological
-from warptune_compiler.index import Index, Symbol
-from warptune_compiler.op import Op
+from warptune_compiler.core.index import Index, Symbol
+from warptune_compiler.graph.nodes import (
+    Constant,
+    Iota,
+    Map,
+    Node,
+    Reduce,
+    Scalar,
+    View,
+    axis_var,
+    own_coords,
+    topological,
+)
+from warptune_compiler.graph.op import Op
 
 MARGIN = 4  # for Welford's method, whose sum of squares is rough where a row spans only a few ulps. Not measured
 LEAST_EPSILON = 2.0**-100  # with less, squares that underflow could leave a large quotient

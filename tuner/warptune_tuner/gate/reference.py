@@ -11,9 +11,9 @@ from typing import assert_never
 import numpy as np
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
-from warptune_compiler.index import FUNCTIONS, Apply, Index, Symbol
-from warptune_compiler.op import Op, Sizes
+from warptune_compiler.core.index import FUNCTIONS, Apply, Index, Symbol
+from warptune_compiler.graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
+from warptune_compiler.graph.op import Op, Sizes
 
 from .bounds import NAN, NOTHING, Bounds, anything, choose, clamped, exactly, union
 from .comparison import Expected

@@ -7,8 +7,20 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import assert_never
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, topological
-from warptune_compiler.op import Op
+from warptune_compiler.graph.nodes import (
+    Concat,
+    Constant,
+    Gather,
+    Input,
+    Iota,
+    Map,
+    Node,
+    Reduce,
+    Scalar,
+    View,
+    topological,
+)
+from warptune_compiler.graph.op import Op
 
 # Beyond these, a node's bounds are stored and not recomputed. Chosen, not measured.
 MAX_READINGS = 16  # of one node at different coordinates, in one pass

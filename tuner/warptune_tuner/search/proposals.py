@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from warptune_compiler.backend import Space, inheriting, measured_only
+from warptune_compiler.core.targets import Target
 from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.scheduling.schedule import KernelSchedule, Schedule
-from warptune_compiler.targets import Target
 
 from ..cost import estimate_us
 from ..records import Budget, Origin, Winner

@@ -6,9 +6,9 @@ import hashlib
 import math
 from collections.abc import Iterable, Sequence
 
-from warptune_compiler.graph import Gather, Reduce, topological
+from warptune_compiler.graph.nodes import Gather, Reduce, topological
+from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.knobs import KnobValue
-from warptune_compiler.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import KernelSchedule
 
 from ..records import Winner

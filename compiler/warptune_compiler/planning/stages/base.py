@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
-from ...graph import BaseNode, Input
-from ...index import ZERO, Index, Var
-from ...op import Op, contiguous_strides
+from ...core.index import ZERO, Index, Var
+from ...graph.nodes import BaseNode, Input
+from ...graph.op import Op, contiguous_strides
 from ..values import Read, Value
 
 

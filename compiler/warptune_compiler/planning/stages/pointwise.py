@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...coordinates import unflatten
+from ...core.coordinates import unflatten
 from ...core.dtypes import DType
-from ...graph import Concat, Node, topological
-from ...index import ONE, Index, Symbol, Var, exact_quotient, product
-from ...op import Op
+from ...core.index import ONE, Index, Symbol, Var, exact_quotient, product
+from ...graph.nodes import Concat, Node, topological
+from ...graph.op import Op
 from ..cuts import nominal
 from ..evaluate import ValueBuilder
 from ..values import Position, Read, Value, ordered

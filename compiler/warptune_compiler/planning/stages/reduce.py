@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ...coordinates import flatten, unflatten
-from ...graph import Reduce, Shape
-from ...index import ONE, ZERO, Index, Var
-from ...reducers import Reducer
+from ...core.coordinates import flatten, unflatten
+from ...core.index import ONE, ZERO, Index, Var
+from ...graph.nodes import Reduce, Shape
+from ...graph.reducers import Reducer
 from ..evaluate import Coords, ValueBuilder, interleave
 from ..values import Read, Value
 from .base import BaseStage, Write

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from ...ir import WARP
+from ...core.targets import KIB, MIB
 from ...knobs import Knobs
+from ...loops.ir import WARP
 from ...planning.stages import ReduceStage
-from ...targets import KIB, MIB
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..reducing import (

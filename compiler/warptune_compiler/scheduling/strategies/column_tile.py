@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Iterator
 from types import MappingProxyType
 
-from ...ir import WARP
+from ...core.targets import KIB
 from ...knobs import Knobs, powers_of_two
+from ...loops.ir import WARP
 from ...planning.stages import ReduceStage
-from ...targets import KIB
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..reducing import ReducingStrategy, online_choices, split_choices

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from ...ir import WARP
 from ...knobs import Knobs, count_of, powers_of_two
+from ...loops.ir import WARP
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...lowering.pointwise import lower_pointwise

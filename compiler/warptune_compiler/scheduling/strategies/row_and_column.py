@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
+from ...core.targets import KIB
 from ...knobs import Knobs
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...lowering.partials import lower_rows_and_columns
 from ...lowering.sweeper import LONGEST_CHAIN
 from ...planning.stages import ReduceStage, Stage
-from ...targets import KIB
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..outline import Outline, combining_outline, sweeping_outline

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator
 from types import MappingProxyType
 
-from ...ir import WARP
 from ...knobs import Knobs, powers_of_two
+from ...loops.ir import WARP
 from ...planning.stages import ReduceStage
 from ...tiling import Tiling
 from ..facts import StageFacts

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...ir import WARP
+from ...core.targets import MIB
 from ...knobs import Knobs
+from ...loops.ir import WARP
 from ...planning.stages import ReduceStage
-from ...targets import MIB
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..reducing import ReducingStrategy, Regime, regime, split_choices, streaming_options

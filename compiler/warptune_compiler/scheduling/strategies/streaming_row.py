@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...ir import WARP
+from ...core.targets import KIB
 from ...knobs import Knobs, powers_of_two
-from ...targets import KIB
+from ...loops.ir import WARP
 from ..facts import StageFacts
 from ..reducing import ReducingStrategy, Regime, down_for, regime, streaming_options
 from ..shapes import SMALL, STREAMING_BYTES, ceil_div, clamp, down_choices, power_below, unroll_choices

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 
 from .library import ON_HOST, ArrayFacts, Pattern, stream_handle
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 from warptune_runtime import driver
 
 from . import dlpack

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 
 ON_HOST = "is in host memory, but a call takes GPU arrays; move it there, or use Kernel.emulate on NumPy arrays"
 

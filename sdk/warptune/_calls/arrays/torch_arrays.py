@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.errors import ArgumentError
+from warptune_compiler.core.errors import ArgumentError
 
 from .library import ON_HOST, Allocator, ArrayFacts, Hooks, Pattern
 

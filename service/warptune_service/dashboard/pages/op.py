@@ -9,9 +9,9 @@ from fastapi import Request, Response
 from warptune import wire
 from warptune._sources.bundle import dump_bundle
 from warptune_compiler import backend
-from warptune_compiler.errors import ScheduleError, WarptuneError
-from warptune_compiler.op import Op, Tensor
-from warptune_compiler.targets import get_target
+from warptune_compiler.core.errors import ScheduleError, WarptuneError
+from warptune_compiler.core.targets import get_target
+from warptune_compiler.graph.op import Op, Tensor
 
 from ...errors import Refusal
 from ...figures import figures

@@ -12,7 +12,7 @@ from fastapi import Form, Request, Response
 from pydantic import BaseModel
 
 from warptune import wire
-from warptune_compiler.errors import SpecError, WarptuneError
+from warptune_compiler.core.errors import SpecError, WarptuneError
 
 from ...errors import Refusal, checked
 from ..code import spec_text

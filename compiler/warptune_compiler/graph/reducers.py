@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-from .core.dtypes import BOOL, DType
-from .core.folding import Number
+from ..core.dtypes import BOOL, DType
+from ..core.folding import Number
 
 T = TypeVar("T")
 

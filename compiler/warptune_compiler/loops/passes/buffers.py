@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from ...core.index import Index, Symbol, Term, Var
 from .. import ir
-from ..index import Index, Symbol, Term, Var
 
 
 def accesses(body: ir.Body) -> dict[str, list[ir.Indices]]:

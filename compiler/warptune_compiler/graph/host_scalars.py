@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from .core.dtypes import DType
-from .graph import Constant, Gather, Map, Node, Scalar, topological
+from ..core.dtypes import DType
+from .nodes import Constant, Gather, Map, Node, Scalar, topological
 from .op import Op
 
 EXACT_IN_F32 = 2**24

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ...core.coordinates import flatten
+from ...core.dtypes import DType
+from ...core.index import ZERO, Index, const, product
 from .. import ir
-from ..coordinates import flatten
-from ..core.dtypes import DType
-from ..index import ZERO, Index, const, product
-from ..ir_builder import LoopBuilder, read
+from ..builder import LoopBuilder, read
 
 SERIAL_PARTIALS = 4  # up to this many, reading them all should beat a second butterfly; not measured
 

@@ -3,8 +3,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import assert_never
 
+from ...core.index import never_negative
 from .. import ir
-from ..index import never_negative
 
 
 def simplify(kernel: ir.LoopKernel) -> ir.LoopKernel:

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 
-from .core.dtypes import DType
-from .index import Index, Symbol, Var, product
+from ..core.dtypes import DType
+from ..core.index import Index, Symbol, Var, product
 
 Shape = tuple[Index, ...]
 

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ...core.index import const
 from .. import ir
-from ..index import const
 from .simplify import scoped, simplify_body
 
 MOST_TRIPS = 50  # not measured

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import assert_never
 
+from ..core.index import Index
 from . import ir
-from .index import Index
 
 
 def format_kernel(kernel: ir.LoopKernel) -> str:

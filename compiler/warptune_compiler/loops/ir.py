@@ -11,10 +11,10 @@ from enum import IntEnum
 from typing import Literal as Words
 from typing import assert_never
 
-from .core.dtypes import DType
-from .core.folding import Number
-from .index import ZERO, Index, Var
-from .reducers import Reducer
+from ..core.dtypes import DType
+from ..core.folding import Number
+from ..core.index import ZERO, Index, Var
+from ..graph.reducers import Reducer
 
 Indices = tuple[Index, ...]
 WARP = 32

@@ -8,10 +8,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 from functools import partial
 
+from ..core.dtypes import DType
+from ..core.folding import Number
+from ..core.index import Index, Var, as_index
 from . import ir
-from .core.dtypes import DType
-from .core.folding import Number
-from .index import Index, Var, as_index
 
 
 class LoopBuilder:

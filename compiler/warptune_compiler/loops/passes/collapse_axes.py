@@ -1,7 +1,7 @@
 from __future__ import annotations
 
+from ...core.index import Symbol, Var
 from .. import ir
-from ..index import Symbol, Var
 from .buffers import drop_common_terms, variables
 
 

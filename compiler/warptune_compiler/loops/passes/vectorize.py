@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ...core.dtypes import DType
+from ...core.index import ZERO, Index, Symbol, Var, const, minimum, step
 from .. import ir
-from ..core.dtypes import DType
-from ..index import ZERO, Index, Symbol, Var, const, minimum, step
 from .simplify import scoped, simplify_body
 
 LONGEST_STRIDE = 16  # between lanes, up to which interleaved accesses are joined into wide ones; not measured

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from ...core.index import ZERO, Index, const, term_bounds
 from .. import ir
-from ..index import ZERO, Index, const, term_bounds
 from .buffers import accesses
 
 

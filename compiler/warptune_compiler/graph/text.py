@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import assert_never
 
-from .graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, Shape, View, topological
-from .index import Index
+from ..core.index import Index
+from .nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, Shape, View, topological
 from .op import Op
 
 

@@ -3,9 +3,9 @@ from __future__ import annotations
 import itertools
 from dataclasses import replace
 
+from ...core.dtypes import DType
+from ...core.index import Apply, Atom, Index, Var
 from .. import ir
-from ..core.dtypes import DType
-from ..index import Apply, Atom, Index, Var
 
 _STEMS = {"div": "quot", "mod": "rem"}
 

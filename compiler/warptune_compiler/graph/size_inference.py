@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Container, Sequence
 
-from .errors import ArgumentError
-from .graph import size_symbol
-from .graph_text import format_shape
-from .index import MAX_SIZE, Apply, Index, Symbol
+from ..core.errors import ArgumentError
+from ..core.index import MAX_SIZE, Apply, Index, Symbol
+from .nodes import size_symbol
 from .op import Op, Sizes, Tensor
+from .text import format_shape
 
 
 def sole_unknown(extent: Index, unknown: Container[Symbol]) -> Symbol | None:

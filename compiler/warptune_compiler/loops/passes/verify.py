@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from typing import assert_never
 
+from ...core.errors import CompilerBug
+from ...core.index import Index, Symbol, Var
 from .. import ir
-from ..errors import CompilerBug
-from ..index import Index, Symbol, Var
 from .buffers import variables
 
 MOST_THREAD_ELEMENTS = 4096  # far above any legal schedule, so more means that a pass failed to shrink a buffer

@@ -6,10 +6,10 @@ import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
-from .core.dtypes import DType
-from .errors import ArgumentError
-from .graph import Node, Shape, size_symbol, topological
-from .index import Index, product
+from ..core.dtypes import DType
+from ..core.errors import ArgumentError
+from ..core.index import Index, product
+from .nodes import Node, Shape, size_symbol, topological
 from .size_limits import SizeLimit, size_limits
 
 Sizes = tuple[int, ...]

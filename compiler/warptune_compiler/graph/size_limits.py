@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
-from .graph import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
-from .index import Apply, Atom, Index, Var
+from ..core.index import Apply, Atom, Index, Var
+from .nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
 
 MOST_POINTS = 2**46  # in any tensor, even one that is never stored. `planning/overflow.py` relies on it
 _MOST_SUM = 2**62

@@ -1,0 +1,1 @@
+"""A checked op: its tensors, and the graph of values between them."""
