@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.small_tasks import shrink_named_sizes
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_tuner.evaluation import Task
-from warptune_tuner.evaluators.shrinking import shrink_named_sizes
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 TOY_ELEMENTS = 2**12

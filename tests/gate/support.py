@@ -2,12 +2,12 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.small_tasks import shrink_named_sizes
 from tests.language.references import cast_reference, reference
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Reduce, Scalar, View, topological
 from warptune_tuner.evaluation import Task
-from warptune_tuner.evaluators.shrinking import shrink_named_sizes
 from warptune_tuner.gate.gate import Gate, as_array
 from warptune_tuner.gate.numpy_machine import NumpyMachine
 

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph.op import Op, Sizes, contiguous_strides
-from warptune_compiler.language.equations import Equations, Values, halved, smaller_values
+from warptune_compiler.language.equations import Equations, Values, smaller_values
 from warptune_compiler.language.resize import Resizer
 from warptune_compiler.language.terms import Definition, ReshapeTerm
 from warptune_compiler.language.ties import Axes
@@ -171,24 +170,3 @@ class _ShapeSearch:
 
 def _numel(values: Values, axes: Axes | list[int]) -> int:
     return math.prod([values[unknown] for unknown in axes])
-
-
-def shrink_named_sizes(task: Task, elements: int) -> Task:
-    """A smaller task that has a document: the spec with its named sizes halved, the largest first."""
-    named = {**task.document.get("sizes", {}), **task.op.named(task.sizes)}
-    while Shrinker(task).whole.elements > elements:
-        for name in sorted(
-            (name for name in named if halved(named[name]) >= LEAST_EXTENTS[0]), key=lambda n: -named[n]
-        ):
-            smaller = {**named, name: halved(named[name])}
-            try:
-                parsed = parse_spec(
-                    task.document, smaller | {size.name: [smaller[size.name]] for size in task.op.sizes}
-                )
-            except SpecError:
-                continue
-            named, task = smaller, Task(parsed.document, parsed.op, parsed.op.combinations[0])
-            break
-        else:
-            break
-    return task
