@@ -5,7 +5,7 @@ import numpy as np
 from tests.language.intervals import NUMPY
 from tests.language.references import cast_reference, reference
 from warptune_compiler.core.scalar import result_type
-from warptune_compiler.graph.nodes import nodes as graph
+from warptune_compiler.graph import nodes as graph
 from warptune_compiler.graph.size_inference import infer_sizes
 
 
