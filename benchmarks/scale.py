@@ -1,8 +1,8 @@
 """Every page, /metrics and /v1/stale on a large database and on a hundredth of it: python -m benchmarks.scale
 
-The large one has 25,000 ops in 500 tags, 50,000 jobs, 100,000 results and a million trials, and needs about 2 GB of
-disk. Requests go to the two in turn, in this process. Exits with 1 if a median on the large one is over both 100 ms and
-three times that on the small one.
+The large one has 25,000 ops in 500 tags, 50,000 jobs, 100,000 best results and a million trials, and needs about 2 GB
+of disk. Requests go to the two in turn, in this process. Exits with 1 if a median on the large one is over both 100 ms
+and three times that on the small one.
 """
 
 import argparse

@@ -28,7 +28,8 @@ _KERNELS = (KernelUse(64, 256, 32, 128, 0, 0.5),)
 def fill(service: Service, count: int, targets: Sequence[str] = (DEFAULT_TARGET,), trials: int = 0) -> list[str]:
     """Add `count` ops to an empty database, and return their keys.
 
-    Each has a tag, and on each target a finished job with a result at both `SIZES` and this many trials.
+    Each has a tag, and on each target a finished job with a result at both `SIZES` and this many trials. A tenth
+    of the jobs have a further result that never was the best.
     """
     keys = [hashlib.sha256(str(number).encode()).hexdigest()[:32] for number in range(count)]
     now = time.time()
@@ -75,6 +76,7 @@ def _add_findings(connection: sa.Connection, job: Any, target: str, trials: int,
             "record": record if connection.dialect.name == "sqlite" else sa.cast(record, sa.JSON),
         }
         _insert(connection, tables.results, values)
+    _insert(connection, tables.results, values | {"standing": "unused", "sizes": "1"}, ops.c.seq % 10 == 0)
     for number in range(trials):
         sizes = (SIZES[number * len(SIZES) // trials],)
         trial = Trial(sizes, schedule, "ok", "0" * 64, GENERATOR, 12.5 + number, kernels=_KERNELS)
@@ -82,11 +84,13 @@ def _add_findings(connection: sa.Connection, job: Any, target: str, trials: int,
         _insert(connection, tables.trials, jobs.trial_values(trial) | own)
 
 
-def _insert(connection: sa.Connection, table: sa.Table, values: dict[str, Any]) -> None:
+def _insert(connection: sa.Connection, table: sa.Table, values: dict[str, Any], *conditions: Any) -> None:
     """A row for each op. A value is a constant, or an expression over `ops`."""
     columns = [
         v if isinstance(v, sa.ColumnElement) else sa.literal(v, table.c[name].type) for name, v in values.items()
     ]
     connection.execute(
-        table.insert().from_select(list(values), sa.select(*columns).select_from(ops).order_by(ops.c.seq))
+        table.insert().from_select(
+            list(values), sa.select(*columns).select_from(ops).where(*conditions).order_by(ops.c.seq)
+        )
     )

@@ -9,6 +9,7 @@ revision = "0002"
 down_revision = "0001"
 
 _BEST = sa.text("standing = 'best'")
+_UNUSED = sa.text("standing = 'unused'")
 _BEST_INDEXES = {"ix_results_best": ["op", "target", "sizes"], "ix_results_structure": ["structure", "seq"]}
 
 # Each name takes its place from its first job, and its spec from its latest.
@@ -56,6 +57,8 @@ def upgrade() -> None:
     for name, columns in _BEST_INDEXES.items():
         unique = name == "ix_results_best"
         op.create_index(name, "results", columns, unique=unique, sqlite_where=_BEST, postgresql_where=_BEST)
+    op.create_index("ix_results_unused", "results", ["job"], sqlite_where=_UNUSED, postgresql_where=_UNUSED)
+    op.create_index("ix_jobs_ended", "jobs", ["ended_at", "trials_done"])
     op.create_index("ix_results_verdict", "results", ["stale_for", "stale", "standing", "target", "seq"])
     _add_listing()
 

@@ -1,4 +1,4 @@
-"""Deleting ops and pruning jobs. A dry run counts the very rows that a real run would delete."""
+"""Deleting ops and pruning jobs. A dry run only counts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from warptune.wire import ENDED
 
 from . import ops
 from .paging import Row
-from .tables import jobs, op_names, op_tags, results, trials
+from .tables import IS_UNUSED, jobs, op_names, op_tags, results, trials
 from .tables import ops as ops_table
 
 _BATCH = 5000  # values in one IN list; both databases limit a statement's parameters
@@ -45,10 +45,17 @@ def delete_ops(connection: sa.Connection, keys: Sequence[str], dry_run: bool) ->
 
 def prune_jobs(connection: sa.Connection, before: float, dry_run: bool) -> Removed:
     """Jobs that ended before this time, their trials, and those of their results that never were the best."""
-    ids = [job.id for job in _jobs(connection, jobs.c.state.in_(ENDED) & (jobs.c.ended_at < before), dry_run)]
+    old = jobs.c.ended_at < before  # an active job has none
+    if dry_run:  # from indexes alone, since a page shows it
+        totals = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(jobs.c.trials_done), 0)).where(old)
+        job_count, trial_count = connection.execute(totals).one()
+        of_old_job = sa.exists().where(jobs.c.id == results.c.job, old)
+        unused = sa.select(sa.func.count()).select_from(results).where(IS_UNUSED, of_old_job)
+        return Removed(job_count, 0, trial_count, connection.execute(unused).scalar_one())
+    ids = [job.id for job in _jobs(connection, old, dry_run)]
     return Removed(
         trials=_remove(connection, trials.c.job, ids, dry_run),
-        results=_remove(connection, results.c.job, ids, dry_run, results.c.standing == "unused"),
+        results=_remove(connection, results.c.job, ids, dry_run, IS_UNUSED),
         jobs=_remove(connection, jobs.c.id, ids, dry_run),
         active_jobs=0,
     )

@@ -45,6 +45,7 @@ metadata = sa.MetaData(
 # Literal text, since neither database matches a bound parameter to a partial index.
 IS_ACTIVE = sa.text("state IN ('queued', 'running')")
 IS_BEST = sa.text("standing = 'best'")
+IS_UNUSED = sa.text("standing = 'unused'")
 
 ops = sa.Table(
     "ops",
@@ -137,6 +138,7 @@ jobs = sa.Table(
     sa.Index("ix_jobs_active", "fingerprint", unique=True, sqlite_where=IS_ACTIVE, postgresql_where=IS_ACTIVE),
     sa.Index("ix_jobs_state", "state", "seq"),
     sa.Index("ix_jobs_op", "op", "seq"),
+    sa.Index("ix_jobs_ended", "ended_at", "trials_done"),
 )
 
 trials = sa.Table(
@@ -181,6 +183,7 @@ results = sa.Table(
     sa.Index("ix_results_best", "op", "target", "sizes", unique=True, sqlite_where=IS_BEST, postgresql_where=IS_BEST),
     sa.Index("ix_results_structure", "structure", "seq", sqlite_where=IS_BEST, postgresql_where=IS_BEST),
     sa.Index("ix_results_history", "op", "seq"),
+    sa.Index("ix_results_unused", "job", sqlite_where=IS_UNUSED, postgresql_where=IS_UNUSED),
     sa.Index("ix_results_verdict", "stale_for", "stale", "standing", "target", "seq"),
 )
 
