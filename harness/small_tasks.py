@@ -1,14 +1,26 @@
-"""Tasks that are small enough to run whole without a GPU."""
+"""Smaller versions of a spec, for tests and rehearsals."""
+
+from __future__ import annotations
 
 from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.language.equations import halved
+from warptune_compiler.language.printer import to_document
 from warptune_tuner.evaluation import Task
 from warptune_tuner.evaluators.shrinking import LEAST_EXTENTS, Shrinker
 
 
+def smaller_task(task: Task, elements: int) -> Task:
+    """The same program and plan, with a spec of its own, and at most this many elements in a value if it can shrink."""
+    small = Shrinker(task).shrink(elements)
+    if small.op is task.op:
+        return task
+    parsed = parse_spec(to_document(small.definition))
+    return Task(parsed.document, parsed.op, parsed.op.combinations[0])
+
+
 def shrink_named_sizes(task: Task, elements: int) -> Task:
-    """A smaller task that has a document: the spec with its named sizes halved, the largest first."""
+    """The spec itself with its named sizes halved, the largest first, for code that reads those names."""
     named = {**task.document.get("sizes", {}), **task.op.named(task.sizes)}
     while Shrinker(task).whole.elements > elements:
         for name in sorted(

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.small_tasks import shrink_named_sizes
+from harness.small_tasks import smaller_task
 from tests.language.references import cast_reference, reference
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.frontend import parse_spec, read_document
@@ -23,7 +23,7 @@ def task_of(program, outputs="y", more=None, **inputs):
 def workload(name, elements=None, math="precise"):
     parsed = parse_spec({**read_document((EXAMPLES / f"{name}.yaml").read_bytes(), name), "math": math})
     task = Task(parsed.document, parsed.op, parsed.op.combinations[-1])
-    return shrink_named_sizes(task, elements) if elements else task
+    return smaller_task(task, elements) if elements else task
 
 
 @np.errstate(all="ignore")

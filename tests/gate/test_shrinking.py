@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import pytest
@@ -11,10 +12,12 @@ from warptune_compiler.core.errors import DeviceError
 from warptune_compiler.core.targets import get_target
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph.nodes import Concat, Map, View, topological
+from warptune_compiler.language.printer import to_document
 from warptune_compiler.scheduling.schedule import KernelSchedule
+from warptune_tuner.evaluation import Task
 from warptune_tuner.evaluators.emulation import LARGE, MEDIUM, SmallerOps
 from warptune_tuner.evaluators.estimating import EstimatingEvaluator
-from warptune_tuner.evaluators.shrinking import shrink
+from warptune_tuner.evaluators.shrinking import Shrinker
 from warptune_tuner.tuning import tune
 
 TARGET = get_target("h100-sxm")
@@ -30,7 +33,7 @@ def versions(task, schedule=None):
 
 
 def shrunk(task, elements=MEDIUM):
-    small = shrink(task.document, task.sizes, elements)
+    small = Shrinker(task).shrink(elements)
     assert small.elements <= elements
     return small
 
@@ -158,6 +161,14 @@ def test_a_layout_keeps_its_order_and_alignment_and_loses_its_wide_gaps():
     assert strides([0, 1])[1] == [0, 1]
 
 
+def test_many_unevenly_spaced_columns_keep_their_order():
+    columns = sorted(random.Random(0).sample(range(50_000), 60))
+    task = task_of(f"y = stack([{', '.join(f'x[:, {k}]' for k in columns)}], 1)", x="f32[10000, 50000]")
+    small = shrunk(task)
+    starts = [int(text) for text in re.findall(r"x\[:, (\d+)", to_document(small.definition)["program"])]
+    assert len(starts) == 60 and starts == sorted(set(starts)) and starts[-1] < shapes(small)[0][1]
+
+
 def test_results_that_share_a_kernel_by_chance_still_do():
     task = task_of("y = a + 1\nz = b * 2", "y z", a="f32[10000, 10000]", b="f32[100000000]")
     (rows, width), (count,), *_ = shapes(shrunk(task))
@@ -201,7 +212,7 @@ def test_every_view_of_a_shrunk_random_program_stays_in_range():
     for seed in range(100):
         parsed = parse_spec(random_document(random.Random(seed), max_elements=4000))
         sizes = parsed.op.combinations[-1]
-        small = shrink(parsed.document, sizes, 40)
+        small = Shrinker(Task(parsed.document, parsed.op, sizes)).shrink(40)
         smaller += small.op.key != parsed.op.key or small.sizes != sizes
         symbols = small.op.symbols(small.sizes)
 

@@ -10,7 +10,9 @@ from functools import lru_cache
 Values = Sequence[int]
 """A value for each unknown. An unknown is its position here."""
 
-_STEPS = 200  # of one search, beside two for each equation. Chosen, not measured
+# These are chosen, not measured. A step costs as much work as its equation has unknowns.
+_WORK = 1_000  # of one search, beside four visits to each equation
+_MOST_CHOICES = 4  # of the unknown that repairs an equation
 _LARGEST_FACTOR = 2**16
 
 
@@ -37,9 +39,9 @@ class Equation:
 class Equations:
     def __init__(self, equations: Iterable[Equation]) -> None:
         self._using: dict[int, list[Equation]] = {}
-        self._steps = _STEPS
+        self._work = _WORK
         for equation in equations:
-            self._steps += 2
+            self._work += 4 * len(equation.unknowns)
             for unknown in equation.unknowns:
                 self._using.setdefault(unknown, []).append(equation)
 
@@ -61,14 +63,17 @@ class Equations:
         unknown once at most, and repairs the equation with the fewest free unknowns first.
         """
         stack = [iter([self._assign(values, frozenset(least), [], unknown, value)])]
-        for _ in range(self._steps):
+        work = self._work
+        while work > 0:
             while stack and (state := next(stack[-1], None)) is None:
                 stack.pop()
             if not stack or state is None:
                 break
             if not state.broken:
                 return state.values
-            stack.append(self._repairs(state, least))
+            equation = state.most_constrained()
+            work -= 1 + len(equation.unknowns)
+            stack.append(self._repairs(state, equation, least))
         return None
 
     def _assign(self, values: Values, free: Set[int], broken: list[Equation], unknown: int, value: int) -> _Attempt:
@@ -77,10 +82,9 @@ class Equations:
         broken += [equation for equation in self._using.get(unknown, ()) if equation.residual(values)]
         return _Attempt(values, free - {unknown}, broken)
 
-    def _repairs(self, state: _Attempt, least: Mapping[int, int]) -> Iterator[_Attempt]:
+    def _repairs(self, state: _Attempt, equation: Equation, least: Mapping[int, int]) -> Iterator[_Attempt]:
         values, free = state.values, state.free
-        equation = min(state.broken, key=lambda each: len(each.unknowns & free))
-        choices = sorted(equation.unknowns & free, key=lambda unknown: (-values[unknown], unknown))
+        choices = sorted(equation.unknowns & free, key=lambda unknown: (-values[unknown], unknown))[:_MOST_CHOICES]
         for unknown in choices:
             if (root := equation.root(values, unknown, least[unknown])) is not None:
                 yield self._assign(values, free, state.broken, unknown, root)
@@ -95,6 +99,9 @@ class _Attempt:
     values: Values
     free: Set[int]
     broken: list[Equation]
+
+    def most_constrained(self) -> Equation:
+        return min(self.broken, key=lambda equation: len(equation.unknowns & self.free))
 
 
 def smaller_values(value: int, least: int) -> list[int]:

@@ -54,15 +54,16 @@ class Resizer:
         reaches = [(n - 1) * stride for n, stride in zip(tensor.shape, tensor.strides, strict=True)]
         return 1 + sum(abs(resolve(reach).evaluate(symbols)) for reach in reaches)
 
-    def _extent(self, extent: Index, unknown: int, values: Values) -> Index:
-        value = values[self.ties.root(unknown)]
+    def _extent(self, extent: Index, value: int, values: Values) -> Index:
         if extent.is_constant:
             return const(value)
         rest = without_factor(extent)
         return rest * (value // resolve(rest).evaluate(self.ties.symbols(values))) if value else extent
 
     def _shape(self, shape: Shape, axes: Axes, values: Values) -> Shape:
-        return tuple(self._extent(extent, unknown, values) for extent, unknown in zip(shape, axes, strict=True))
+        return tuple(
+            self._extent(extent, values[k], values) for extent, k in zip(shape, self.ties.roots(axes), strict=True)
+        )
 
     def _with_spans(self, term: Term, values: Values) -> Term:
         """The term with the new start and step of each of its spans."""
@@ -70,7 +71,7 @@ class Resizer:
         def walk(axis: int, start: Index, step: int) -> tuple[Index, int]:
             if (span := self.ties.spans.get((term, axis))) is None:
                 return start, step
-            return self._extent(start, span.start, values), span.sign * values[span.step]
+            return self._extent(start, self.ties.start(span, values), values), span.sign * values[span.step]
 
         if isinstance(term, ViewTerm):
             walks = enumerate(term.walks)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -24,6 +24,8 @@ from .terms import Term
 
 Axes = tuple[int, ...]
 """An unknown for each axis."""
+
+_FEW_SEGMENTS = 4  # chosen, not measured
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Ties:
         self._products: list[tuple[Axes, Axes]] = []
         self._cuts: list[tuple[int, Span]] = []
         self._positions: list[int] = []
+        self._before: dict[Span, list[int]] = {}  # the segments that add up to its start
+        self._long_sums: list[int] = []
         self.inputs = [self._axes(tensor.shape) for tensor in inputs]
         self.axes: dict[Term, Axes] = {}
         self.spans: dict[tuple[Term, int], Span] = {}  # by a view and an axis of its source, or by an arange and 0
@@ -62,7 +66,8 @@ class Ties:
         self._equations = self._segment_equations() + self._formula_equations()
         lengths = self.roots(itertools.chain(range(len(sizes)), *self.axes.values()))
         self.positions = set(self.roots(self._positions)) - set(lengths)  # starts and factors, which follow the lengths
-        self.products = {
+        # Axes that change most easily through their parts.
+        self.composite = set(self.roots(self._long_sums)) | {
             self.root(a[0]) for pair in self._products for a, b in (pair, pair[::-1]) if len(a) == 1 < len(b)
         }
 
@@ -78,6 +83,12 @@ class Ties:
 
     def symbols(self, values: Values) -> dict[str, int]:
         return {name: values[self.root(position)] for position, name in enumerate(self._size_names)}
+
+    def start(self, span: Span, values: Values) -> int:
+        if span not in self._before:
+            return values[self.root(span.start)]
+        position = sum(values[segment] for segment in self.roots(self._before[span]))
+        return position if span.sign > 0 else position - 1
 
     def equations(self, equal_products: Iterable[tuple[Axes, Axes]] = ()) -> Equations:
         pairs = dict.fromkeys((self.roots(a), self.roots(b)) for a, b in [*self._products, *equal_products])
@@ -194,22 +205,33 @@ class Ties:
         by_axis: dict[int, list[Span]] = {}
         for source, span in self._cuts:
             by_axis.setdefault(self.root(source), []).append(span)
-        totals: list[tuple[int, list[int]]] = []
-        starts: list[tuple[Span, list[int]]] = []
-        reaches: list[tuple[Span, list[int]]] = []
-        for source, spans in by_axis.items():
-            cuts = sorted({0, self.values[source], *(end for span in spans for end in span.ends(self.values))})
-            segments = [self._number(b - a) for a, b in itertools.pairwise(cuts)]
-            totals.append((source, segments))
-            for span in spans:
-                low, high = map(cuts.index, span.ends(self.values))
-                starts.append((span, segments[: low if span.sign > 0 else high]))
-                reaches.append((span, segments[low:high]))
-                if high == low + 1:
-                    self._join(span.length, segments[low])
-        equations = [self._sum([source], parts, _itself) for source, parts in totals]
-        equations += [self._sum([s.start], parts, _itself if s.sign > 0 else _next) for s, parts in starts]
-        return equations + [self._sum([span.step, span.length], parts, _reach) for span, parts in reaches]
+        # A start is in the equations only if it has a formula, or cuts several axes. The others are worked out later.
+        uses = Counter([span.start for _, span in self._cuts] + [unknown for unknown, _ in self._formulas])
+        constrained = {start for start, count in uses.items() if count > 1}
+        sums = [each for source, spans in by_axis.items() for each in self._segment_sums(source, spans, constrained)]
+        return [self._sum(*each) for each in sums]  # only now, when no more unknowns will be joined
+
+    def _segment_sums(
+        self, source: int, spans: list[Span], constrained: set[int]
+    ) -> Iterator[tuple[list[int], list[int], Callable[..., int]]]:
+        """Equal segments share an unknown, so even slices stay even, and hundreds of them shrink in one step."""
+        cuts = sorted({0, self.values[source], *(end for span in spans for end in span.ends(self.values))})
+        lengths, places = [b - a for a, b in itertools.pairwise(cuts)], {cut: k for k, cut in enumerate(cuts)}
+        unknowns = {length: self._number(length) for length in dict.fromkeys(lengths)}
+        segments = [unknowns[length] for length in lengths]
+        yield [source], segments, _itself
+        if len(unknowns) > _FEW_SEGMENTS:
+            self._long_sums.append(source)
+        for span in spans:
+            low, high = (places[end] for end in span.ends(self.values))
+            yield [span.step, span.length], segments[low:high], _reach
+            before = segments[: low if span.sign > 0 else high]
+            if span.start in constrained:
+                yield [span.start], before, _itself if span.sign > 0 else _next
+            else:
+                self._before[span] = before
+            if high == low + 1:
+                self._join(span.length, segments[low])
 
     def _sum(self, unknowns: list[int], parts: list[int], total: Callable[..., int]) -> Equation:
         """`total(*unknowns) == sum(parts)`."""

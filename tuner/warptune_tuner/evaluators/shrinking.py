@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph.op import Op, Sizes, contiguous_strides
 from warptune_compiler.language.equations import Equations, Values, smaller_values
+from warptune_compiler.language.expand import to_op
 from warptune_compiler.language.resize import Resizer
 from warptune_compiler.language.terms import Definition, ReshapeTerm
 from warptune_compiler.language.ties import Axes
@@ -31,21 +31,17 @@ DEFAULT_PLAN = PlanChoice()
 
 @dataclass(frozen=True)
 class Shrunk:
+    definition: Definition
     op: Op
     sizes: Sizes
     elements: int  # of its largest value
 
 
-def shrink(document: Mapping[str, Any], sizes: Sizes, elements: int) -> Shrunk:
-    """The op of a spec, with about this many elements in its largest value if it can shrink so far."""
-    parsed = parse_spec(document)
-    return Shrinker(Task(parsed.document, parsed.op, sizes)).shrink(elements)
-
-
 class Shrinker:
     def __init__(self, task: Task) -> None:
-        self._task, self._search = task, _ShapeSearch(parse_spec(task.document).definition, task.sizes)
-        self.whole = Shrunk(task.op, task.sizes, self._search.elements(self._search.start))
+        definition = parse_spec(task.document).definition
+        self._task, self._search = task, _ShapeSearch(definition, task.sizes)
+        self.whole = Shrunk(definition, task.op, task.sizes, self._search.elements(self._search.start))
         self.operations = len(self._search.resizer.terms)
         self.reductions = len(self._search.resizer.ties.reduced)
 
@@ -65,8 +61,8 @@ class Shrinker:
 
             values = search.run(equations, elements, whole_rows_up_to, fair if careful else lambda values: True)
             if (found := search.elements(values)) < best.elements:
-                op = search.resizer.op(values)
-                best = Shrunk(op, op.combinations[0], found) if _outline(op, plan) == wanted else best
+                op = to_op(definition := search.resizer.definition(values))
+                best = Shrunk(definition, op, op.combinations[0], found) if _outline(op, plan) == wanted else best
             if best.elements <= max(elements, whole_rows_up_to):
                 break
         return best
@@ -154,11 +150,11 @@ class _ShapeSearch:
         return values
 
     def _steps(self, values: Values, unknowns: set[int], least: dict[int, int]) -> Iterator[tuple[int, int]]:
-        """The longest axes go first, and an axis that is a product of others goes last."""
+        """The longest axes go first, and an axis that is made of others goes last."""
 
         def rank(unknown: int) -> tuple[bool, float, int]:
             weight = CONTIGUOUS_WEIGHT if unknown in self._contiguous else 1
-            return unknown in self._ties.products, -values[unknown] / weight, unknown
+            return unknown in self._ties.composite, -values[unknown] / weight, unknown
 
         for unknown in sorted(unknowns, key=rank):
             options = smaller_values(values[unknown], least[unknown])
