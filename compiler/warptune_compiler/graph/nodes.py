@@ -152,7 +152,37 @@ class Reduce(BaseNode):
         return product(self.source.shape[axis] for axis in self.axes)
 
 
-Node = Input | Scalar | Constant | Iota | Map | View | Concat | Gather | Reduce
+@dataclass(frozen=True, eq=False, repr=False)
+class RowWise(BaseNode):
+    """A function of each whole row along `axis`, the only axis on which its shape may differ from the source's.
+
+    | `kind` | gives | source |
+    |---|---|---|
+    | cumsum, cumprod | inclusive running totals, in the source's dtype | i64, f32 or f64 |
+    | top_values | the largest, descending, with NaN first | a number of 32 or 64 bits |
+    | top_indices | their positions, as i64; among equal values, the lower first | likewise |
+    | bincount | as i64, how often each position of this node's axis occurs in the row | i32 or i64 |
+    """
+
+    kind: str
+    source: Node
+    axis: int
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return (self.source,)
+
+    @property
+    def is_scan(self) -> bool:
+        return self.kind in ("cumsum", "cumprod")
+
+    @property
+    def extent(self) -> Index:
+        """Of a row of the source."""
+        return self.source.shape[self.axis]
+
+
+Node = Input | Scalar | Constant | Iota | Map | View | Concat | Gather | Reduce | RowWise
 """To add a kind, put it here: mypy then lists every `match` that must handle it."""
 
 

@@ -6,7 +6,7 @@ import re
 from typing import assert_never
 
 from ..core.index import Index
-from .nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, Shape, View, topological
+from .nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, Shape, View, topological
 from .op import Op
 
 
@@ -50,4 +50,6 @@ def _definition(op: Op, node: Node, names: dict[Node, str]) -> str:
             return f"take_along_axis({operands}, axis={node.axis})"
         case Reduce():
             return f"{node.kind}({operands}, axes={list(node.axes)})"
+        case RowWise():
+            return f"{node.kind}({operands}, axis={node.axis})"
     assert_never(node)

@@ -9,9 +9,9 @@ from typing import assert_never
 from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
 from ..core.index import ONE, ZERO, Index, product
-from ..graph.nodes import Constant, Input, Node, Scalar, Shape, own_coords
+from ..graph.nodes import Constant, Input, Node, RowWise, Scalar, Shape, own_coords
 from ..graph.op import HostScalar, Op, Requirement, Tensor, contiguous_strides
-from . import library
+from . import library, row_wise
 from . import terms as t
 from .extents import resolve
 from .graph_builder import GraphBuilder, replaced
@@ -83,6 +83,10 @@ def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[
             row = library.REDUCTIONS[term.kind]
             x = graph.cast(args[0], (row.operand_type(args[0].dtype) if row.operand_type else term.dtype).compute)
             return graph.cast(row.expand(graph, x, term.axes, *([term.ddof] if row.takes_ddof else [])), term.dtype)
+        case t.RowWiseTerm():
+            x = graph.cast(args[0], row_wise.operand_type(term))
+            dtype = DType.I64 if term.kind in ("top_indices", "bincount") else x.dtype
+            return graph.cast(graph.node(RowWise, dtype, shape, term.kind, x, term.axis), term.dtype)
         case t.NormaliseTerm():
             x = graph.cast(args[0], term.dtype.compute)
             return graph.cast(library.NORMALISERS[term.kind](graph, x, term.axes), term.dtype)

@@ -61,6 +61,8 @@ def operation(term: Term) -> tuple[str, tuple[object, ...]]:
             return "take", (term.axes, term.front)
         case t.ReduceTerm():
             return term.kind, (term.axes,) if term.ddof is None else (term.axes, term.ddof.hex())
+        case t.RowWiseTerm():
+            return term.kind, (term.axis, term.shape[term.axis])
         case t.NormaliseTerm():
             return term.kind, (term.axes,)
     assert_never(term)

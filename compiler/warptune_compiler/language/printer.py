@@ -158,6 +158,8 @@ class _ProgramPrinter:
                 return self._take(term)
             case t.ReduceTerm():
                 return self._reduction(term)
+            case t.RowWiseTerm():
+                return _row_wise(term, args[0], size(term.shape[term.axis]))
             case t.NormaliseTerm():
                 return f"{term.kind}({args[0]}, {_axes(term.axes, term)})"
         assert_never(term)
@@ -266,6 +268,13 @@ def _call(function: str, args: list[str]) -> str:
     if function in SCALAR_FUNCTIONS and (operator := SCALAR_FUNCTIONS[function].operator):
         return f"({operator}{args[0]})" if len(args) == 1 else f"({args[0]} {operator} {args[1]})"
     return f"{function}({', '.join(args)})"
+
+
+def _row_wise(term: t.RowWiseTerm, x: str, length: str) -> str:
+    axis = _axes((term.axis,), term)
+    if term.kind.startswith("top_"):
+        return f"topk({x}, {length}, {axis}).{term.kind.removeprefix('top_')}"
+    return f"{term.kind}({x}, {length if term.kind == 'bincount' else axis})"
 
 
 def _axes(axes: tuple[int, ...], x: Term) -> str:

@@ -131,6 +131,14 @@ class NormaliseTerm(TermFields):
     axes: tuple[int, ...]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class RowWiseTerm(TermFields):
+    """A scan, either half of `topk`, or `bincount`: the kinds of the graph's `RowWise`. k and n are in the shape."""
+
+    kind: str
+    axis: int
+
+
 Term = (
     InputTerm
     | ScalarTerm
@@ -146,6 +154,7 @@ Term = (
     | TakeTerm
     | ReduceTerm
     | NormaliseTerm
+    | RowWiseTerm
 )
 
 Extent = Index | int

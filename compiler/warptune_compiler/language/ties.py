@@ -155,6 +155,13 @@ class Ties:
             case t.ReduceTerm() | t.NormaliseTerm():
                 self.reduced[term] = tuple(args[0][axis] for axis in term.axes)
                 self._broadcast(_without(args[0], term.axes) if isinstance(term, t.ReduceTerm) else args[0], own)
+            case t.RowWiseTerm():
+                self.reduced[term] = (args[0][term.axis],)
+                self._broadcast(args[0], own, skip=term.axis)
+                if term.kind.startswith("cum"):
+                    self._join(args[0][term.axis], own[term.axis])
+                elif term.kind != "bincount":  # k stays within the row, as in x[:k]
+                    self._cut(args[0][term.axis], Span(self._position(0), self._number(1), own[term.axis]))
             case t.ApplyTerm() | t.CastTerm():
                 for operand in args:
                     self._broadcast(operand, own)

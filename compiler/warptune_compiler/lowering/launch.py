@@ -23,6 +23,7 @@ from ..planning.values import (
     PartialState,
     Position,
     Read,
+    RowValue,
     Total,
     Value,
     frontier,
@@ -167,6 +168,6 @@ class PointEmitter:
                 return self._exprs[source]
             case Compute():
                 return ir.Operation(value.op, value.dtype, tuple(self._exprs[arg] for arg in value.args))
-            case Total() | PartialState():
+            case Total() | PartialState() | RowValue():
                 raise CompilerBug("a reduction's result is used before its sweep")
         assert_never(value)

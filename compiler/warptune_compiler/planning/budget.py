@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import assert_never
 
 from ..core.errors import SpecError
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View
 
 MOST_STEPS = 200_000
 # A step is one value of one kernel. These weights are from rough timings of whole compilations.
@@ -34,7 +34,7 @@ class StepBudget:
 def steps_for(node: Node) -> int:
     """What one copy of the node costs."""
     match node:
-        case Map() | Input() | Constant() | Scalar() | Iota() | Gather() | Reduce():
+        case Map() | Input() | Constant() | Scalar() | Iota() | Gather() | Reduce() | RowWise():
             return 1
         case View():
             return 1 + ATOM_STEPS * sum(arg.atom_count for coord in node.coords for arg in coord.arguments)

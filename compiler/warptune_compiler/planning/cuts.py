@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import assert_never
 
 from ..core.index import Index
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View
 
 # These limits are judgements, not measurements. Changing one changes plans, and so what stored schedules mean.
 SMALL_REDUCTION = 8  # elements, up to which a reduction may be inlined
@@ -57,7 +57,7 @@ def _cut_long_chains(order: list[Node], cuts: set[Node]) -> None:
             crosses = sweeps[operand] // MOST_SWEEPS < sweeps[node] // MOST_SWEEPS
             if crosses and size[operand] > MOST_RECOMPUTED and _computes(operand):
                 cuts.add(operand)
-        sweeps[node] += isinstance(node, Reduce) and node in cuts
+        sweeps[node] += isinstance(node, Reduce | RowWise) and node in cuts
         size[node] = min(1 + sum(size[operand] for operand in node.operands if operand not in cuts), len(order))
 
 
@@ -66,7 +66,7 @@ def _computes(node: Node) -> bool:
     match node:
         case Map() | Concat() | Gather():
             return True
-        case View() | Input() | Constant() | Scalar() | Iota() | Reduce():
+        case View() | Input() | Constant() | Scalar() | Iota() | Reduce() | RowWise():
             return False
     assert_never(node)
 
@@ -78,7 +78,7 @@ def _moves(node: Node, position: int) -> bool:
             return True
         case Gather():
             return position == 0
-        case Map() | View() | Input() | Constant() | Scalar() | Iota() | Reduce():
+        case Map() | View() | Input() | Constant() | Scalar() | Iota() | Reduce() | RowWise():
             return False
     assert_never(node)
 
@@ -116,6 +116,9 @@ def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> s
             else:
                 cuts.add(node)
                 reached = {path(node.source.shape)}
+        elif isinstance(node, RowWise):
+            cuts.add(node)
+            reached = {path(node.source.shape)}
         elif len(reached) > most_copies and _computes(node):
             cuts.add(node)
             reached = {path(node.shape)}

@@ -10,7 +10,7 @@ from ..core.coordinates import unflatten
 from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, axis_var
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View, axis_var
 from ..graph.reducers import reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
@@ -36,6 +36,7 @@ class ValueBuilder:
     def __init__(self, stored: Mapping[Node, int], overflow: OverflowCheck, budget: StepBudget) -> None:
         self.stored, self.overflow, self.budget = stored, overflow, budget
         self.homes: dict[Node, Coords] = {}
+        self.held: dict[tuple[Node, Coords], Value] = {}  # likewise its own row-wise nodes
         self._done: dict[Request, Value] = {}
         self._shared: dict[tuple[Any, ...], Any] = {}
         self._bindings: dict[Symbol, Binding] = {}
@@ -106,6 +107,8 @@ class ValueBuilder:
     def _steps(self, node: Node, coords: Coords, doubt: Doubt) -> Steps:
         if isinstance(node, Reduce) and self.homes.get(node) == coords:
             return self.total(node)
+        if isinstance(node, RowWise) and (node, coords) in self.held:
+            return self.held[node, coords]
         if node in self.stored or isinstance(node, Input):
             return self._read(node, coords, doubt)
         return (yield from self._formula(node, coords, doubt))
@@ -136,7 +139,7 @@ class ValueBuilder:
                 return (yield from self._gather(node, coords, doubt))
             case Reduce():
                 return (yield from self._unrolled(node, coords, doubt))
-            case Input():
+            case Input() | RowWise():  # the latter is always stored
                 return self._read(node, coords, doubt)
         assert_never(node)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from ..core.dtypes import DType
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View, topological
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View, topological
 
 _LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}
 
@@ -30,7 +30,7 @@ def rewrite(results: tuple[Node, ...], fast: bool) -> tuple[Node, ...]:
     reduced: set[Node] = set()
     reciprocals: dict[Node, tuple[Node, Node]] = {}
     for old in topological(results):
-        if isinstance(old, Reduce) or not reduced.isdisjoint(old.operands):
+        if isinstance(old, Reduce | RowWise) or not reduced.isdisjoint(old.operands):
             reduced.add(old)
         node = _with_operands(old, tuple(new[operand] for operand in old.operands))
         if isinstance(old, Map) and isinstance(node, Map) and node.dtype in _LARGEST_EXPONENT:
@@ -54,7 +54,7 @@ def _with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
             return replace(node, parts=operands)
         case Gather():
             return replace(node, source=operands[0], index=operands[1])
-        case View() | Reduce():
+        case View() | Reduce() | RowWise():
             return replace(node, source=operands[0])
         case Input() | Scalar() | Constant() | Iota():
             return node

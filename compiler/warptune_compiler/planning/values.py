@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import Index, Symbol, Var
-from ..graph.nodes import BaseNode, Reduce
+from ..graph.nodes import BaseNode, Reduce, RowWise
 
 _TRACKED_READS = 32  # enough to tell whether two values share an operand; keeping all would be quadratic
 
@@ -92,7 +92,17 @@ class PartialState(BaseValue):
     """One component of a reducer's unfinished state, which lowering stores for a later launch."""
 
 
-Value = Immediate | HostValue | Position | Read | Binding | Compute | Total | PartialState
+@dataclass(eq=False, repr=False)
+class RowValue(BaseValue):
+    """What one of this kernel's own row-wise nodes is at the current point. Lowering computes it for a whole chunk.
+
+    A scan's `args` are its term and its carry: the total of the row before this block's share, a `RowValue` too.
+    """
+
+    node: RowWise
+
+
+Value = Immediate | HostValue | Position | Read | Binding | Compute | Total | PartialState | RowValue
 """To add a kind, put it here: mypy then lists every `match` that must handle it."""
 
 

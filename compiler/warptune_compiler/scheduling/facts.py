@@ -25,6 +25,7 @@ from ..planning.values import (
     PartialState,
     Position,
     Read,
+    RowValue,
     Total,
     Value,
     ordered,
@@ -64,7 +65,7 @@ def _instructions(value: Value, fast: bool) -> int:
     match value:
         case Compute():
             return cost(value.op, value.dtype, fast)
-        case Read() | Immediate() | HostValue() | Position() | Binding() | Total() | PartialState():
+        case Read() | Immediate() | HostValue() | Position() | Binding() | Total() | PartialState() | RowValue():
             return 0
     assert_never(value)
 

@@ -12,7 +12,19 @@ import numpy as np
 
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.index import FUNCTIONS, Apply, Index, Symbol
-from warptune_compiler.graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, Scalar, View
+from warptune_compiler.graph.nodes import (
+    Concat,
+    Constant,
+    Gather,
+    Input,
+    Iota,
+    Map,
+    Node,
+    Reduce,
+    RowWise,
+    Scalar,
+    View,
+)
 from warptune_compiler.graph.op import Op, Sizes
 
 from .bounds import NAN, NOTHING, Bounds, anything, choose, clamped, exactly, union
@@ -165,7 +177,7 @@ class _PointEvaluator:
                 return self._concatenate(node)
             case Gather():
                 return self._gather(node)
-            case Reduce():
+            case Reduce() | RowWise():
                 return self.value(node)  # it always has a table
         assert_never(node)
 

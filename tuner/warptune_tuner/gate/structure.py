@@ -16,6 +16,7 @@ from warptune_compiler.graph.nodes import (
     Map,
     Node,
     Reduce,
+    RowWise,
     Scalar,
     View,
     topological,
@@ -40,7 +41,7 @@ def _elementwise(node: Node) -> tuple[Node, ...]:
     match node:
         case Map() | View() | Concat() | Gather():
             return node.operands
-        case Reduce() | Input() | Scalar() | Constant() | Iota():
+        case Reduce() | RowWise() | Input() | Scalar() | Constant() | Iota():
             return ()
     assert_never(node)
 
@@ -53,7 +54,7 @@ def _unchanged(node: Node) -> Node:
 
 
 def _may_be_uncertain(node: Node) -> bool:
-    return any(part.dtype.is_float or isinstance(part, Reduce) for part in reachable([node], _elementwise))
+    return any(part.dtype.is_float or isinstance(part, Reduce | RowWise) for part in reachable([node], _elementwise))
 
 
 def _coordinate_changes(node: Node, position: int) -> list[object]:
@@ -65,7 +66,7 @@ def _coordinate_changes(node: Node, position: int) -> list[object]:
             return [(node, position)]
         case Gather() if position == 0:
             return [(node, 0), (node, 1)] if _may_be_uncertain(node.index) else [node]
-        case Map() | Gather() | Reduce() | Input() | Scalar() | Constant() | Iota():
+        case Map() | Gather() | Reduce() | RowWise() | Input() | Scalar() | Constant() | Iota():
             return [None]
     assert_never(node)
 
@@ -84,7 +85,7 @@ def stored_nodes(op: Op) -> list[Node]:
         too_costly = depth >= MAX_DEPTH or max(Counter(root for root, _ in reached).values()) > MAX_READINGS
         if isinstance(node, View):
             too_costly = depth >= MAX_DEPTH + 20  # its source is the better one to keep: a broadcast can be huge
-        if isinstance(node, Reduce) or (too_costly and node.operands):
+        if isinstance(node, Reduce | RowWise) or (too_costly and node.operands):
             stored.append(node)
             reached, depth = {(node, -1)}, 0
         for position, operand in enumerate(node.operands):
@@ -167,5 +168,5 @@ def touched_bytes(op: Op, symbols: Mapping[str, int]) -> int:
         if isinstance(node, Input):
             total += count * node.dtype.itemsize
         for operand in set(node.operands):
-            needed[operand] += count * (node.extent.evaluate(symbols) if isinstance(node, Reduce) else 1)
+            needed[operand] += count * (node.extent.evaluate(symbols) if isinstance(node, Reduce | RowWise) else 1)
     return total
