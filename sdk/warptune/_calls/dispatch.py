@@ -8,16 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from sys import modules
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .arguments import outputs_given, scalar_values
 from .arrays import LIBRARIES
 from .arrays.library import stream_handle
 from .layout import CallLayout, Overlaps, check_layout
 from .route import Route
-from .router import Router
 from .shortcut import Form, Shortcut, make_shortcut
 from .variants import Variants
+
+if TYPE_CHECKING:
+    from .router import Router
 
 # The tables start again when full. That costs a few checks and no compilation.
 MAX_LAYOUTS = 8192
@@ -124,4 +126,6 @@ class Dispatcher:
         return route
 
     def _router(self, device: int) -> Router:
+        from .router import Router  # with the launcher and NVRTC's wrapper, which only a GPU call needs
+
         return self._routers.get(device) or self._routers.setdefault(device, Router(self._variants, device))
