@@ -153,7 +153,11 @@ def test_a_wheel_an_sdist_and_a_git_url_install_the_same_client(tmp_path):
         str(path.relative_to((ROOT / package).parent)) for path, package in files.items() if path.suffix != ".pyc"
     }
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == sources
-    for origin in (wheel.as_uri(), sdist.as_uri(), f"git+{ROOT.as_uri()}#subdirectory=sdk"):
+    for origin in (
+        wheel.as_uri(),
+        sdist.as_uri(),
+        f"git+file://localhost{ROOT}#subdirectory=sdk",
+    ):  # old pip needs a host
         env.pip("install", f"warptune-client[cu13] @ {origin}")
         env.check("calls_and_emulates", driver=13000)
         env.pip("uninstall", "--yes", "warptune-client")
