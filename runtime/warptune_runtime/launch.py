@@ -103,7 +103,10 @@ class _Slot:
         first_workspace = tensors + scalars
         used = first_workspace + len(bound.workspaces)
         self.cells = (ctypes.c_uint64 * (used + sum(len(b.launch.parameters) for b in bound.launches)))()
-        self.pack = partial(struct.Struct(f"{tensors}Q{scalars}d").pack_into, self.cells, 0)
+        parameters = [parameter for launch in bound.launches for parameter in launch.launch.parameters]
+        integers = {p.position for p in parameters if p.kind == "scalar" and p.ctype == "i64"}
+        formats = "".join("q" if position in integers else "d" for position in range(scalars))
+        self.pack = partial(struct.Struct(f"{tensors}Q{formats}").pack_into, self.cells, 0)
         self.pack_workspaces = partial(
             struct.Struct(f"{len(bound.workspaces)}Q").pack_into, self.cells, 8 * first_workspace
         )

@@ -341,7 +341,10 @@ def execute(program, variables, fast=False):
 
 def expected(document, sizes, arrays, scalars=None):
     """The allowed results of a clean document, for these values of all its sizes and these inputs."""
-    variables = {**sizes, **{name: float(value) for name, value in document.get("scalars", {}).items()}}
+    defaults = document.get("scalars", {}).items()
+    variables = sizes | {
+        name: value["default"] if isinstance(value, dict) else float(value) for name, value in defaults
+    }
     with np.errstate(all="ignore"):
         variables |= (scalars or {}) | {
             name: exact(array) for name, array in zip(document["inputs"], arrays, strict=True)

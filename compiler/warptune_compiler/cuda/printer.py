@@ -12,7 +12,7 @@ from ..core.dtypes import DType
 from ..core.errors import CompilerBug
 from ..core.index import Index, Var
 from ..core.scalar import spell
-from ..executable import Launch, Parameter
+from ..executable import CType, Launch, Parameter
 from ..loops import ir
 from .indices import IndexPrinter, integer_type
 
@@ -31,7 +31,7 @@ def print_kernel(
         if name in printer.pointers:
             signature.append(f"{'' if name in printer.written else 'const '}{printer.pointers[name]}* {name}")
             parameters.append(parameter)
-    scalars = {f"scalar{position}": Parameter("scalar", "f64", position) for position in sorted(printer.scalars)}
+    scalars = {f"scalar{k}": Parameter("scalar", ctype, k) for k, ctype in sorted(printer.scalars.items())}
     for name, parameter in (scalars | printer.indices.parameters).items():
         signature.append(f"{parameter.ctype} {name}")
         parameters.append(parameter)
@@ -79,7 +79,7 @@ class _Printer:
         self.shared_bytes = 0
         self.pointers: dict[str, DType] = {}
         self.written: set[str] = set()
-        self.scalars: set[int] = set()
+        self.scalars: dict[int, CType] = {}
 
     def body(self, body: ir.Body, depth: int) -> None:
         for stmt in body:
@@ -188,7 +188,7 @@ class _Printer:
                 return literal(expr.number, expr.dtype)
             case ir.Ref(name):
                 if name.startswith("scalar"):
-                    self.scalars.add(int(name.removeprefix("scalar")))
+                    self.scalars[int(name.removeprefix("scalar"))] = "f64" if expr.dtype.is_float else "i64"
                 return name
             case ir.IndexValue():
                 return f"({expr.dtype})({self.indices.text(expr.index)})"

@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from ..graph.host_scalars import EXACT_IN_F32, rounding_as_float
+from ..core.dtypes import DType
+from ..graph.host_scalars import EXACT_IN_F32, rounding_as_float, unfit_for_i64
 from ..language.faults import Fault, in_field, quote, suggest
 from ..language.limits import MAX_COMBINATIONS, MAX_ELEMENTS, MAX_NESTING, MAX_SPEC_BYTES, MAX_TENSORS, check_limit
 from .document import normal_text
@@ -151,7 +152,34 @@ def _number(value: object) -> float | None:
         return None
 
 
-def _scalar(value: object) -> float | str:
+def _scalar(value: object) -> float | str | dict[str, Any]:
+    """A float scalar is its default alone, and an integer one a mapping."""
+    if not isinstance(value, Mapping):
+        return _float_default(value)
+    _check_keys(value, ("type", "default"))
+    kind = str(value.get("type", "f64")).strip().lower()
+    if kind not in (*DType.I64.names, "int", *DType.F64.names, "float"):
+        hint = "write i64 or f64; like a Python number, it takes the type of the tensors that it meets"
+        raise Fault(f"a scalar cannot have the type {quote(value['type'])}", hint)
+    if value.get("default") is None:
+        raise Fault("the scalar has no default", f"write {{type: {kind}, default: 0}}")
+    if kind in (*DType.F64.names, "float"):
+        return _float_default(value["default"])
+    return {"type": "i64", "default": _integer_default(value["default"])}
+
+
+def _integer_default(value: object) -> int:
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?(\d{1,300}|0[xX][\da-fA-F]{1,300})\s*", value):
+        value = int(value, 16 if "x" in value.lower() else 10)
+    number = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else _number(value)
+    if number is None:
+        raise Fault(f"a default must be a number, not {quote(value)}", "write it like 0 or -1")
+    if why := unfit_for_i64(number):
+        raise Fault(f"this scalar {why}")
+    return int(number)
+
+
+def _float_default(value: object) -> float | str:
     number = _number(value)
     if number is None:
         raise Fault(f"a default must be a number, not {quote(value)}", "write it like 0.5 or 1e-6")

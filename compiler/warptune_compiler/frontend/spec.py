@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..core.dtypes import DType
 from ..core.index import Index
 from ..graph.host_scalars import rounding_of
 from ..graph.op import Op
@@ -51,7 +52,8 @@ def parse_spec(
 def _run(document: dict[str, Any], signature: Signature) -> Interpreter:
     variables = signature.sizes | {identifier(name): Array(term) for name, term in signature.inputs.items()}
     for name, default in document.get("scalars", {}).items():
-        variables[identifier(name)] = signature.build.scalar(name, float(default))
+        value, dtype = (default["default"], DType.I64) if isinstance(default, dict) else (float(default), DType.F64)
+        variables[identifier(name)] = signature.build.scalar(name, value, dtype)
     program = Interpreter(signature.build, variables)
     with in_field("program"):
         program.run(document["program"])

@@ -1,4 +1,4 @@
-"""Integers given for host scalars, which are floats: one that would be rounded is refused."""
+"""The numbers that host scalars take: an integer that would be rounded is refused."""
 
 from __future__ import annotations
 
@@ -17,12 +17,24 @@ _WHOLE = frozenset(
 )  # fmt: skip
 
 
+def unfit_for_i64(value: float) -> str | None:
+    """Why an i64 scalar cannot take this number, as a phrase that follows the scalar's name. None if it can."""
+    if isinstance(value, float):
+        # A larger float may be an integer that was rounded on its way here.
+        return None if value.is_integer() and abs(value) < 2**53 else f"is an i64, so it takes an integer, not {value}"
+    if 2**63 <= value < 2**64:
+        return f"is an i64, which cannot hold {value}; {value - 2**64} has the same bits"
+    return (
+        None if -(2**63) <= value < 2**63 else f"is an i64, which cannot hold an integer of {value.bit_length()} bits"
+    )
+
+
 def rounding_as_float(value: int) -> str | None:
-    """Why no scalar can take this integer, as a phrase that follows the scalar's name. None if one can."""
+    """The same for an integer and any float scalar."""
     if value.bit_length() > 1023:
         return "is too large for a float"
     if float(value) != value:
-        return f"is a float, which would round {value} to {float(value):.0f}; pass such a number in an i64[] input"
+        return f"is a float, which would round {value} to {float(value):.0f}; declare it {{type: i64, default: 0}}"
     return None
 
 
@@ -30,6 +42,8 @@ def rounding_of(op: Op, position: int, value: int) -> str | None:
     """The same for `op.scalars[position]`, which the program may round further."""
     if abs(value) <= EXACT_IN_F32:
         return None
+    if not op.scalars[position].dtype.is_float:
+        return unfit_for_i64(value)
     if rounding := rounding_as_float(value):
         return rounding
     odd_part = abs(value) // (value & -value)

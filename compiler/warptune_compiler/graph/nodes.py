@@ -55,7 +55,7 @@ class Input(BaseNode):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scalar(BaseNode):
-    """Host float `Op.scalars[position]`: f64, of shape ()."""
+    """`Op.scalars[position]`: f64 or i64, of shape ()."""
 
     position: int
 

@@ -36,7 +36,8 @@ class DynamicSize:
 @dataclass(frozen=True)
 class HostScalar:
     name: str
-    default: float
+    default: float  # an int, if the scalar is an i64
+    dtype: DType = DType.F64  # or I64
 
 
 @dataclass(frozen=True)

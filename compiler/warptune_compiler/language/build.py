@@ -71,9 +71,10 @@ class TermBuilder:
             self._check_span(self.inputs[-1])
         return term
 
-    def scalar(self, name: str, default: float) -> Term:
-        self._scalars[name] = default
-        return self.add(ScalarTerm((), DType.F64, (), name, weak=True))
+    def scalar(self, name: str, default: float, dtype: DType = DType.F64) -> Term:
+        """An f64 or i64 that each call passes. It acts as a Python float or int does."""
+        self._scalars[name] = float(default) if dtype.is_float else int(default)
+        return self.add(ScalarTerm((), dtype, (), name, weak=True))
 
     def define(self, outputs: Mapping[str, Operand], name: str = "op", fast: bool = False) -> Definition:
         declared = [size.name for size in self.sizes]

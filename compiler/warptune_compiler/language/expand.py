@@ -43,10 +43,14 @@ def to_op(definition: Definition) -> Op:
         outputs=tuple(Tensor(name, y.dtype, y.shape, contiguous_strides(y.shape), ZERO) for name, y in results.items()),
         results=tuple(results.values()),
         sizes=definition.sizes,
-        scalars=tuple(HostScalar(name, float(definition.scalars[name])) for name in scalars),
+        scalars=tuple(_host_scalar(name, definition.scalars[name]) for name in scalars),
         requirements=tuple(requirements.values()),
         fast=definition.fast,
     )
+
+
+def _host_scalar(name: str, default: float) -> HostScalar:
+    return HostScalar(name, default, DType.I64 if isinstance(default, int) else DType.F64)
 
 
 def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[str, int]) -> Node:
@@ -57,7 +61,7 @@ def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[
         case t.InputTerm():
             return graph.node(Input, term.dtype, shape, term.position)
         case t.ScalarTerm():
-            return graph.node(Scalar, DType.F64, (), scalars[term.name])
+            return graph.node(Scalar, term.dtype, (), scalars[term.name])
         case t.ConstantTerm():
             return graph.constant(term.value, term.dtype)
         case t.SizeTerm():

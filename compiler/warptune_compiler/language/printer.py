@@ -35,7 +35,7 @@ def to_document(definition: Definition) -> dict[str, Any]:
     document = {
         "name": definition.name,
         "inputs": {x.name: f"{x.dtype}[{', '.join(_tidy(sizes.text(n)) for n in x.shape)}]" for x in definition.inputs},
-        "scalars": {name: value if math.isfinite(value) else str(value) for name, value in definition.scalars.items()},
+        "scalars": {name: _scalar(value) for name, value in definition.scalars.items()},
         "sizes": {size.name: list(size.values) for size in definition.sizes},
         "layouts": {x.name: layout for x in definition.inputs if (layout := _layout(x, sizes))},
         "math": "fast" if definition.fast else None,
@@ -60,6 +60,12 @@ def to_yaml(definition: Definition) -> str:
 def _tidy(code: str) -> str:
     """The printers put every operation in parentheses. This leaves those that are needed."""
     return ast.unparse(ast.parse(code))
+
+
+def _scalar(default: float) -> object:
+    if isinstance(default, int):
+        return {"type": "i64", "default": default}
+    return default if math.isfinite(default) else str(default)
 
 
 def _layout(tensor: Tensor, sizes: _SizePrinter) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class InputTerm(TermFields):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ScalarTerm(TermFields):
-    """A host scalar: a weak f64."""
+    """A host scalar: a weak f64 or i64."""
 
     name: str
 
@@ -169,7 +169,7 @@ class Definition:
     name: str
     inputs: tuple[Tensor, ...]
     sizes: tuple[DynamicSize, ...]
-    scalars: Mapping[str, float]  # the default of each
+    scalars: Mapping[str, float]  # the default of each: an int for an i64 scalar, and a float for any other
     outputs: Mapping[str, Term]
     fast: bool
 

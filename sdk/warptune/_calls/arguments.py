@@ -6,8 +6,9 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from warptune_compiler.core.dtypes import I64
 from warptune_compiler.core.errors import ArgumentError
-from warptune_compiler.graph.host_scalars import rounding_of
+from warptune_compiler.graph.host_scalars import rounding_of, unfit_for_i64
 from warptune_compiler.graph.op import Op, Sizes, Tensor
 from warptune_compiler.graph.size_inference import infer_sizes
 
@@ -68,7 +69,7 @@ def scalar_values(op: Op, given: Mapping[str, Any]) -> tuple[float, ...]:
         value = scalar.default
         if scalar.name in given:
             value, used = given[scalar.name], used + 1
-            if type(value) is not float:
+            if type(value) is not float or type(scalar.default) is not float:
                 value = scalar_value(op, len(values), value)
         values.append(value)
     if used != len(given):
@@ -83,12 +84,19 @@ def scalar_values(op: Op, given: Mapping[str, Any]) -> tuple[float, ...]:
 
 def scalar_value(op: Op, position: int, value: Any) -> float:
     """What `op.scalars[position]` holds when given `value`."""
-    name = op.scalars[position].name
+    name, is_integer = op.scalars[position].name, op.scalars[position].dtype is I64
+    if is_integer and type(value) is int and -(2**63) <= value < 2**63:
+        return value
     # Not float(value): on a GPU array that would synchronise.
     if hasattr(value, "__array_interface__") and getattr(value, "shape", None) == ():
         value = value.item()  # NumPy's bool, bf16 and arrays of no dimensions are not Real
     if not isinstance(value, int | numbers.Real):
         raise ArgumentError(f"scalar {name} must be a number on the host, but is a {type(value).__name__}")
+    if is_integer:
+        value = int(value) if isinstance(value, int | numbers.Integral) else float(value)
+        if why := unfit_for_i64(value):
+            raise ArgumentError(f"scalar {name} {why}")
+        return int(value)
     if isinstance(value, int | numbers.Integral) and (rounding := rounding_of(op, position, int(value))):
         raise ArgumentError(f"scalar {name} {rounding}")
     try:

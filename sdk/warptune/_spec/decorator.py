@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.errors import SpecError
 
 from .spec import Spec
@@ -25,6 +26,7 @@ def op(function: Callable[..., Any] | None = None, /, **fields: Any) -> Any:
             return x * factor
 
     Annotated parameters are inputs, those with defaults are scalars, and the returned values are the outputs.
+    A scalar annotated "i64" is an exact integer.
     `fields` are other keys of a spec; `inputs=` and `scalars=` may replace the annotations and the defaults.
     """
     if function is None:
@@ -91,7 +93,7 @@ def _signature(
         if name in declared:
             inputs[name] = declared.pop(name)
         elif name in scalars or name in defaults:
-            scalars.setdefault(name, defaults.get(name))
+            scalars[name] = _scalar(scalars.get(name, defaults.get(name)), defaults.get(name), annotation)
         elif annotation is None or ast.unparse(annotation) == "float":
             raise SpecError(f'{origin}: give {name} a type, as in {name}: "f32[N]", or a default if it is a scalar')
         else:
@@ -99,6 +101,14 @@ def _signature(
     if declared:
         raise SpecError(f"{origin}: inputs= names {next(iter(declared))!r}, which is not a parameter")
     return {"inputs": inputs, "scalars": scalars}
+
+
+def _scalar(declared: Any, default: Any, annotation: ast.expr | None) -> Any:
+    """`n: "i64" = 0` is an integer scalar. `n: int = 0` is a float one, which the keys of stored ops rely on."""
+    if isinstance(declared, Mapping):
+        return {**declared, "default": declared.get("default", default)}
+    is_integer = annotation is not None and ast.unparse(annotation).strip("'") in DType.I64.names
+    return {"type": "i64", "default": declared} if is_integer else declared
 
 
 def _returned(value: ast.expr, definition: ast.FunctionDef, given: Any, origin: str) -> tuple[list[str], list[str]]:

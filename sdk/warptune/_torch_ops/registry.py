@@ -106,10 +106,11 @@ class _CustomOp:
     def _checking_scalars(self, enter: Callable[..., Any]) -> Callable[..., Any]:
         """Goes before PyTorch's dispatcher, which would round an integer, and make a traced number a constant."""
         schema = self._schema
+        integers = {word for word, s in zip(schema.keywords, schema.op.scalars, strict=True) if not s.dtype.is_float}
 
         def call(*inputs: Any, **keywords: Any) -> Any:
-            for value in keywords.values():
-                if type(value) is not float:
+            for word, value in keywords.items():
+                if type(value) is not float or word in integers:
                     break
             else:
                 return enter(*inputs, **keywords)

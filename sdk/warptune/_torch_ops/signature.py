@@ -40,7 +40,8 @@ class OpSchema:
         if tensor_scalars:
             arguments += [f"Tensor? {name}=None" for name in self.tensor_keywords]
         if self.keywords:  # None stands for the spec's default, since a schema cannot spell every float
-            arguments += ["*", *(f"float? {name}=None" for name in self.keywords)]
+            kinds = ["float" if scalar.dtype.is_float else "int" for scalar in self.op.scalars]
+            arguments += ["*", *(f"{kind}? {name}=None" for kind, name in zip(kinds, self.keywords, strict=True))]
         count = len(self.returned)
         returns = "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
         return f"({', '.join(arguments)}) -> {returns}"

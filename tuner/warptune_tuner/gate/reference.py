@@ -159,7 +159,8 @@ class _PointEvaluator:
                 steps = [coord * stride for coord, stride in zip(self.coords, source.strides, strict=True)]
                 return exactly(xp.load(source.buffer, sum(steps, np.int64(source.offset))), node.dtype)
             case Scalar():
-                return exactly(np.float64(reference.scalars[node.position]), node.dtype)
+                number = reference.scalars[node.position]
+                return exactly(np.float64(number) if node.dtype.is_float else np.int64(number), node.dtype)
             case Constant():
                 return exactly(np.float64(node.value) if node.dtype.is_float else np.int64(node.value), node.dtype)
             case Iota():
