@@ -126,10 +126,11 @@ def is_answer(data: Any) -> bool:
 
 
 def _is_whole(result: Any) -> bool:
-    kinds: dict[str, Any] = {"sizes": dict, "size_values": list, "schedule": dict, "evidence": str}
+    kinds: dict[str, Any] = {"sizes": dict, "size_values": list, "schedule": dict}
     kinds |= dict.fromkeys(("time_us", "estimate_us"), float | int | None)
     return (
         isinstance(result, dict)
+        and result.get("evidence") in ("measured", "estimated")
         and all(isinstance(result.get(name), kind) for name, kind in kinds.items())
         and all(isinstance(value, int) for value in result["size_values"])
     )
