@@ -11,7 +11,7 @@ import click
 
 from warptune import ArgumentError, ScheduleError, SpecError, WarptuneError, __version__
 
-from . import diff, doctor, jobs, results, service, shipping, tune, upkeep
+from . import diff, doctor, jobs, profile, results, service, shipping, tune, upkeep
 from .install import FULL_ONLY, NEEDS_FULL, is_full_install
 from .options import BAD_INPUT, FAILED, INTERRUPTED
 from .output import print_error
@@ -39,6 +39,7 @@ for command in (
     service.serve,
     service.worker,
     results.show,
+    profile.profile,
     results.lookup,
     jobs.jobs,
     jobs.cancel,

@@ -14,6 +14,7 @@ from .emulator.request import SHARED, Request
 
 SECTOR = 32
 BANKS = 32
+ENTRY = -2  # in place of a tensor: the thread entered the scope that opens on the line in `address`
 
 # Keep in step with Access in emulator/cpp/memory.h.
 TRACE = np.dtype(
@@ -54,6 +55,8 @@ class LaunchCounters:
     name: str
     blocks: int
     tensors: list[TensorCounters]  # inputs, outputs, workspaces
+    warps: int
+    entries: dict[int, float] = field(default_factory=dict)  # how often warps enter the scope that a line opens
     bank_conflicts: int = 0  # the ways of the worst shared access: 1 is free of conflicts, 0 is no access
 
 
@@ -64,7 +67,7 @@ def count(program: Program, op: Op, call: Call, samples: int = 4, timeout: float
     results = []
     for bound in request.bound.launches:
         tensors = [TensorCounters(tensor.name, tensor.nbytes, tensor.view.itemsize) for tensor in request.tensors]
-        counters = LaunchCounters(bound.launch.name, bound.grid, tensors)
+        counters = LaunchCounters(bound.launch.name, bound.grid, tensors, bound.grid * -(-bound.launch.block // 32))
         accesses = trace[trace["launch"] == bound.number]
         size, chosen = bound.launch.cluster, request.sampled_clusters(bound)
         for cluster, weight in zip(chosen, _weights(len(chosen), bound.grid // size), strict=True):
@@ -82,6 +85,9 @@ def _weights(samples: int, clusters: int) -> list[float]:
 
 
 def _count_block(counters: LaunchCounters, accesses: np.ndarray, weight: float) -> None:
+    is_entry = accesses["tensor"] == ENTRY
+    _count_entries(counters.entries, accesses[is_entry], weight)
+    accesses = accesses[~is_entry]
     for number in np.unique(accesses["tensor"]).tolist():
         for is_store in (False, True):
             chosen = accesses[(accesses["tensor"] == number) & (accesses["is_store"] == is_store)]
@@ -92,6 +98,14 @@ def _count_block(counters: LaunchCounters, accesses: np.ndarray, weight: float) 
             else:
                 tensor = counters.tensors[number]
                 _count_flow(tensor.stores if is_store else tensor.loads, chosen, weight)
+
+
+def _count_entries(entries: dict[int, float], marks: np.ndarray, weight: float) -> None:
+    """A warp enters a scope as often as its busiest lane."""
+    lines, which = np.unique(marks["address"], return_inverse=True)
+    visits = np.bincount(which * 1024 + marks["thread"], minlength=len(lines) * 1024).reshape(len(lines), 32, 32)
+    for line, times in zip(lines.tolist(), visits.max(axis=2).sum(axis=1).tolist(), strict=True):
+        entries[line] = entries.get(line, 0) + weight * times
 
 
 def _count_flow(flow: Flow, accesses: np.ndarray, weight: float) -> None:

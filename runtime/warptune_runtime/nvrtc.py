@@ -37,9 +37,12 @@ def compile_program(program: Program) -> Cubin:
     return compile_source(program.source, program.arch)
 
 
-def compile_source(source: str, arch: int) -> Cubin:
+def compile_source(source: str, arch: int, line_table: bool = False) -> Cubin:
+    """A line table ties each instruction to the source, and leaves the instructions as they are."""
     # Without --no-cache, a hit in NVRTC's own cache leaves the ptxas log empty.
-    options = (*COMPILE_OPTIONS, f"--gpu-architecture=sm_{arch}", "--ptxas-options=-v", "--no-cache")
+    options = [*COMPILE_OPTIONS, f"--gpu-architecture=sm_{arch}", "--ptxas-options=-v", "--no-cache"]
+    if line_table:
+        options.append("--generate-line-info")
     store, name = Cache(), key_of(source, *options, compiler_version()) + ".cubin"
     entry = store.get(name)
     if entry is None:

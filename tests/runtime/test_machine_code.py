@@ -1,19 +1,13 @@
 import pytest
 
-from harness.machine_code import find_nvdisasm, local_accesses, opcodes, widest_load
-from harness.needs import require
 from tests.gate.support import workload
 from tests.runtime.test_nvrtc import GREEDY
 from warptune_compiler.backend import Space, tuned_program
 from warptune_compiler.core.targets import TARGETS
+from warptune_runtime.machine_code import local_accesses, opcodes, widest_load
 from warptune_runtime.nvrtc import compile_program, compile_source
 
 H100 = TARGETS["h100-sxm"]
-
-
-@pytest.fixture(autouse=True)
-def nvdisasm():
-    require(find_nvdisasm(), "needs nvdisasm")
 
 
 @pytest.mark.parametrize("name", ["small_row_sum", "rmsnorm", "bias_gelu"])

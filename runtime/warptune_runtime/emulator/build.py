@@ -41,6 +41,9 @@ _PROGRAM_FLAGS = (
 # Makes a read of an unset local give a wrong answer every time. GCC has it from version 12.
 _POISON_LOCALS = "-ftrivial-auto-var-init=pattern"
 
+_OPENS_A_SCOPE = re.compile(
+    r"(?<!#pragma unroll\n)^ *(for \(|if \(|\} else ).*\{$", re.MULTILINE
+)  # but for unrolled loops
 _DIAGNOSTIC = re.compile(r":\d+:\d+: (fatal |internal compiler )?error:")
 _KILLED = re.compile(r"\b(Killed|Terminated|Interrupt|Hangup)\b")  # how GCC and Clang report it of their subprocesses
 _MOST_IN_MEMORY = 64
@@ -71,7 +74,10 @@ def build_program(program: Program, optimise: bool, trace: bool) -> Path:
         types = ["wt_pointer" if p.ctype == "pointer" else f"wt::{p.ctype}" for p in launch.parameters]
         slots = ", ".join(f"wt_slot<{index}, {ctype}>" for index, ctype in enumerate(types))
         entries.append(f"WT_ENTRY wt_entry_{number}(const wt::u64* a) {{ wt_call<{slots}>(::{launch.name}, a); }}")
-    source = "\n".join([libm_declarations(), '#include "shim.h"', '#line 1 "kernel.cu"', program.source, *entries, ""])
+    text = program.source
+    if trace:
+        text = program.prelude + _OPENS_A_SCOPE.sub(r"\g<0> wt_enter(__LINE__);", program.kernels)
+    source = "\n".join([libm_declarations(), '#include "shim.h"', '#line 1 "kernel.cu"', text, *entries, ""])
     # An optimiser merges and copies calls, which would confuse a trace.
     flags = (*_PROGRAM_FLAGS, *(("-O0", "-DWT_TRACE") if trace else ("-O1",) if optimise else ("-O0",)))
     if _compiler() not in _lacks_poison:

@@ -41,6 +41,10 @@ static void trace(void* site, int tensor, i64 address, int bytes, bool is_store)
   fwrite_unlocked(&access, sizeof access, 1, stdout);
 }
 
+// A traced kernel calls this on entering a loop's body or a branch. Keep ENTRY in step with counters.py.
+constexpr int ENTRY = -2;
+void wt_enter(int line) { trace(nullptr, ENTRY, line, 0, false); }
+
 static inline void move(void* to, const void* from, int bytes) {
   if (bytes == 16) memcpy(to, from, 16);
   else if (bytes == 4) memcpy(to, from, 4);
