@@ -40,7 +40,7 @@ def show(op: Op, sizes: Sizes, schedule: Schedule, target: Target, stage: str) -
             op, "\n".join(f"kernel {n}: {kernel}\n{_format_stage(*pair)}" for n, (pair, kernel) in enumerate(pairs))
         )
     kernels = compile_ir(op, variant, target, PIPELINE[: STAGES.index(stage) - STAGES.index("lower")]).kernels
-    return with_names(op, "\n".join(map(format_kernel, kernels)))
+    return with_names(op, "\n".join(format_kernel(part) for kernel in kernels for part in (kernel, *kernel.guests)))
 
 
 def _tiled_stages(op: Op, schedule: Schedule) -> list[tuple[Stage, Tiling]]:

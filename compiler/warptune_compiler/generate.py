@@ -18,7 +18,7 @@ from .lowering.whole_plan import Lowered, lower
 from .planning.plan import make_plan
 from .scheduling.strategies import STRATEGIES
 from .source_hash import source_hash
-from .variants import Variant, tilings
+from .variants import Variant, seating
 
 Passes = Sequence[Callable[[ir.LoopKernel], ir.LoopKernel]]
 
@@ -27,12 +27,16 @@ _PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])")
 
 def compile_ir(op: Op, variant: Variant, target: Target, passes: Passes) -> Lowered:
     plan, frame = make_plan(op, variant.schedule.plan), Frame(op, variant.guard)
-    choices = [(STRATEGIES[tiling.strategy].lower, tiling) for tiling in tilings(op, variant.schedule, target)]
-    lowered = lower(plan, choices, frame, target.overlaps_launches)
-    kernels = lowered.kernels
+    seats = seating(op, variant.schedule, target)
+    choices = [(STRATEGIES[tiling.strategy].lower, tiling) for tiling in seats.tilings]
+    lowered = lower(plan, choices, seats.groups, frame, target.overlaps_launches)
+    return replace(lowered, kernels=tuple(_run_passes(kernel, passes) for kernel in lowered.kernels))
+
+
+def _run_passes(kernel: ir.LoopKernel, passes: Passes) -> ir.LoopKernel:
     for run in passes:
-        kernels = tuple(map(run, kernels))
-    return replace(lowered, kernels=kernels)
+        kernel = run(kernel)
+    return replace(kernel, guests=tuple(_run_passes(guest, passes) for guest in kernel.guests))
 
 
 def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE) -> Program:

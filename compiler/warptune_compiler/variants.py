@@ -17,6 +17,7 @@ from .guards import Guard, guard_conditions, guard_for
 from .planning.plan import make_plan
 from .scheduling.legality import resolve
 from .scheduling.schedule import Schedule
+from .scheduling.sharing import Seating, seat
 from .scheduling.space import Space
 from .tiling import Tiling
 
@@ -31,13 +32,17 @@ class Variant:
     guard: Guard
 
 
-def tilings(op: Op, schedule: Schedule, target: Target) -> list[Tiling]:
-    stages = make_plan(op, schedule.plan).stages
-    if len(stages) != len(schedule.kernels):
+def seating(op: Op, schedule: Schedule, target: Target) -> Seating:
+    plan = make_plan(op, schedule.plan)
+    if len(plan.stages) != len(schedule.kernels):
         raise ScheduleError(
-            f"the schedule has {len(schedule.kernels)} kernels, but its plan has {len(stages)} for this op"
+            f"the schedule has {len(schedule.kernels)} kernels, but its plan has {len(plan.stages)} for this op"
         )
-    return [resolve(stage, kernel, target) for stage, kernel in zip(stages, schedule.kernels, strict=True)]
+    return seat(plan, schedule, target)
+
+
+def tilings(op: Op, schedule: Schedule, target: Target) -> tuple[Tiling, ...]:
+    return seating(op, schedule, target).tilings
 
 
 def check_schedule(op: Op, schedule: Schedule, target: Target) -> None:

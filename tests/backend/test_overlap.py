@@ -11,6 +11,7 @@ from warptune_compiler.backend import generate, needs_measuring, select, tuned_p
 from warptune_compiler.core.targets import TARGETS
 from warptune_compiler.executable import Call
 from warptune_compiler.lowering import geometry
+from warptune_compiler.planning.choice import PlanChoice
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_runtime.emulator import emulate
 from warptune_runtime.nvrtc import compile_program
@@ -101,7 +102,8 @@ def test_each_knob_adds_only_its_own_signals(knobs, signals):
 def test_when_an_ordinary_launch_is_empty_the_next_one_waits_in_its_place():
     document = spec("y = x + 1\nz = f16(w)", {"x": "f32[N]", "w": "f32[M, 3]"}, "y z", sizes={"N": [64], "M": [64]})
     space = space_of(document)
-    schedule = space.default.with_kernel(1, space.switched(space.default, {"overlap": True}).kernels[1])
+    apart = space.start(PlanChoice())
+    schedule = apart.with_kernel(1, space.switched(apart, {"overlap": True}).kernels[1])
     program = tuned_program(space.op, space.sizes, schedule, H100)
     assert "READ_ONLY" in program.kernels.split("__global__")[2]
 

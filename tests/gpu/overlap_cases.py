@@ -10,6 +10,7 @@ from warptune_compiler.backend import Space, tuned_program
 from warptune_compiler.executable import Program
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph.op import Op
+from warptune_compiler.planning.choice import PlanChoice
 
 SHAPE = (8, 4096)  # few blocks, so that all the launches of a test fit on the GPU at once
 COUNT = SHAPE[0] * SHAPE[1]
@@ -44,8 +45,9 @@ def overlapped(name, target):
         document |= {"inputs": {"e": "f32[N]", **document["inputs"]}, "outputs": ["u", "y"], "sizes": {"N": [64]}}
     op = parse_spec(document).op
     space = Space(op, op.combinations[-1], target)
-    first = next(kernel for kernel in space.starts(space.default, 0) if kernel.strategy == strategy)
-    schedule = space.switched(space.default.with_kernel(0, first), {"overlap": True, "release": True, "chain": True})
+    base = space.start(PlanChoice()) if has_empty else space.default  # a launch for each kernel
+    first = next(kernel for kernel in space.starts(base, 0) if kernel.strategy == strategy)
+    schedule = space.switched(base.with_kernel(0, first), {"overlap": True, "release": True, "chain": True})
     if has_empty:
         schedule = schedule.with_kernel(0, first)  # an ordinary start, so the second kernel has read-only loads
     return Overlapped(op, tuned_program(op, space.sizes, schedule, target), (0,) if has_empty else ())

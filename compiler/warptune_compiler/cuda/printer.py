@@ -10,7 +10,7 @@ from typing import assert_never
 
 from ..core.dtypes import DType
 from ..core.errors import CompilerBug
-from ..core.index import Index, Var
+from ..core.index import ZERO, Index, Var
 from ..core.scalar import spell
 from ..executable import CType, Launch, Parameter
 from ..loops import ir
@@ -25,7 +25,7 @@ def print_kernel(
 ) -> tuple[str, Launch]:
     """`pointers` has the parameter for each tensor and workspace, in the order of the signature."""
     printer = _Printer(kernel, IndexPrinter(on_host), fast)
-    printer.body(kernel.body, 1)
+    body, blocks = printer.launch()
     signature, parameters = [], []
     for name, parameter in pointers.items():
         if name in printer.pointers:
@@ -36,17 +36,14 @@ def print_kernel(
         signature.append(f"{parameter.ctype} {name}")
         parameters.append(parameter)
     bounds = f"{kernel.threads}, {kernel.min_blocks}" if kernel.min_blocks else kernel.threads
-    block = "gridDim.x - 1 - blockIdx.x" if kernel.backwards else "blockIdx.x"
     lines = [
         f'extern "C" __global__ void __launch_bounds__({bounds})',
         f"{kernel.name}({', '.join(signature)}) {{",
-        f"  const i32 {kernel.block.name} = {block}, {kernel.thread.name} = threadIdx.x;",
-        *printer.shared.values(),
-        *printer.lines,
+        *body,
         "}",
     ]
     overlaps = ir.Signal("await_previous_launch") in kernel.body
-    grid = on_host(kernel.block.extent)
+    grid = on_host(blocks)
     launch = Launch(
         kernel.name, grid, kernel.threads, kernel.cluster, printer.shared_bytes, tuple(parameters), overlaps
     )
@@ -80,6 +77,25 @@ class _Printer:
         self.pointers: dict[str, DType] = {}
         self.written: set[str] = set()
         self.scalars: dict[int, CType] = {}
+
+    def launch(self) -> tuple[list[str], Index]:
+        """The function's body, and its blocks. The kernels of a launch overlay their shared memory."""
+        host, first, most_shared = self.kernel, ZERO, 0
+        lines: list[str] = []
+        for part in (*host.guests, host):
+            self.kernel, self.lines, self.shared, self.shared_bytes = part, [], {}, 0
+            self.body(part.body, 1)
+            block = "blockIdx.x" if first == ZERO else f"(i32)blockIdx.x - (i32)({self.indices.text(first)})"
+            block = "gridDim.x - 1 - blockIdx.x" if part.backwards else block
+            own = [f"  const i32 {part.block.name} = {block}, {part.thread.name} = threadIdx.x;"]
+            own += [*self.shared.values(), *self.lines]
+            first, most_shared = first + part.block.extent, max(most_shared, self.shared_bytes)
+            if host.guests:
+                test = "" if part is host else f"if ((i32)blockIdx.x < {self.indices.text(first)}) "
+                own = [f"  {'} else ' if lines else ''}{test}{{", *(s if s[0] == "#" else f"  {s}" for s in own)]
+            lines += own
+        self.shared_bytes = most_shared
+        return lines + ["  }"] * bool(host.guests), first
 
     def body(self, body: ir.Body, depth: int) -> None:
         for stmt in body:

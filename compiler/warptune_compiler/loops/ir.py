@@ -208,6 +208,7 @@ class LoopKernel:
     backwards: bool = False  # blocks count down, to meet first what the launch before left in L2
     read_only: frozenset[str] = frozenset()  # buffers that nothing writes while any of its blocks is alive
     streamed: frozenset[str] = frozenset()  # buffers whose lines the caches should evict first
+    guests: tuple[LoopKernel, ...] = ()  # independent kernels with as many threads, whose blocks come first in the grid
 
     @property
     def threads(self) -> int:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import assert_never
 
@@ -47,8 +47,11 @@ class _PointwiseDraft:
 
 @lru_cache(maxsize=64)
 def make_plan(op: Op, choice: PlanChoice) -> Plan:
+    plain = replace(choice, share=False)  # sharing changes launches, not stages
     if choice != PlanChoice() and not any(isinstance(node, Reduce) for node in topological(op.results)):
-        return make_plan(op, PlanChoice())
+        plain = replace(plain, inline=True, fuse=True, columns=True)
+    if plain != choice:
+        return make_plan(op, plain)
     for sizes, limit in itertools.product(op.combinations, op.limits):
         if not limit.holds(op.symbols(sizes)):
             raise SpecError(f"{limit.message} (at {op.spell(sizes)})")

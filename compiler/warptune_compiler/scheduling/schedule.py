@@ -9,12 +9,13 @@ from typing import Any
 
 from ..core.errors import ScheduleError
 from ..knobs import KnobValue
-from ..planning.choice import PlanChoice
+from ..planning.choice import OPTIONAL_CHOICES, PlanChoice
 
 FORMAT = 1
 
 
-_CUTS = tuple(asdict(PlanChoice()))
+_BASIC = asdict(PlanChoice())
+_CUTS = tuple(name for name in _BASIC if name not in OPTIONAL_CHOICES)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Schedule:
     def to_json(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
-            "plan": asdict(self.plan),
+            "plan": {name: value for name, value in asdict(self.plan).items() if value or name in _CUTS},
             "kernels": [{"strategy": kernel.strategy, **kernel.knobs} for kernel in self.kernels],
         }
 
@@ -61,14 +62,17 @@ class Schedule:
         if unknown := set(data) - {"format", "plan", "kernels"}:
             raise ScheduleError(f"unknown schedule field {brief(min(map(str, unknown)))}")
         plan, kernels = data.get("plan"), data.get("kernels")
-        if not isinstance(plan, Mapping) or set(plan) != set(_CUTS) or {*map(type, plan.values())} != {bool}:
-            raise ScheduleError(f"a schedule's `plan` holds the booleans {', '.join(_CUTS)}")
+        named = isinstance(plan, Mapping) and set(_CUTS) <= set(plan) <= set(_BASIC)
+        if not isinstance(plan, Mapping) or not named or {*map(type, plan.values())} != {bool}:
+            raise ScheduleError(
+                f"a schedule's `plan` holds the booleans {', '.join(_CUTS)}, and may hold {', '.join(OPTIONAL_CHOICES)}"
+            )
         if not isinstance(kernels, list | tuple):
             raise ScheduleError("a schedule's `kernels` is a list")
         return Schedule(PlanChoice(**plan), tuple(_kernel_from_json(kernel) for kernel in kernels))
 
     def __str__(self) -> str:
-        cuts = [f"{name}=False" for name, value in self.to_json()["plan"].items() if not value]
+        cuts = [f"{name}={value}" for name, value in asdict(self.plan).items() if value != _BASIC[name]]
         return "; ".join(cuts + [str(kernel) for kernel in self.kernels])
 
 

@@ -6,31 +6,38 @@ import itertools
 import math
 import random
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any, assert_never
 
-from ..core.errors import CompilerBug
+from ..core.errors import CompilerBug, SpecError
 from ..core.targets import MIB, Target
 from ..executable import Call
 from ..graph.nodes import Input
 from ..graph.op import Op, Sizes
 from ..guards import Frame, guard_for
 from ..knobs import Knob, Knobs, Workload
+from ..lowering.whole_plan import side_by_side
 from ..planning.choice import PlanChoice
 from ..planning.plan import Plan, make_plan
 from ..planning.stages import PointwiseStage, ReduceStage, Stage
 from ..planning.values import Read
+from ..tiling import Tiling
 from .editing import all_values, changed, measured_only
 from .facts import StageFacts
-from .legality import objection
+from .legality import objection, resolve
 from .outline import Outline
 from .schedule import KernelSchedule, Schedule
 from .shapes import LONG_PROGRAM
+from .sharing import joint_outline, seat
 from .strategies import STRATEGIES, preference, strategies_for
 from .strategy import Strategy
 
 _SAMPLED_KERNELS = 16  # of a very long plan; listing every kernel's options would take minutes
+_MOST_MERGED_KERNELS = 24  # of a plan that is made again under further rules, which takes as long each time
+_MOST_MERGED = 3000  # its values
+_LAUNCH_BYTES = 8 * MIB  # what an H100 moves in the 2.5 to 3 us that we allow for a launch; not measured
 
 
 class Space:
@@ -42,6 +49,7 @@ class Space:
         self._options: dict[tuple[StageFacts, Strategy[Any]], list[KernelSchedule]] = {}
 
     def facts(self, choice: PlanChoice) -> list[StageFacts]:
+        choice = replace(choice, share=False) if choice.share else choice
         if choice not in self._facts:
             plan = make_plan(self.op, choice)
             frame = Frame(self.op, guard_for(plan, self.sizes, Call.tuned(self.op, self.sizes)))
@@ -55,21 +63,76 @@ class Space:
 
     @cached_property
     def default(self) -> Schedule:
-        schedule = self.start(PlanChoice()) or self.start(PlanChoice(columns=False))
+        """Of the basic plan, unless further rules save bytes or launches."""
+        candidates = list(self._candidates())
+        return min(candidates, key=self._burden) if len(candidates) > 1 else candidates[0]
+
+    @cached_property
+    def _basic(self) -> Schedule:
+        schedule = self._usual_start(PlanChoice())
         if schedule is None:
             raise CompilerBug("no strategy has a legal start")
-        if any(map(_writes_in_a_split, self.facts(schedule.plan), schedule.kernels)):
+        return schedule
+
+    def _usual_start(self, choice: PlanChoice) -> Schedule | None:
+        schedule = self.start(choice) or self.start(replace(choice, columns=False))
+        if schedule and any(map(_writes_in_a_split, self.facts(schedule.plan), schedule.kernels)):
             return self.start(replace(schedule.plan, fuse=False)) or schedule
         return schedule
 
+    def _candidates(self) -> Iterator[Schedule]:
+        """The plans that may be the default, the simplest first."""
+        schedules = [self._basic]
+        if self._may_improve:
+            for choice in (PlanChoice(reuse=True), PlanChoice(merge=True, reuse=True)):
+                with suppress(SpecError):  # too large to plan in that way
+                    schedules += filter(None, [self._usual_start(choice)])
+        for schedule in self._distinct(schedules):
+            yield schedule
+            shared = replace(schedule, plan=replace(schedule.plan, share=True))
+            if len(schedule.kernels) > 1 and self._shares_cheaply(shared):
+                yield shared
+
+    @cached_property
+    def _may_improve(self) -> bool:
+        """Whether planning again may pay, and is quick."""
+        facts = self.facts(self._basic.plan)
+        several = len(facts) > 1 or (len(self.op.outputs) > 1 and isinstance(facts[0].stage, PointwiseStage))
+        return several and len(facts) <= _MOST_MERGED_KERNELS and sum(each.values for each in facts) <= _MOST_MERGED
+
+    def _shares_cheaply(self, schedule: Schedule) -> bool:
+        """Whether some kernels share a launch, and none that is large gives up its own block size for it."""
+        seats, facts = seat(make_plan(self.op, schedule.plan), schedule, self.target), self.facts(schedule.plan)
+        guests = [position for group in seats.groups for position in group[1:]]
+        own = {position: resolve(facts[position].stage, schedule.kernels[position], self.target) for position in guests}
+        return bool(guests) and all(own[n] == seats.tilings[n] or facts[n].bytes <= 2 * _LAUNCH_BYTES for n in guests)
+
+    def _burden(self, schedule: Schedule) -> int:
+        launches = self.outline(schedule)
+        return sum(each.read_bytes + each.reread_bytes + each.written_bytes + _LAUNCH_BYTES for each in launches)
+
     @cached_property
     def plans(self) -> list[Schedule]:
-        """The default schedule of each distinct plan."""
-        found = {_signature(make_plan(self.op, self.default.plan)): self.default}
-        for choice in itertools.starmap(PlanChoice, itertools.product((True, False), repeat=3)):
-            signature = _signature(make_plan(self.op, choice))
-            if signature not in found and (schedule := self.start(choice)):
-                found[signature] = schedule
+        """The default schedule of each distinct plan: the basic ones, and those a single choice from the best."""
+        best = self.default.plan
+        choices = list(itertools.starmap(PlanChoice, itertools.product((True, False), repeat=3)))
+        if best.merge or best.reuse:
+            choices = [replace(best, **{name: not value}) for name, value in asdict(best).items()]
+        elif self._may_improve or best.share:
+            choices = [replace(choice, share=best.share) for choice in choices]
+            choices.append(replace(best, merge=self._may_improve, reuse=self._may_improve, share=True))
+        schedules = [self.default, self._basic]
+        for choice in choices:
+            with suppress(SpecError):
+                schedules += filter(None, [self.start(choice)])
+        return self._distinct(schedules)
+
+    def _distinct(self, schedules: list[Schedule]) -> list[Schedule]:
+        found: dict[object, Schedule] = {}
+        for schedule in schedules:
+            plan = make_plan(self.op, schedule.plan)
+            groups = len(seat(plan, schedule, self.target).groups) if schedule.plan.share else len(plan.stages)
+            found.setdefault((_signature(plan), groups), schedule)
         return list(found.values())
 
     def _legal(self, facts: StageFacts, strategy: Strategy[Any], knobs: Knobs) -> KernelSchedule | None:
@@ -107,15 +170,15 @@ class Space:
 
     def outline(self, schedule: Schedule) -> list[Outline]:
         """One for each launch."""
-        return [launch for kernel in range(len(schedule.kernels)) for launch in self.kernel_outline(schedule, kernel)]
+        if not schedule.plan.share:
+            return [launch for n in range(len(schedule.kernels)) for launch in self.kernel_outline(schedule, n)]
+        seats, facts = seat(make_plan(self.op, schedule.plan), schedule, self.target), self.facts(schedule.plan)
+        groups = [[_outline(facts[n], seats.tilings[n]) for n in group] for group in seats.groups]
+        return [joint_outline(parts) for group in groups for parts in side_by_side(group, lambda each: each.threads)]
 
     def kernel_outline(self, schedule: Schedule, kernel: int) -> list[Outline]:
         facts, chosen = self.facts(schedule.plan)[kernel], schedule.kernels[kernel]
-        strategy = STRATEGIES[chosen.strategy]
-        tiling = strategy.tiling(facts.stage, chosen.knobs)
-        launches = strategy.outline(facts, tiling)
-        early = [tiling.overlap, *[tiling.chain] * (len(launches) - 1)]
-        return [replace(each, overlaps=True) if on else each for each, on in zip(launches, early, strict=True)]
+        return _outline(facts, STRATEGIES[chosen.strategy].tiling(facts.stage, chosen.knobs))
 
     def _knobs_that_matter(self, schedule: Schedule) -> list[list[Knob]]:
         """For each kernel."""
@@ -191,6 +254,12 @@ class Space:
         knobs = {knob.name: knob for kernel in self._knobs_that_matter(schedule) for knob in kernel}
         chosen = [name for name in sorted(knobs) if knobs[name].measured_only and rng.random() < 0.25]
         return self.switched(schedule, {name: rng.choice(knobs[name].measured_only) for name in chosen})
+
+
+def _outline(facts: StageFacts, tiling: Tiling) -> list[Outline]:
+    launches = STRATEGIES[tiling.strategy].outline(facts, tiling)
+    early = [tiling.overlap, *[tiling.chain] * (len(launches) - 1)]
+    return [replace(each, overlaps=True) if on else each for each, on in zip(launches, early, strict=True)]
 
 
 def _writes_in_a_split(facts: StageFacts, kernel: KernelSchedule) -> bool:
