@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.language.references import cast_reference, reference
+from tests.language.references import bitcast_reference, cast_reference, reference
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS, result_type
 from warptune_tuner.gate.bounds import Bounds, exactly
@@ -118,6 +118,18 @@ def test_bounds_hold_what_each_cast_gives_and_a_known_value_casts_to_one():
         known = cast(NumpyMath, exactly(wide(value), source), source, target)
         np.testing.assert_array_equal(known.lo, wide(result), f"{source} to {target}")
         np.testing.assert_array_equal(known.hi, wide(result), f"{source} to {target}")
+
+
+def test_bounds_hold_what_each_bitcast_gives_and_a_known_value_gives_one():
+    rng = np.random.default_rng(4)
+    for source, target in itertools.permutations(DType, 2):
+        if source.itemsize == target.itemsize and target is not DType.BOOL:
+            value, uncertain = operand(rng, source)
+            result = bitcast_reference(value, source, target)
+            assert_holds(apply_map(NumpyMath, "bitcast", source, target, False, uncertain), result, [uncertain])
+            known = apply_map(NumpyMath, "bitcast", source, target, False, exactly(wide(value), source))
+            assert_holds(known, result, [uncertain])
+            assert known.single[(value == value) & (value != 0)].all(), f"{source} to {target}"
 
 
 def test_a_product_may_be_fused_into_the_add_that_follows():

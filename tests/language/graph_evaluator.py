@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.language.intervals import NUMPY
-from tests.language.references import cast_reference, reference
+from tests.language.references import bitcast_reference, cast_reference, reference
 from warptune_compiler.core.scalar import result_type
 from warptune_compiler.graph import nodes as graph
 from warptune_compiler.graph.size_inference import infer_sizes
@@ -38,6 +38,8 @@ def _value(node, shape, args, symbols, arrays, numbers):
             return at_each_element(node.value)
         case graph.Map(op="cast"):
             return cast_reference(args[0], node.dtype)
+        case graph.Map(op="bitcast"):
+            return bitcast_reference(args[0], node.args[0].dtype, node.dtype)
         case graph.Map():
             assert all(arg.shape == node.shape for arg in node.args)
             assert result_type(node.op, tuple(arg.dtype for arg in node.args)) is node.dtype

@@ -7,6 +7,7 @@ import numpy as np
 
 NUMPY = {
     **{"bool": np.bool_, "i8": np.int8, "u8": np.uint8, "i16": np.int16, "i32": np.int32, "i64": np.int64},
+    **{"u16": np.uint16, "u32": np.uint32},
     **{"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64},
     "fp8": ml_dtypes.float8_e4m3fn,
 }

@@ -22,8 +22,10 @@ from tests.language.intervals import (
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
-ORDER = ["bool", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]
+ORDER = ["bool", "u8", "i8", "i16", "u16", "i32", "u32", "i64", "f16", "bf16", "f32", "f64"]
 MIXED = {frozenset(["u8", "i8"]): "i32", frozenset(["f16", "bf16"]): "f32"}
+MIXED |= {frozenset(["u16", signed]): "i32" for signed in ("i8", "i16")}
+MIXED |= {frozenset(["u32", signed]): "i64" for signed in ("i8", "i16", "i32")}
 GROWING = {
     **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "tanh", "sqrt", "log", "log2", "log1p")},
     **{"sinh": np.sinh, "cosh": np.cosh, "erf": scipy.special.erf, "sigmoid": scipy.special.expit},

@@ -60,6 +60,10 @@ def reference(op, *args):
     return (_SPELLED_OUT.get(op) or getattr(np, name, None) or getattr(scipy.special, name))(*args)
 
 
+def bitcast_reference(x, source, target):
+    return x.astype(source.numpy_name).view(target.numpy_name).astype(target.compute.numpy_name)
+
+
 def cast_reference(x, dtype):
     """Values of the narrow floats come and go in arrays of a wider float."""
     if dtype is DType.BOOL:

@@ -107,7 +107,7 @@ def test_columns_count_characters_of_the_line_as_written():
         ("y = np.linalg.norm(x, axis=1)", "unknown function 'norm'"),
         ("y = np.maximum.reduce(x, 0)", "np.maximum is a function"),
         ("y = torch.arange(H, device=x.device)", "leave it out"),
-        ("y = x.view(torch.int32)", "bits cannot be viewed"),
+        ("y = x.view(torch.int16)", "bitcast needs equal widths"),
         ("y = q * 2", "f32(x)"),
         ("y = sum(q)", "storage"),
         ("y = x > 0 & x < 1", "parentheses"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .dtypes import BOOL, F64, DType
+from .dtypes import BOOL, F32, F64, DType
 from .folding import Number
 
 
@@ -54,6 +54,16 @@ def spell_cast(source: DType, target: DType) -> str:
     if target is DType.BF16:
         return f"__uint_as_float(pack_bf16(0.0f, {value}))"
     return f"unpack_{target}(pack_{target}({value}, 0.0f))"
+
+
+def spell_bitcast(source: DType, target: DType) -> str:
+    """The same, between types of one width. A narrow float `T` needs the helpers `T_to_bits` and `T_from_bits`."""
+    to_bits = {F32: "__float_as_uint", F64: "__double_as_longlong"}.get(source, f"{source}_to_bits")
+    bits = f"{to_bits}({{0}})" if source.is_float else "{0}"
+    if not target.is_float:
+        return f"({target}){bits}"
+    from_bits = {F32: "__uint_as_float", F64: "__longlong_as_double"}.get(target, f"{target}_from_bits")
+    return f"{from_bits}({bits})"
 
 
 def cast_cost(target: DType) -> int:

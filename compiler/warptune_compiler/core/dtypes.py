@@ -42,7 +42,9 @@ class DType(Enum):
     I8 = _integer("i8", "int8", "signed char")
     U8 = _integer("u8", "uint8", "unsigned char")
     I16 = _integer("i16", "int16", "short", "short")
+    U16 = _integer("u16", "uint16", "unsigned short")
     I32 = _integer("i32", "int32", "int")
+    U32 = _integer("u32", "uint32", "unsigned int")
     I64 = _integer("i64", "int64", "long long", "long")
     FP8 = DTypeRow(
         "fp8",

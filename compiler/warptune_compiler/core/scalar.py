@@ -4,7 +4,7 @@ The parser's allow-list and typing, constant folding, the generated CUDA, the co
 the gate's error bounds and the tables of docs/specs.md all follow from it. The gate has its own rule for each row.
 
 A function's operands share one type, which is never a narrow float. The exception is the condition of `where`.
-Casts are in casts.py. The helpers that the CUDA calls are in cuda/math.cuh and cuda/primitives.cuh.
+Casts and bitcasts are in casts.py. The helpers that the CUDA calls are in cuda/math.cuh and cuda/primitives.cuh.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from functools import cache
 from typing import Any
 
 from . import folding
-from .casts import cast_cost, spell_cast
+from .casts import cast_cost, spell_bitcast, spell_cast
 from .dtypes import BOOL, F32, F64, I64, INTEGERS, DType
 from .dtypes import COMPUTED_FLOATS as FLOATS
 from .errors import CompilerBug
@@ -288,7 +288,7 @@ SCALAR_FUNCTIONS = {row.name: row for row in _ROWS}
 
 
 def result_type(name: str, operands: tuple[DType, ...]) -> DType:
-    """The type rule of every function but "cast", which takes and gives any type."""
+    """The type rule of every function but "cast" and "bitcast", which take and give any type."""
     row = SCALAR_FUNCTIONS[name]
     dtype = operands[-1]
     if dtype not in row.cuda or operands != ((BOOL, dtype, dtype) if name == "where" else (dtype,) * row.arity):
@@ -301,6 +301,8 @@ def spell(name: str, operands: tuple[DType, ...], dtype: DType, fast: bool) -> s
     """A C++ expression, as a `str.format` template over arguments that are names or in parentheses."""
     if name == "cast":
         return spell_cast(operands[0], dtype)
+    if name == "bitcast":
+        return spell_bitcast(operands[0], dtype)
     row, operand = SCALAR_FUNCTIONS[name], operands[-1].compute
     result_type(name, tuple(each.compute for each in operands))
     return row.fast.cuda if fast and row.fast and operand is F32 else row.cuda[operand]
@@ -308,7 +310,7 @@ def spell(name: str, operands: tuple[DType, ...], dtype: DType, fast: bool) -> s
 
 def cost(name: str, dtype: DType, fast: bool) -> int:
     """Roughly how many issue slots one evaluation takes, for a result of `dtype`. Not measured."""
-    if name == "cast":
+    if name in ("cast", "bitcast"):
         return cast_cost(dtype)
     row = SCALAR_FUNCTIONS[name]
     if dtype.itemsize == 8:

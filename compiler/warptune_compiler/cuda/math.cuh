@@ -39,6 +39,29 @@ WT_FN f32 unpack_fp8(u32 word) {
   return size == 0x7fu ? __uint_as_float(0x7fc00000u) : scaled * __uint_as_float(0x7b800000u);
 }
 
+// For bitcasts: the bits of a narrow float, from the f32 that holds it, and back. Unlike the hardware's conversions they
+// keep a NaN's sign and payload, so a program that calls one also loads and stores that type through them.
+WT_FN u32 nan_payload(f32 x, int width) {
+  u32 payload = (__float_as_uint(x) & 0x7fffffu) >> (23 - width);
+  return payload ? payload : 1u << (width - 1);
+}
+
+WT_FN u32 bf16_to_bits(f32 x) { return __float_as_uint(x) >> 16; }
+
+WT_FN f32 bf16_from_bits(u32 bits) { return __uint_as_float(bits << 16); }
+
+WT_FN u32 bf16_stored(f32 x) { return x == x ? pack_bf16(x, 0.0f) : (bf16_to_bits(x) & 0xff80u) | nan_payload(x, 7); }
+
+WT_FN u32 f16_to_bits(f32 x) { return x == x ? pack_f16(x, 0.0f) : (__float_as_uint(x) >> 16 & 0xfc00u) | nan_payload(x, 10); }
+
+WT_FN f32 f16_from_bits(u32 bits) {
+  return (bits & 0x7fffu) <= 0x7c00u ? unpack_f16(bits) : __uint_as_float((bits & 0x8000u) << 16 | 0x7f800000u | (bits & 0x3ffu) << 13);
+}
+
+WT_FN u32 fp8_to_bits(f32 x) { return (__float_as_uint(x) >> 24 & 0x80u) | pack_fp8(x, 0.0f); }
+
+WT_FN f32 fp8_from_bits(u32 bits) { return __uint_as_float((bits & 0x80u) << 24 | __float_as_uint(unpack_fp8(bits & 0x7fu))); }
+
 // Truncates and saturates; NaN gives 0.
 template <class T, class F>
 WT_FN T saturate_to(F x) {

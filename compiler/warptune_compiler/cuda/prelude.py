@@ -2,7 +2,8 @@
 
 A stored result goes stale when its source changes, so a new dtype must not change the source of kernels that do not
 use it. A line of a header that ends in `// only with: i16 u16` is left out unless the kernels load, store or shuffle
-one of those dtypes. `any` stands for all but `FIRST_DTYPES`, whose branches every kernel has.
+one of those dtypes. `any` stands for all but `FIRST_DTYPES`, whose branches every kernel has. The list may also
+name the helpers of a bitcast, and the line then goes to the kernels that call one.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ _HEADERS = ("primitives.cuh", "math.cuh", "storage.cuh")
 
 FIRST_DTYPES = frozenset({"bool", "i8", "u8", "i32", "i64", "fp8", "f16", "bf16", "f32", "f64"})  # never add to these
 _LATER_DTYPES = {dtype.value: dtype for dtype in DType if dtype.value not in FIRST_DTYPES}
+_BITCASTS = frozenset(f"{dtype}_{way}_bits" for dtype in DType for way in ("to", "from"))
 
 
 @cache
@@ -47,13 +49,13 @@ def _is_needed(line: str, moved: frozenset[str]) -> bool:
     condition = _CONDITION.search(line)
     if condition is None:
         return True
-    return bool(moved) if condition[1] == "any" else not moved.isdisjoint(condition[1].split())
+    return not moved.isdisjoint(_LATER_DTYPES) if condition[1] == "any" else not moved.isdisjoint(condition[1].split())
 
 
 def prelude_for(kernels: str) -> str:
     needed = set(_WORD.findall(kernels))
     later = [dtype for name, dtype in _LATER_DTYPES.items() if name in needed]
-    moved = frozenset(_LATER_DTYPES.keys() & _MOVED.findall(kernels) if later else ())
+    moved = frozenset(_LATER_DTYPES.keys() & _MOVED.findall(kernels) if later else ()) | (_BITCASTS & needed)
     declarations = [dtype.declaration for dtype in later if dtype.declaration not in header("types.cuh")]
     chosen: dict[str, list[str]] = {name: [] for name in _HEADERS}
     for name, text, defines, mentions in reversed(_paragraphs(moved)):  # a definition comes before its uses

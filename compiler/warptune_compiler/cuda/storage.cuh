@@ -22,6 +22,10 @@ WT_FN value_of<T> decode(const u32* w, int i) {
   else if constexpr (same_type<T, f32>) return __uint_as_float(w[i]);
   else if constexpr (same_type<T, i32>) return (i32)w[i];
   else if constexpr (same_type<T, bf16>) return __uint_as_float(i & 1 ? w[i >> 1] & 0xffff0000u : w[i >> 1] << 16);
+  else if constexpr (same_type<T, u32>) return w[i];  // only with: u32
+  else if constexpr (same_type<T, u16>) return (T)(w[i >> 1] >> (i & 1) * 16);  // only with: u16
+  else if constexpr (same_type<T, f16>) return f16_from_bits(w[i >> 1] >> (i & 1) * 16);  // only with: f16_to_bits f16_from_bits
+  else if constexpr (same_type<T, fp8>) return fp8_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: fp8_to_bits fp8_from_bits
   else if constexpr (same_type<T, f16>) return unpack_f16(w[i >> 1] >> (i & 1) * 16);
   else if constexpr (same_type<T, i16>) return (T)(w[i >> 1] >> (i & 1) * 16);  // only with: i16
   else if constexpr (same_type<T, fp8>) return unpack_fp8(w[i >> 2] >> (i & 3) * 8);
@@ -44,6 +48,11 @@ WT_FN void encode(u32* w, const value_of<T>* v) {
     }
     else if constexpr (same_type<T, f32>) w[i] = __float_as_uint(v[i]);
     else if constexpr (same_type<T, i32>) w[i] = (u32)v[i];
+    else if constexpr (same_type<T, u32>) w[i] = v[i];  // only with: u32
+    else if constexpr (same_type<T, u16>) w[i >> 1] = (u32)v[i] | (u32)v[i + step - 1] << 16;  // only with: u16
+    else if constexpr (same_type<T, bf16>) w[i >> 1] = bf16_stored(v[i]) | bf16_stored(v[i + step - 1]) << 16;  // only with: bf16_from_bits
+    else if constexpr (same_type<T, f16>) w[i >> 1] = f16_to_bits(v[i]) | f16_to_bits(v[i + step - 1]) << 16;  // only with: f16_to_bits f16_from_bits
+    else if constexpr (same_type<T, fp8>) w[i >> 2] = (i & 2 ? w[i >> 2] : 0u) | (fp8_to_bits(v[i]) | fp8_to_bits(v[i + step - 1]) << 8) << (i & 2) * 8;  // only with: fp8_to_bits fp8_from_bits
     else if constexpr (same_type<T, bf16>) w[i >> 1] = pack_bf16(v[i], v[i + step - 1]);
     else if constexpr (same_type<T, f16>) w[i >> 1] = pack_f16(v[i], v[i + step - 1]);
     else if constexpr (same_type<T, i16>) w[i >> 1] = ((u32)v[i] & 0xffffu) | (u32)v[i + step - 1] << 16;  // only with: i16

@@ -4,82 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from ..core.dtypes import DType
 from ..core.index import Index, as_index
 from ..core.scalar import SCALAR_FUNCTIONS
-from ..language import extents, library, reductions, views
-from ..language.build import TermBuilder
+from ..language import bits, extents, library, reductions, views
 from ..language.elementwise import apply, cast, clip, masked_fill, plain
-from ..language.faults import Fault, quote, suggest_spelling
+from ..language.faults import Fault, quote
 from ..language.terms import ApplyTerm, ConstantTerm, SizeTerm, Term
-from . import names
+from . import names, shape_calls
+from .call_site import CallSite, on_tensor
 from .dialects import Dialect
 from .hints import hint_for
-
-_KEYWORDS = {
-    **{"dim": "axis", "dims": "axes", "keepdim": "keepdims", "correction": "ddof", "input": "x"},
-    **{"a_min": "min", "a_max": "max", "end": "stop", "newshape": "shape", "tensors": "arrays", "exponent": "other"},
-}
-
-
-@dataclass(frozen=True)
-class CallSite:
-    build: TermBuilder
-    name: str  # as written
-    args: list[Any]
-    keywords: dict[str, Any]
-    module: str = ""
-    method: bool = False
-    dialect: Dialect = Dialect.NONE
-
-    @property
-    def function(self) -> str:
-        return names.SYNONYMS.get(self.name, self.name)
-
-    @property
-    def gives_pair(self) -> bool:
-        """Whether PyTorch would give values and indices here."""
-        with_axis = len(self.args) > 1 or "axis" in self.keywords
-        return self.name in ("max", "min") and self.dialect is Dialect.TORCH and with_axis
-
-    @property
-    def may_alias(self) -> bool:
-        """Whether a library may give a view of the tensor, or the tensor itself if there is nothing to convert."""
-        if self.function in FUNCTIONS:
-            return self.function in _VIEWS and self.name != "astype"
-        return bool(self.method or self.module)
-
-    def bind(self, *required: str, positional: int | None = None, **optional: Any) -> list[Any]:
-        """The arguments in the order of the parameters, of which only the first `positional` may go unnamed."""
-        parameters = [*required, *optional]
-        if len(self.args) > (positional or len(parameters)):
-            most = (positional or len(parameters)) - self.method
-            hint = f"give the others by name: {', '.join(parameters[positional:])}" if positional else ""
-            takes = f"{most} positional argument{'' if most == 1 else 's'}"
-            raise Fault(f"{self.name} takes {takes}, not {len(self.args) - self.method}", hint)
-        given = dict(zip(parameters, self.args, strict=False))
-        for written, value in self.keywords.items():
-            keyword = _KEYWORDS.get(written, written)
-            if keyword not in parameters:
-                hint = suggest_spelling(written, parameters, f"its arguments are {', '.join(parameters)}")
-                raise Fault(f"{self.name} has no argument {quote(written)}", hint)
-            if keyword in given:
-                raise Fault(f"{self.name} got {keyword} twice")
-            given[keyword] = value
-        for name in required:
-            if name not in given:
-                raise Fault(f"{self.name} needs its argument {quote(name)}")
-        return [given.get(name, optional.get(name)) for name in parameters]
-
-    def bind_sequence(self, parameter: str) -> tuple[Term, tuple[Any, ...] | None]:
-        """For `x.f(1, 2)`, `x.f((1, 2))` and `x.f(parameter=(1, 2))`."""
-        if len(self.args) > 2 and not self.keywords:
-            return self.build.tensor(self.args[0]), tuple(self.args[1:])
-        x, items = self.bind("x", **{parameter: None})
-        return self.build.tensor(x), items if items is None or isinstance(items, tuple) else (items,)
 
 
 def call(site: CallSite) -> Any:
@@ -99,6 +36,15 @@ def check_callable(name: str) -> None:
         names.refuse_by_name(name)
         valid = [*FUNCTIONS, *names.SYNONYMS, *(dtype.value for dtype in DType)]
         raise Fault(f"unknown function {quote(name)}", hint_for(name, valid))
+
+
+def may_alias(site: CallSite) -> bool:
+    """Whether a library may give a view of the tensor, or the tensor itself if there is nothing to convert."""
+    if site.function == "flip":
+        return site.dialect is not Dialect.TORCH
+    if site.function in FUNCTIONS:
+        return site.function in _VIEWS | shape_calls.VIEWS and site.name != "astype"
+    return bool(site.method or site.module)
 
 
 def is_function(name: str) -> bool:
@@ -133,24 +79,14 @@ def _compared_sizes(value: object) -> Index | None:
     return greater - less - (1 if value.function in ("gt", "lt") else 0)
 
 
-def _dtype(site: CallSite, value: object) -> DType:
-    if isinstance(value, str):
-        if value in names.NUMPY_CLASHES and site.dialect is not Dialect.TORCH:
-            message = f"to NumPy, the text {quote(value)} means {names.NUMPY_CLASHES[value]}"
-            raise Fault(message, f"name the dtype without quotes; ours counts bits, so {value} has {value[1:]}")
-        return names.parse_dtype(value)
-    if not isinstance(value, DType):
-        raise Fault(f"{site.name} expected a dtype, got {site.build.describe(value)}")
-    return value
-
-
-def _converted(site: CallSite, value: Any, dtype: object) -> Any:
-    return value if dtype is None else cast(site.build, value, _dtype(site, dtype))
-
-
 def _astype(site: CallSite) -> Term:
     x, dtype = site.bind("x", "dtype")
-    return cast(site.build, x, _dtype(site, dtype))
+    return cast(site.build, x, site.dtype(dtype))
+
+
+def _bitcast(site: CallSite) -> Term:
+    x, dtype = site.bind("x", "dtype")
+    return bits.bitcast(site.build, x, site.dtype(dtype))
 
 
 def _type_as(site: CallSite) -> Term:
@@ -248,12 +184,12 @@ def _reduction(site: CallSite) -> Term:
             )
         if isinstance(axis, Term | Index | float) or (axis is not None and not isinstance(x, Term)):
             raise Fault(f"the second argument of {kind} is an axis", f"compare two values with {kind}imum(a, b)")
-    if kind == "mean" and dtype[0] is not None and not _dtype(site, dtype[0]).is_float:
+    if kind == "mean" and dtype[0] is not None and not site.dtype(dtype[0]).is_float:
         raise Fault("the dtype of a mean must be a float", "for an integer, cast the result, as in i32(mean(x))")
     if kind not in ("any", "all"):
         _check_some_axes(site, axis)
-    result = reductions.reduce(site.build, kind, _converted(site, x, *dtype or [None]), axis, keepdims)
-    return _converted(site, result, *dtype or [None])
+    result = reductions.reduce(site.build, kind, site.converted(x, *dtype or [None]), axis, keepdims)
+    return site.converted(result, *dtype or [None])
 
 
 def _check_some_axes(site: CallSite, axis: object) -> None:
@@ -300,15 +236,15 @@ def _normaliser(site: CallSite) -> Term:
         axis = ...  # there, None asks for the default
     if axis is ... and len(site.build.tensor(x).shape) > 1:
         raise Fault(f"{site.name} needs an axis, as libraries differ on the default", f"write {site.name}(x, -1)")
-    return reductions.normalise(site.build, site.function, _converted(site, x, dtype), None if axis is ... else axis)
+    return reductions.normalise(site.build, site.function, site.converted(x, dtype), None if axis is ... else axis)
 
 
 def _reshape(site: CallSite) -> Term:
-    x, shape = site.bind_sequence("shape")
+    x, shape = (site.renamed(dtype="shape") if site.name == "view" else site).bind_sequence("shape")
     if shape is None:
         raise Fault(f"{site.name} needs a shape")
-    if any(isinstance(item, DType) for item in shape):
-        raise Fault("a tensor's bits cannot be viewed as another dtype", "a cast such as i32(x) converts its values")
+    if site.name == "view" and len(shape) == 1 and isinstance(shape[0], DType | str):
+        return bits.bitcast(site.build, x, site.dtype(shape[0]))
     return views.reshape(site.build, x, shape)
 
 
@@ -330,8 +266,8 @@ def _swapaxes(site: CallSite) -> Term:
 
 def _arange(site: CallSite) -> Any:
     start, stop, step, dtype = site.bind(positional=3, start=None, stop=None, step=1, dtype=None)
-    return _converted(
-        site, views.arange(site.build, 0 if start is None and stop is not None else start, stop, step), dtype
+    return site.converted(
+        views.arange(site.build, 0 if start is None and stop is not None else start, stop, step), dtype
     )
 
 
@@ -353,14 +289,6 @@ def _take_along(site: CallSite) -> Term:
     return views.take_along_axis(site.build, x, indices, axis)
 
 
-def _on_tensor(function: Callable[..., Any], *required: str, **optional: Any) -> Callable[[CallSite], Any]:
-    def bound(site: CallSite) -> Any:
-        x, *rest = site.bind("x", *required, **optional)
-        return function(site.build, site.build.tensor(x), *rest)
-
-    return bound
-
-
 def _binary(site: CallSite) -> Any:
     return apply(site.build, site.function, *site.bind("x", "other"))
 
@@ -380,15 +308,17 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     "masked_fill": lambda site: masked_fill(site.build, *site.bind("x", "mask", "value")),
     "astype": _astype,
     "type_as": _type_as,
+    "bitcast": _bitcast,
+    **shape_calls.FUNCTIONS,
     "reshape": _reshape,
     "transpose": _transpose,
     "permute": _transpose,
     "swapaxes": _swapaxes,
-    "flatten": _on_tensor(views.flatten, start_dim=0, end_dim=-1),
-    "expand_dims": _on_tensor(views.expand_dims, "axis"),
-    "squeeze": _on_tensor(views.squeeze, axis=None),
-    "contiguous": _on_tensor(lambda build, x: x),
-    "copy": _on_tensor(lambda build, x: x),
+    "flatten": on_tensor(views.flatten, start_dim=0, end_dim=-1),
+    "expand_dims": on_tensor(views.expand_dims, "axis"),
+    "squeeze": on_tensor(views.squeeze, axis=None),
+    "contiguous": on_tensor(lambda build, x: x),
+    "copy": on_tensor(lambda build, x: x),
     "take_along_axis": _take_along,
     "concatenate": lambda site: views.concatenate(site.build, *site.bind("arrays", axis=0)),
     "stack": lambda site: views.stack(site.build, *site.bind("arrays", axis=0)),

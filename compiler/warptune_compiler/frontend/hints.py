@@ -27,16 +27,6 @@ FORMULAS = {
     "normalize": "x / maximum(sqrt(sum(x * x, axis, keepdims=True)), eps)",
     "rms_norm": "x * rsqrt(mean(x * x, -1, keepdims=True) + eps)",
     "layer_norm": "(x - mean(x, -1, keepdims=True)) * rsqrt(var(x, -1, keepdims=True) + eps)",
-    "one_hot": "i64(index[..., None] == arange(classes))",
-    "outer": "x.reshape(-1, 1) * y.reshape(-1)",
-    "flip": "x[..., ::-1]",
-    "roll": "x[..., (arange(x.shape[-1]) - shift) % x.shape[-1]]",
-    "pad": "where((i >= 0) & (i < x.shape[-1]), x[..., i], 0)",
-    "diff": "x[..., 1:] - x[..., :-1]",
-    "repeat_interleave": "x[..., arange(count * x.shape[-1]) // count]",
-    "tile": "x[..., arange(count * x.shape[-1]) % x.shape[-1]]",
-    "tril": "where(arange(x.shape[-2])[:, None] >= arange(x.shape[-1]), x, 0)",
-    "triu": "where(arange(x.shape[-2])[:, None] <= arange(x.shape[-1]), x, 0)",
 }
 
 # When a formula holds, if the function has more to it.
@@ -45,20 +35,12 @@ _CONDITIONS = {
     "elu": "for alpha=1",
     **dict.fromkeys(["norm", "normalize"], "for the 2-norm, with x in f32 or f64"),
     **dict.fromkeys(["rms_norm", "layer_norm"], "for the last axis and no weight, with x in f32 or f64"),
-    **dict.fromkeys(["flip", "roll", "diff", "repeat_interleave", "tile"], "for the last axis"),
-    "pad": "for zeros on the last axis, with i = arange(-before, x.shape[-1] + after)",
-    **dict.fromkeys(["tril", "triu"], "for the main diagonal"),
 }
 
 _ADVICE = {
-    "gather take index_select embedding": "use table[index] or take_along_axis",
-    "chunk split unbind narrow": "use slices, as in x[..., :D] and x[..., D:]",
-    "expand expand_as broadcast_to": "operators broadcast; add an axis with x[:, None]",
-    "repeat": f"along the last axis, NumPy's is {FORMULAS['repeat_interleave']}, and PyTorch's {FORMULAS['tile']}",
-    "zeros ones full zeros_like ones_like full_like": "a number broadcasts",
+    "embedding": "use table[index]",
     "tensor array asarray": "a number needs no wrapping; make a short table with stack([1.0, 2.0]), or an input",
-    "moveaxis movedim t": "use x.transpose(*order) or x.T",
-    "view_as reshape_as unflatten": "use x.reshape(*shape)",
+    "t": "use x.T",
     "hstack vstack dstack": "use concatenate or stack, with an axis",
     "numel dim ndim shape": "use x.shape or x.ndim",
     "finfo iinfo": "write the number, or inf",

@@ -262,7 +262,7 @@ class Interpreter:
         module, receiver = "", []
         match node.func:
             case ast.Name(id=name):
-                if isinstance(self.variables.get(name), DType) and not calls.is_function(name):
+                if isinstance(self.variables.get(name), DType) and name not in names.FIRST_FUNCTIONS:
                     name = self.variables[name].value
             case ast.Attribute(value=owner, attr=name):
                 names.refuse_by_name(name)
@@ -288,10 +288,12 @@ class Interpreter:
     def _result(self, site: calls.CallSite, result: Any, args: list[Any]) -> Any:
         if site.function in ("size", "len"):
             return result
+        if isinstance(result, tuple):
+            return tuple(self._result(site, part, args) for part in result)
         if site.function == "type_as":
             args = [arg for arg in args if isinstance(arg, Array) and arg.term in (result, *result.args)][:1]
         source = next((arg for arg in args if isinstance(arg, Array)), None)
-        if site.may_alias and source and (result is source.term or not isinstance(result, CastTerm)):
+        if calls.may_alias(site) and source and (result is source.term or not isinstance(result, CastTerm)):
             return source.view(result)
         for arg in args:
             self.use(arg)

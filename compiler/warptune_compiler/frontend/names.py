@@ -32,6 +32,17 @@ SYNONYMS = {
     **{"to": "astype", "type": "astype", "clone": "copy", "detach": "contiguous"},
 }
 
+# A variable that holds a dtype can be called, as in `t = x.dtype; y = t(v)`, and then hides any function but these.
+# Never add to them: a new function must not change what a spec means.
+_FIRST_FUNCTIONS = (
+    "abs add all any arange argmax argmin astype ceil clip concatenate contiguous cos div erf exp exp2 expand_dims "
+    "expm1 flatten floor gelu isfinite isinf isnan len log log1p log2 log_softmax logical_and logical_not "
+    "logical_or logical_xor logsumexp masked_fill max maximum mean min minimum mod mul neg permute pow prod "
+    "reciprocal relu reshape rint rsqrt sigmoid sign silu sin size softmax sqrt square squeeze stack std sub sum "
+    "swapaxes take_along_axis tanh transpose type_as var where "
+)
+FIRST_FUNCTIONS = frozenset(_FIRST_FUNCTIONS.split())
+
 _REFUSED = {
     "matmul": ("matmul mm bmm dot einsum tensordot inner linear addmm mv", "a short one is sum(a[:, :, None] * b, 1)"),
     "scan": ("scan cumsum cumprod cummax cummin cumulative_sum logcumsumexp accumulate", ""),

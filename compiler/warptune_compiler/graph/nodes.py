@@ -78,7 +78,7 @@ class Iota(BaseNode):
 class Map(BaseNode):
     """A function of `core/scalar.py`, or a cast, on operands of this node's shape.
 
-    Only "cast" takes or gives f16, bf16 or fp8: a bf16 add is cast(add(cast(a), cast(b))).
+    Only "cast" and "bitcast" take or give f16, bf16 or fp8: a bf16 add is cast(add(cast(a), cast(b))).
     """
 
     op: str

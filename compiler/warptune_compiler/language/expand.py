@@ -9,7 +9,7 @@ from typing import assert_never
 from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
 from ..core.index import ONE, ZERO, Index, product
-from ..graph.nodes import Constant, Input, Node, RowWise, Scalar, Shape, own_coords
+from ..graph.nodes import Constant, Input, Map, Node, RowWise, Scalar, Shape, own_coords
 from ..graph.op import HostScalar, Op, Requirement, Tensor, contiguous_strides
 from . import library, row_wise
 from . import terms as t
@@ -56,6 +56,8 @@ def _host_scalar(name: str, default: float) -> HostScalar:
 def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[str, int]) -> Node:
     shape = tuple(map(resolve, term.shape))
     match term:
+        case t.ApplyTerm(function="bitcast"):
+            return graph.node(Map, term.dtype, shape, "bitcast", (args[0],))
         case t.ApplyTerm():
             return graph.cast(_apply(graph, term, args, shape), term.dtype)
         case t.InputTerm():
@@ -76,6 +78,8 @@ def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[
             return graph.view(args[0], shape, coords)
         case t.ReshapeTerm():
             return graph.view(args[0], shape, _reshaped(args[0].shape, shape))
+        case t.BroadcastTerm():
+            return graph.broadcast(args[0], shape)
         case t.ConcatTerm():
             return graph.concatenate(args, shape, term.axis)
         case t.TakeAlongTerm():

@@ -53,6 +53,8 @@ def operation(term: Term) -> tuple[str, tuple[object, ...]]:
             return "arange", (term.start, term.step, term.shape[0])
         case t.ReshapeTerm():
             return "reshape", (term.shape,)
+        case t.BroadcastTerm():
+            return "broadcast_to", (term.shape,)
         case t.ConcatTerm():
             return "concatenate", (term.axis,)
         case t.TakeAlongTerm():

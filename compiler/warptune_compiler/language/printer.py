@@ -149,6 +149,8 @@ class _ProgramPrinter:
             case t.CastTerm():
                 # f64(2.0) would be a constant of that type, which is another term.
                 return f"copy({args[0]})" if _is_number_as_tensor(term) else f"{term.dtype}({args[0]})"
+            case t.ApplyTerm(function="bitcast"):
+                return f"bitcast({args[0]}, {self._dtype(term)})"
             case t.ApplyTerm():
                 return _call(term.function, args)
             case t.ViewTerm():
@@ -156,6 +158,8 @@ class _ProgramPrinter:
             case t.ReshapeTerm():
                 dimensions = ["-1" if axis == _free_axis(term) else size(n) for axis, n in enumerate(term.shape)]
                 return f"{args[0]}.reshape({', '.join(dimensions) or '()'})"
+            case t.BroadcastTerm():
+                return f"broadcast_to({args[0]}, [{', '.join(map(size, term.shape))}])"
             case t.ConcatTerm():
                 return f"concatenate([{', '.join(args)}], {_axes((term.axis,), term)})"
             case t.TakeAlongTerm():
@@ -169,6 +173,10 @@ class _ProgramPrinter:
             case t.NormaliseTerm():
                 return f"{term.kind}({args[0]}, {_axes(term.axes, term)})"
         assert_never(term)
+
+    def _dtype(self, term: Term) -> str:
+        """As a value, which a variable of that name would hide."""
+        return repr(term.dtype.numpy_name) if term.dtype.value in self._taken else term.dtype.value
 
     def _number(self, term: t.ConstantTerm) -> str:
         value = term.value

@@ -67,7 +67,7 @@ class CastTerm(TermFields):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ApplyTerm(TermFields):
-    """A scalar function, or an elementwise one of the library. Promotion and broadcasting are implicit."""
+    """A scalar function, an elementwise one of the library, or "bitcast". Promotion and broadcasting are implicit."""
 
     function: str
     operand_type: DType  # what the operands promote to
@@ -92,6 +92,11 @@ class ViewTerm(TermFields):
 @dataclass(frozen=True, eq=False, repr=False)
 class ReshapeTerm(TermFields):
     pass
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BroadcastTerm(TermFields):
+    """`broadcast_to`. Each axis of the operand has length 1, or equals the result's at every call."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,6 +154,7 @@ Term = (
     | ApplyTerm
     | ViewTerm
     | ReshapeTerm
+    | BroadcastTerm
     | ConcatTerm
     | TakeAlongTerm
     | TakeTerm

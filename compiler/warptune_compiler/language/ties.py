@@ -162,7 +162,7 @@ class Ties:
                     self._join(args[0][term.axis], own[term.axis])
                 elif term.kind != "bincount":  # k stays within the row, as in x[:k]
                     self._cut(args[0][term.axis], Span(self._position(0), self._number(1), own[term.axis]))
-            case t.ApplyTerm() | t.CastTerm():
+            case t.ApplyTerm() | t.CastTerm() | t.BroadcastTerm():
                 for operand in args:
                     self._broadcast(operand, own)
             case t.ScalarTerm() | t.ConstantTerm() | t.SizeTerm() | t.ArangeTerm():

@@ -78,4 +78,6 @@ def apply_integer(xp: Math, op: str, dtype: DType, *args: Bounds) -> Bounds:
         covered = covered | (wide.lo >= max(low, -(2.0**62))) & (wide.hi <= min(high, 2.0**62))
     elif op == "floordiv":
         covered = covered | (args[1].lo > 0)
+    elif op == "shr":
+        covered = covered | (args[1].lo >= 0)
     return choose(xp, covered, result, anything(dtype))

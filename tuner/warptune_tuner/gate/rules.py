@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from warptune_compiler.core.dtypes import DType
 
+from .bit_rules import bitcast
 from .bounds import Bounds, anything, choose, rounded, spanning, truth, union
 from .float_rules import FloatRules
 from .integer_rules import apply_integer, wrap
@@ -14,6 +15,8 @@ def apply_map(xp: Math, op: str, source: DType, target: DType, fast: bool, *args
     """`source` is the type of the last operand."""
     if op == "cast":
         return cast(xp, args[0], source, target)
+    if op == "bitcast":
+        return bitcast(xp, args[0], source, target)
     if op == "where":
         condition, a, b = args
         taken = choose(xp, condition.lo != 0, a, b)
