@@ -8,7 +8,7 @@ import pytest
 import warptune
 from harness import standin
 from harness.arrays import BASE, MIB, Interfaced
-from tests.sdk.test_torch_op import emulated, torch  # noqa: F401
+from tests.sdk.test_torch_op import torch  # noqa: F401
 from warptune import ArgumentError, Spec, SpecError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.language.printer import to_document
@@ -83,7 +83,7 @@ def test_the_exported_launcher_takes_an_int64():
     assert "int64_t scalar_n, double scalar_scale" in warptune.compile(SPEC).export().header
 
 
-def test_a_custom_op_takes_integers_that_change_under_torch_compile(torch, emulated):  # noqa: F811
+def test_a_custom_op_takes_integers_that_change_under_torch_compile(torch):  # noqa: F811
     op, x = warptune.compile(SPEC).as_torch_op(), torch.arange(4)
     compiled = torch.compile(lambda x, n: op(x, n=n)[0], backend="aot_eager", fullgraph=True)
     assert op(x)[0][0] == ODD

@@ -24,28 +24,6 @@ def torch():
     return torch
 
 
-@pytest.fixture
-def emulated(torch, monkeypatch):
-    emulate_calls(torch, monkeypatch)
-
-
-def emulate_calls(torch, monkeypatch):
-    import numpy as np
-
-    def as_numpy(tensor):
-        if tensor is not None:
-            bits = tensor.detach().view(getattr(torch, f"int{8 * tensor.element_size()}"))
-            return bits.numpy().view(str(tensor.dtype).removeprefix("torch."))
-
-    def call(kernel, *inputs, out=None, **scalars):
-        outputs = kernel.emulate(*map(as_numpy, inputs), out=out and tuple(map(as_numpy, out)), **scalars)
-        arrays = [outputs] if isinstance(outputs, np.ndarray) else outputs
-        tensors = [torch.from_numpy(a.view(f"i{a.itemsize}")).view(getattr(torch, a.dtype.name)) for a in arrays]
-        return tensors[0] if len(tensors) == 1 else tuple(tensors)
-
-    monkeypatch.setattr(warptune.Kernel, "__call__", call)
-
-
 def example(name):
     return warptune.compile(Spec.load(EXAMPLES / f"{name}.yaml", SIZES))
 
@@ -61,7 +39,27 @@ def test_fake_gpu_tensors_get_the_outputs_shapes_and_dtypes(torch):
     assert (s.shape, s.dtype) == ((5, 1), torch.float32)
 
 
-def test_one_full_graph_serves_every_dynamic_size(torch, emulated):
+def test_emulate_takes_cpu_tensors_and_a_direct_call_does_not(torch):
+    kernel, x, w = warptune.compile(AXPY), torch.randn(64, 3).T, torch.randn(1).expand(64)
+    torch.testing.assert_close(kernel.emulate(x, w, a=3.0), 3 * x + w)
+    assert kernel.emulate(x[:0], w).shape == (0, 64)
+    expected, version = 2 * x + w, x._version
+    assert kernel.emulate(x, w, out=x) is x and x._version > version
+    torch.testing.assert_close(x, expected)
+    with pytest.raises(ArgumentError, match=r"input x is in host memory.*emulate"):
+        kernel(x, w)
+    for other, message in [
+        (w.numpy(), "input w is a ndarray"),
+        (w.to("meta"), "input w is on device meta"),
+        (w.double(), "input w must have dtype f32"),
+        (w.to_sparse(), "input w must be a dense"),
+        (w.clone().requires_grad_(), "requires gradients"),
+    ]:
+        with pytest.raises(ArgumentError, match=message):
+            kernel.emulate(x, other)
+
+
+def test_one_full_graph_serves_every_dynamic_size(torch):
     halves = {"inputs": {"x": "f32[2*N, 4]"}, "sizes": {"N": [4]}, "program": "y = x[:N] * k - x[N:]", "outputs": "y"}
     op, graphs = warptune.compile(halves | {"scalars": {"k": 1.0}}).as_torch_op(), []
     compiled = torch.compile(
@@ -74,7 +72,7 @@ def test_one_full_graph_serves_every_dynamic_size(torch, emulated):
 
 
 @pytest.mark.parametrize("traced", [False, True])
-def test_in_place_outputs_are_declared_and_written(torch, emulated, traced):
+def test_in_place_outputs_are_declared_and_written(torch, traced):
     op = example("add_rmsnorm").as_torch_op("tests::add_rmsnorm", inplace={"y": "x", "res2": "res"})
     assert [bool(a.alias_info and a.alias_info.is_write) for a in op._schema.arguments] == [True, True, False, False]
 
@@ -91,7 +89,7 @@ def test_in_place_outputs_are_declared_and_written(torch, emulated, traced):
 
 
 @pytest.mark.parametrize("traced", [False, True])
-def test_a_backward_kernel_gives_autograds_gradients(torch, emulated, traced):
+def test_a_backward_kernel_gives_autograds_gradients(torch, traced):
     op = example("rmsnorm").as_torch_op("tests::rmsnorm", backward=example("rmsnorm_backward"))
     x, g = (torch.randn(shape, dtype=torch.bfloat16, requires_grad=True) for shape in ((3, 64), (64,)))
     call = torch.compile(lambda x, g: op(x, g), fullgraph=True, backend="aot_eager") if traced else op
@@ -102,7 +100,7 @@ def test_a_backward_kernel_gives_autograds_gradients(torch, emulated, traced):
     torch.testing.assert_close(torch.autograd.grad(y, (x, g), dy), expected, atol=0.01, rtol=0.02)
 
 
-def test_a_backward_kernel_may_use_other_names_and_shares_scalars(torch, emulated):
+def test_a_backward_kernel_may_use_other_names_and_shares_scalars(torch):
     backward = {"inputs": {"up": "f32[T, 64]"}, "sizes": {"T": [4]}, "scalars": {"a": 9.0}}
     backward = warptune.compile(backward | {"program": "down = a * up", "outputs": ["down"]})
     with pytest.raises(ArgumentError, match="input up must be named as"):
@@ -116,7 +114,7 @@ def test_a_backward_kernel_may_use_other_names_and_shares_scalars(torch, emulate
 
 
 @pytest.mark.parametrize("inplace", [None, {"y": "x"}])
-def test_without_a_backward_kernel_inputs_that_need_gradients_are_refused(torch, emulated, inplace):
+def test_without_a_backward_kernel_inputs_that_need_gradients_are_refused(torch, inplace):
     op = warptune.compile(AXPY).as_torch_op(inplace=inplace)
     x, w = torch.zeros(2, 64), torch.ones(64, requires_grad=True)
     with pytest.raises(ArgumentError, match="no backward kernel"):
@@ -143,7 +141,7 @@ def test_a_direct_call_breaks_the_graph_and_a_full_graph_is_pointed_to_the_op(to
         torch.compile(lambda x: kernel(x, x[0]), fullgraph=True, backend="eager")(x)
 
 
-def test_names_that_a_schema_cannot_hold_still_work(torch, emulated):
+def test_names_that_a_schema_cannot_hold_still_work(torch):
     spec = {"name": "a b::(", "inputs": {"größe": "f32[4]", "float": "f32[4]"}, "scalars": {"self": 1.0}}
     op = warptune.compile(spec | {"program": "y = größe + float * self", "outputs": ["y"]}).as_torch_op()
     assert op(torch.ones(4), torch.ones(4), self=2.0).tolist() == [3.0] * 4
@@ -152,8 +150,6 @@ def test_names_that_a_schema_cannot_hold_still_work(torch, emulated):
 def test_a_name_keeps_its_meaning_and_bad_requests_are_refused(torch):
     kernel = warptune.compile(CENTRE)
     assert kernel.as_torch_op("centre") is warptune.compile(CENTRE).as_torch_op("warptune::centre")
-    with pytest.raises(ArgumentError, match="emulate"):
-        torch.ops.warptune.centre(torch.zeros(2, 64))
     for options, message in [
         ({"name": "centre", "inplace": {"y": "x"}}, "already registered"),
         ({"name": "aten::add"}, "already has"),
@@ -177,7 +173,7 @@ def scaled(torch, name=None, alpha=1.0):
     return kernels[0].as_torch_op(name, backward=(kernels[1], {"a": "alpha"})), *kernels
 
 
-def test_a_backward_scalar_is_renamed_or_given_and_never_left_to_its_default(torch, emulated):
+def test_a_backward_scalar_is_renamed_or_given_and_never_left_to_its_default(torch):
     op, forward, backward = scaled(torch)
     x = torch.ones(4, requires_grad=True)
     assert torch.autograd.grad(op(x, alpha=3).sum(), x)[0].tolist() == [6] * 4
@@ -188,7 +184,7 @@ def test_a_backward_scalar_is_renamed_or_given_and_never_left_to_its_default(tor
             forward.as_torch_op(backward=wiring)
 
 
-def test_reverse_mode_transforms_and_vmap_are_right(torch, emulated):
+def test_reverse_mode_transforms_and_vmap_are_right(torch):
     op, x = scaled(torch)[0], torch.arange(8.0).view(2, 4)
 
     def ours(x):
@@ -214,7 +210,7 @@ def test_reverse_mode_transforms_and_vmap_are_right(torch, emulated):
         torch.testing.assert_close(transform(ours), transform(theirs))
 
 
-def test_an_op_with_a_scalar_is_scripted_and_traced_symbolically(torch, emulated):
+def test_an_op_with_a_scalar_is_scripted_and_traced_symbolically(torch):
     op, x = scaled(torch, "tests::scripted")[0], torch.ones(4)
     packet = op.overloadpacket
 
@@ -225,7 +221,7 @@ def test_an_op_with_a_scalar_is_scripted_and_traced_symbolically(torch, emulated
         assert traced(x, 3.0).tolist() == [3] * 4
 
 
-def test_tangents_and_second_derivatives_are_refused(torch, emulated):
+def test_tangents_and_second_derivatives_are_refused(torch):
     op, forward, _ = scaled(torch)
     x, func, duals = torch.ones(4), torch.func, torch.autograd.forward_ad
 
@@ -257,7 +253,7 @@ def test_tangents_and_second_derivatives_are_refused(torch, emulated):
 
 @pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.long)])
 @pytest.mark.parametrize("kind", [float, int])
-def test_a_scalar_that_changes_at_each_call_does_not_recompile(torch, emulated, backend, kind):
+def test_a_scalar_that_changes_at_each_call_does_not_recompile(torch, backend, kind):
     op, x = scaled(torch)[0], torch.ones(4, requires_grad=True)
     torch.compiler.reset()
     compiled = torch.compile(lambda x, a: op(x, alpha=a + 1), fullgraph=True, backend=backend)
@@ -270,7 +266,7 @@ def test_a_scalar_that_changes_at_each_call_does_not_recompile(torch, emulated, 
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.long)])
-def test_an_in_place_op_takes_a_changing_scalar_in_inference_mode_and_refuses_vmap(torch, emulated, backend):
+def test_an_in_place_op_takes_a_changing_scalar_in_inference_mode_and_refuses_vmap(torch, backend):
     op = warptune.compile(AXPY).as_torch_op(inplace={"y": "x"})
     torch.compiler.reset()
     compiled = torch.compile(lambda x, w, a: op(x, w, a=a), fullgraph=True, backend=backend)
@@ -283,7 +279,7 @@ def test_an_in_place_op_takes_a_changing_scalar_in_inference_mode_and_refuses_vm
         torch.func.vmap(lambda x: op(x, torch.ones(64)))(torch.ones(3, 2, 64))
 
 
-def test_an_op_takes_any_kind_of_number_but_no_integer_that_would_round(torch, emulated):
+def test_an_op_takes_any_kind_of_number_but_no_integer_that_would_round(torch):
     import numpy as np
 
     spec = {"inputs": {"x": "i64[4]"}, "scalars": {"seed": 0}, "program": "y = x + i64(seed)", "outputs": "y"}
@@ -296,7 +292,7 @@ def test_an_op_takes_any_kind_of_number_but_no_integer_that_would_round(torch, e
                 call(x, seed=seed)
 
 
-def test_a_module_that_holds_an_op_is_copied_pickled_and_exported(torch, emulated):
+def test_a_module_that_holds_an_op_is_copied_pickled_and_exported(torch):
     from warptune._torch_ops import registry
 
     op, x = scaled(torch, "tests::held")[0], torch.ones(4, requires_grad=True)
@@ -319,7 +315,6 @@ def test_a_module_that_holds_an_op_is_copied_pickled_and_exported(torch, emulate
 def compile_with_a_fixed_name(alpha):
     import torch
 
-    emulate_calls(torch, pytest.MonkeyPatch())
     scaled(torch, "tests::fixed", alpha)
     x = torch.ones(4, requires_grad=True)
     y = torch.compile(lambda x: torch.ops.tests.fixed(x), fullgraph=True)(x)

@@ -94,6 +94,12 @@ class Dispatcher:
             layout.after(arrays, stream)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
+    def emulate(self, /, *inputs: Any, out: Any = None, **scalars: float) -> Any:
+        """The same call on NumPy arrays or PyTorch CPU tensors: the CUDA source runs on the CPU, with every check."""
+        from .emulate import run_emulated
+
+        return run_emulated(self._variants, inputs, out, scalars)
+
     def warmup(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> None:
         """Compile and load every schedule for these layouts, so that calls at any size can be captured in a graph.
 

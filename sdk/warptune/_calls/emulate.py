@@ -1,7 +1,8 @@
-"""A call on NumPy arrays, through the CPU emulator."""
+"""A call on NumPy arrays or PyTorch CPU tensors, through the CPU emulator."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,22 +22,50 @@ def run_emulated(variants: Variants, inputs: Sequence[Any], out: Any, scalars: M
     op = variants.op
     values = scalar_values(op, scalars)
     outputs = list(outputs_given(op, inputs, out))
-    inputs = [np.asarray(array) if isinstance(array, np.generic) else array for array in inputs]
-    for position, array in enumerate([*inputs, *outputs]):
-        if array is not None or position < len(inputs):
-            _check_array(op, position, array)
-    sizes, shapes = check_shapes(op, [None if array is None else array.shape for array in [*inputs, *outputs]])
-    for position, tensor in enumerate(op.outputs):
-        if outputs[position] is None:
-            outputs[position] = np.empty(shapes[position], tensor.dtype.numpy_name)
-    call = call_of(sizes, [view_of(array) for array in [*inputs, *outputs]])
-    emulate(variants.program(variants.select(call)), op, sizes, inputs, outputs, values, call=call)
+    given = [*inputs, *(array for array in outputs if array is not None)]
+    as_tensors = bool(given) and _is_tensor(given[0])
+    arrays = [
+        None if array is None and position >= len(inputs) else _as_numpy(op, position, array, as_tensors)
+        for position, array in enumerate([*inputs, *outputs])
+    ]
+    sizes, shapes = check_shapes(op, [None if array is None else array.shape for array in arrays])
+    if as_tensors:
+        from .arrays import torch_arrays, torch_cpu
+
+        before, _ = torch_arrays.LIBRARY.hooks(-1, given, (), len(inputs), False)  # autograd's rules, as on a GPU
+        if before is not None:
+            before(given, 0)
+    for index, (shape, tensor) in enumerate(zip(shapes, op.outputs, strict=True)):
+        if outputs[index] is None:
+            new = torch_cpu.empty(shape, tensor.dtype) if as_tensors else np.empty(shape, tensor.dtype.numpy_name)
+            outputs[index], arrays[len(inputs) + index] = new, _as_numpy(op, len(inputs) + index, new, as_tensors)
+    views = [array for array in arrays if array is not None]
+    call = call_of(sizes, [view_of(array) for array in views])
+    program = variants.program(variants.select(call))
+    emulate(program, op, sizes, views[: len(inputs)], views[len(inputs) :], values, call=call)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
-def _check_array(op: Op, position: int, array: Any) -> None:
-    if not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
-        raise ArgumentError(f"emulate takes NumPy arrays, but {label(op, position)} is a {type(array).__name__}")
+def _is_tensor(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _as_numpy(op: Op, position: int, array: Any, as_tensors: bool) -> np.ndarray:
+    if as_tensors and _is_tensor(array):
+        from .arrays.torch_cpu import as_numpy
+
+        try:
+            array = as_numpy(array)
+        except ArgumentError as error:
+            raise ArgumentError(f"{label(op, position)} {error}") from None
+    elif isinstance(array, np.generic) and position < len(op.inputs):
+        array = np.asarray(array)
+    elif as_tensors or not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
+        raise ArgumentError(
+            "emulate takes only PyTorch CPU tensors or only NumPy arrays, "
+            f"but {label(op, position)} is a {type(array).__name__}"
+        )
     check_dtype(op, position, array.dtype.name if array.dtype.isnative else f"byte-swapped {array.dtype.name}")
     if position >= len(op.inputs) and not array.flags.writeable:
         raise ArgumentError(f"{label(op, position)} must be writable, but out= is read-only")
+    return array

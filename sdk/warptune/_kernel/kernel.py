@@ -81,12 +81,6 @@ class Kernel(Dispatcher):
         prefix = c_prefix(self.spec, name)
         return export(self, prefix, header or f"{prefix}.h")
 
-    def emulate(self, /, *inputs: Any, out: Any = None, **scalars: float) -> Any:
-        """The same call on NumPy arrays: runs the same CUDA source on the CPU, with every check on."""
-        from .._calls.emulate import run_emulated
-
-        return run_emulated(self._variants, inputs, out, scalars)
-
     def as_torch_op(
         self,
         name: str | None = None,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.errors import ArgumentError
 
-ON_HOST = "is in host memory, but a call takes GPU arrays; move it there, or use Kernel.emulate on NumPy arrays"
+ON_HOST = "is in host memory, but a call takes GPU arrays; move it there, or use Kernel.emulate"
 
 Hook = Callable[[Sequence[Any], int], None]
 """Takes the call's arrays and its stream."""

@@ -19,6 +19,7 @@ NEEDS_GRADIENT = (
     "a tensor requires gradients, which this call would lose; "
     "use as_torch_op(name, backward=...), or call under torch.no_grad()"
 )
+_TRACED = "is being traced, which a direct call cannot be"
 
 
 class Torch:
@@ -40,18 +41,10 @@ class Torch:
         return Pattern("p{i} = a{i}.data_ptr()", facts, _guard(list({id(t): t for t in arrays}.values())))
 
     def describe(self, array: Any, stream: int | None) -> ArrayFacts:
-        _refuse_tracing("is being traced, which a direct call cannot be")
         if not array.is_cuda:
+            _refuse_tracing(_TRACED)
             raise ArgumentError(ON_HOST if array.is_cpu else f"is on device {array.device}, not on a CUDA device")
-        if array.layout != torch.strided or array.is_nested:
-            raise ArgumentError("must be a dense, strided tensor")
-        if array.is_neg():
-            raise ArgumentError("is a lazily negated view; pass its resolve_neg()")
-        address = _address_of(array)
-        strides = tuple(stride * array.element_size() for stride in array.stride())
-        return ArrayFacts(
-            address, tuple(array.shape), strides, str(array.dtype).removeprefix("torch."), array.get_device()
-        )
+        return describe_tensor(array)
 
     def current_stream(self, device: int, facts: Sequence[ArrayFacts]) -> Callable[[], int]:
         # What Inductor's launchers use; torch.cuda.current_stream builds an object, which takes microseconds.
@@ -92,6 +85,18 @@ class Torch:
 
     def scratch(self, device: int, nbytes: int) -> Allocator:
         return self.allocator(device, (nbytes,), DType.U8)
+
+
+def describe_tensor(tensor: Any) -> ArrayFacts:
+    """On any device."""
+    _refuse_tracing(_TRACED)
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise ArgumentError("must be a dense, strided tensor")
+    if tensor.is_neg():
+        raise ArgumentError("is a lazily negated view; pass its resolve_neg()")
+    address, dtype = _address_of(tensor), str(tensor.dtype).removeprefix("torch.")
+    strides = tuple(stride * tensor.element_size() for stride in tensor.stride())
+    return ArrayFacts(address, tuple(tensor.shape), strides, dtype, tensor.get_device())
 
 
 def _address_of(tensor: Any, subject: str = "is a") -> int:
