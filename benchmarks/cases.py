@@ -1,4 +1,4 @@
-"""The benchmark set: 27 cases over the specs in examples/."""
+"""What the benchmarks run: the 27 cases that the strategies were designed on, and ops from real models."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from warptune_compiler.frontend import parse_spec, read_document
 from warptune_tuner.evaluation import Task
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+GRAPHS = Path(__file__).resolve().parent / "graphs"
 TOY_ELEMENTS = 2**12
 LARGE_BYTES = 64_000_000
 
@@ -28,6 +29,7 @@ class Case:
     def load(self, math: str = "fast") -> Task:
         """The case at its one size combination. A size that is dynamic in the file stays dynamic."""
         path = EXAMPLES / f"{self.workload}.yaml"
+        path = path if path.exists() else GRAPHS / path.name
         document = {**read_document(path.read_bytes(), path.name), "math": math}
         listed = document.get("sizes", {})
         sizes = {name: [value] if isinstance(listed[name], list) else value for name, value in self.sizes.items()}
@@ -49,6 +51,8 @@ CASES = (
     *(Case(name, {"T": 8192}) for name in ("cross_entropy", "silu_and_mul", "rope", "per_token_fp8", "per_group_fp8")),
     *map(Case, ("layernorm_backward", "batchnorm", "add_permute_relu")),
 )
+REAL_CASES = tuple(Case(path.stem) for path in sorted(GRAPHS.glob("*.yaml")))
+ALL_CASES = (*CASES, *REAL_CASES)
 
 
 def copies_needed(workload: str) -> float:
@@ -60,8 +64,8 @@ def choose(names: Sequence[str]) -> list[Case]:
     """The cases with these names or workloads, in the order asked for; all of them if there are no names."""
     chosen: dict[str, Case] = {}
     for name in names:
-        matches = [case for case in CASES if name in (case.name, case.workload)]
+        matches = [case for case in ALL_CASES if name in (case.name, case.workload)]
         if not matches:
-            raise ValueError(f"no case is called {name!r}; the cases are {', '.join(case.name for case in CASES)}")
+            raise ValueError(f"no case is called {name!r}; the cases are {', '.join(case.name for case in ALL_CASES)}")
         chosen.update({case.name: case for case in matches})
-    return list(chosen.values() or CASES)
+    return list(chosen.values() or ALL_CASES)

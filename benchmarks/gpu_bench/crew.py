@@ -16,7 +16,7 @@ from warptune_tuner.gate.gate import memory_needed
 
 from ..cases import Case
 from . import akg
-from .peers import EAGER
+from .peers import EAGER, peers_of
 from .results import NOT_WARMED
 
 CALL_SECONDS = 60.0
@@ -38,7 +38,7 @@ class Crew:
         waiting = sorted(
             ((1.6 * memory_needed(task.op, task.sizes)[0], case, task) for case, task in jobs), key=lambda job: -job[0]
         )
-        self._failures.update({case.name: dict.fromkeys(slow, NOT_WARMED) for case, _ in jobs})
+        self._failures.update({case.name: dict.fromkeys(peers_of(case, slow), NOT_WARMED) for case, _ in jobs})
         changed, taken = threading.Condition(), dict.fromkeys(self._children, 0.0)
 
         def next_job() -> Any:
@@ -54,7 +54,7 @@ class Crew:
                     waiting.remove(job := next_job())
                     taken[child], case, task = job
                 try:
-                    self._warm_case(child, case, task, slow, deadline)
+                    self._warm_case(child, case, task, peers_of(case, slow), deadline)
                 finally:
                     with changed:
                         taken[child] = 0.0
@@ -91,7 +91,7 @@ class Crew:
         entries: dict[str, Entry] = {name: ("enter_build", (name, build)) for name, build in builds.items()}
         if case.workload == akg.WORKLOAD:
             entries |= {name: ("enter_akg", (name, name, builds["default"])) for name in akg.mappings(task, 0)}
-        entries |= {peer: ("enter_peer", (peer, case.workload)) for peer in self._peers}
+        entries |= {peer: ("enter_peer", (peer, case.workload)) for peer in peers_of(case, self._peers)}
         while True:
             errors, culprit = {}, None
             child.call("begin", task.document, task.sizes, timeout=CALL_SECONDS)

@@ -13,6 +13,8 @@ from warptune_runtime.timing import Capture
 from warptune_tuner.evaluation import Task
 from warptune_tuner.gate.machine import Memory
 
+from ..cases import CASES, Case
+
 PLAIN, COMPILED, OVERLAPPED = "torch.compile default", "torch.compile", "torch.compile pdl"
 EAGER, CUPY = "torch eager", "cupy"
 PEERS = (PLAIN, COMPILED, OVERLAPPED, EAGER, CUPY)
@@ -23,6 +25,11 @@ _AUTOTUNE = {"max_autotune": True, "coordinate_descent_tuning": True}
 INDUCTOR_OPTIONS = {PLAIN: {}, COMPILED: _AUTOTUNE, OVERLAPPED: {**_AUTOTUNE, "triton.enable_pdl": True}}
 
 Lock = Callable[[], AbstractContextManager[None]]
+
+
+def peers_of(case: Case, peers: Sequence[str]) -> list[str]:
+    """CuPy has formulas for the 27 cases only."""
+    return [peer for peer in peers if peer != CUPY or case in CASES]
 
 
 def _keywords(workload: str, task: Task) -> dict[str, int]:

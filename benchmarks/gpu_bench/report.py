@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean, median
 
-from ..cases import CASES, LARGE_BYTES, copies_needed
+from ..cases import ALL_CASES, LARGE_BYTES, REAL_CASES, copies_needed
 from ..tables import microseconds, table
 from ..trials import Record
-from .peers import PEERS
+from .peers import INDUCTOR_OPTIONS, PEERS
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,14 @@ def _named(cases: Iterable[Record], figure: Callable[[Record], float]) -> str:
 
 
 def goals(measured: Sequence[Record]) -> list[Goal]:
-    cases = [case for case in measured if case["tuned_us"]]
+    tuned, from_models = [case for case in measured if case["tuned_us"]], {case.name for case in REAL_CASES}
+    cases = [case for case in tuned if case["case"] not in from_models]
+    over_compiled = [
+        min(times) / case["tuned_us"]
+        for case in tuned
+        if case["case"] in from_models
+        if (times := [us for peer, us in case["peers_us"].items() if peer in INDUCTOR_OPTIONS])
+    ]
 
     def speedup(case: Record) -> float:
         return min(case["peers_us"].values()) / case["tuned_us"]
@@ -84,6 +91,7 @@ def goals(measured: Sequence[Record]) -> list[Goal]:
             lambda x: x >= 0.9,
         ),
         every("0.85 of the copy limit from 64 MB up, in every case", large, lambda case: share(case) >= 0.85, share),
+        figure("1.3 times `torch.compile` on the ops from real models", over_compiled, mean, lambda x: x >= 1.3),
         figure("`small_row_sum` 20 times AKG's one-block mapping", over_akg("one_block"), mean, lambda x: x >= 20),
         figure("`small_row_sum` 3 times AKG's improved mapping", over_akg("outer_blocks"), mean, lambda x: x >= 3),
         figure(
@@ -121,11 +129,11 @@ def markdown(document: Record) -> str:
         for case in cases
         for who, why in case["failures"].items()
     ]
-    if missing := [case.name for case in CASES if case.name not in {each["case"] for each in cases}]:
+    if missing := [case.name for case in ALL_CASES if case.name not in {each["case"] for each in cases}]:
         notes.append(f"- Not measured: {', '.join(missing)}")
     heads = ["case", "tuned", "default", "precise", "copy", *PEERS, "of limit", "x best peer", "tuning s"]
     parts = [
-        f"{len(cases)} of {len(CASES)} cases, measured on {document['device']}, driver {document['driver']}, "
+        f"{len(cases)} of {len(ALL_CASES)} cases, measured on {document['device']}, driver {document['driver']}, "
         f"at commit {commits}.",
         table(["target", "found", ""], [[g.wanted, g.found, verdicts[g.met]] for g in goals(cases)], figures=False),
         "Median times in µs. Averages of ratios are geometric means. An untuned case has its default's ratios.",

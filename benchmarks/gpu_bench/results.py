@@ -9,7 +9,7 @@ from pathlib import Path
 
 from warptune_runtime.paths import write_atomically
 
-from ..cases import CASES
+from ..cases import ALL_CASES
 from ..trials import SUFFIX, Record, encode_runs, read_runs
 
 FORMAT = 1
@@ -59,7 +59,7 @@ class Results:
         self.save()
 
     def document(self) -> Record:
-        order = {case.name: position for position, case in enumerate(CASES)}
+        order = {case.name: position for position, case in enumerate(ALL_CASES)}
         return {
             **self.header,
             "cases": sorted(self.cases.values(), key=lambda case: order.get(case["case"], len(order))),

@@ -29,6 +29,7 @@ from ..cases import Case
 from ..trials import Record
 from . import akg, chart, report
 from .crew import Crew
+from .peers import peers_of
 from .results import Results
 
 WARM_SHARE = 0.4  # of the time left, at most, for compiling the peers
@@ -108,8 +109,7 @@ class Run:
                 header = {"device": evaluator.environment.gpu, "driver": evaluator.environment.driver}
                 header |= {"compiler": evaluator.environment.compiler, "commit": options.commit}
                 results = Results(options.folder, evaluator.target.name, header, options.resume_from)
-                done = partial(results.is_done, peers=options.peers, tuned=options.settings is not None)
-                cases = [case for case in options.cases if options.again or not done(case.name)]
+                cases = [case for case in options.cases if options.again or not self._is_done(case, results)]
                 self.waiting = [(case, self._platform.load(case, "fast")) for case in cases]
             print(f"{len(cases)} cases to run on {header['device']}; {len(options.cases) - len(cases)} done before")
             contest = partial(_contest, self._platform.device, lock, self._platform.backend)
@@ -128,6 +128,9 @@ class Run:
                 print(write_report(results.document(), results.path))
         print("time spent: " + ", ".join(f"{name} {seconds:.0f} s" for name, seconds in self._spent.items()))
         return results
+
+    def _is_done(self, case: Case, results: Results) -> bool:
+        return results.is_done(case.name, peers_of(case, self._options.peers), self._options.settings is not None)
 
     @property
     def _left(self) -> float:

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from benchmarks.cases import CASES, choose
+from benchmarks.cases import ALL_CASES, CASES, choose
 from benchmarks.gpu_bench import report
 from benchmarks.gpu_bench.__main__ import main
 from benchmarks.gpu_bench.accuracy import ErrorMeter, tolerance
@@ -14,7 +14,7 @@ from harness.needs import needs_compiler, require
 from warptune_tuner.gate.gate import Gate
 from warptune_tuner.gate.numpy_machine import NumpyMachine
 
-WORKLOADS = {case.workload: case for case in CASES}
+WORKLOADS = {case.workload: case for case in ALL_CASES}
 HEADER = {"device": "A card", "driver": "1.0", "commit": "abc"}
 
 
@@ -32,7 +32,7 @@ def record(case, tuned_us=100.0, peer_us=150.0, **more):
 
 
 def test_there_are_27_cases_and_a_workloads_name_picks_all_of_its_own():
-    assert len({case.name for case in CASES}) == len(choose([])) == 27
+    assert len({case.name for case in CASES}) == 27 and choose([]) == list(ALL_CASES)
     assert [case.load().sizes for case in choose(["add_rmsnorm", "add_rmsnorm-64"])] == [(1,), (64,), (8192,)]
     assert all(case.load().op.fast for case in CASES)
 
@@ -40,13 +40,13 @@ def test_there_are_27_cases_and_a_workloads_name_picks_all_of_its_own():
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_the_pytorch_peers_compute_the_workload(workload):
     needs("torch")
-    from benchmarks.gpu_bench.torch_peers import FORMULAS
+    from benchmarks.gpu_bench.torch_peers import formula
 
     task, torch = WORKLOADS[workload].toy(), Torch(None, None, "eager")
     gate, eager = Gate(NumpyMachine(), task.op, task.sizes), torch.function(EAGER, workload, task)
     gate.load_most_informative()
     inputs = [torch.wrap(placed.buffer.memory, placed.buffer.dtype, placed.shape) for placed in gate.inputs]
-    for results in (eager(*inputs), FORMULAS[workload](*inputs, **eager.keywords)):
+    for results in (eager(*inputs), formula(workload)(*inputs, **eager.keywords)):
         for result, placed, expected in zip(results, gate.outputs, gate.reference.expected, strict=True):
             if result is not None:
                 meter = ErrorMeter(gate.machine, expected, placed.buffer)
@@ -76,8 +76,16 @@ def test_a_rehearsal_goes_through_every_phase_and_keeps_no_results(capsys):
 
 
 @pytest.mark.long
-def test_a_rehearsal_of_every_case_with_the_real_compiler(capsys):
-    assert "27 of 27 cases" in rehearse(capsys, "--rehearse")
+def test_a_rehearsal_of_every_case(capsys):
+    assert f"{len(ALL_CASES)} of {len(ALL_CASES)} cases" in rehearse(capsys, "--rehearse", "eager", "--defaults")
+
+
+@pytest.mark.long
+def test_inductor_takes_each_peers_options(capsys):
+    assert (
+        f"{OVERLAPPED} "
+        in rehearse(capsys, "odd_width_add", "--rehearse", "--trials", "1").split("odd_width_add: tuned")[1]
+    )
 
 
 def test_results_are_saved_after_each_case_and_a_later_run_resumes_from_them(tmp_path):
@@ -124,11 +132,13 @@ def test_default_schedules_are_timed_beside_the_peers_that_are_not_tuned(capsys)
 
 def test_the_report_holds_each_target_against_the_figures():
     good = [record("rope-8192"), record("batchnorm", 140.0, 200.0, default_us=140.0, model_pick_ratio=1.05)]
-    assert [goal.met for goal in report.goals(good)] == [True, True, True, True, None, None, True, True, True]
+    assert [goal.met for goal in report.goals(good)] == [True, True, True, True, None, None, None, True, True, True]
     akg = {"akg_us": {"one_block": 3000.0, "outer_blocks": 200.0}, "default_us": 200.0, "tune_seconds": 21.0}
     bad = report.goals([record("small_row_sum", 125.0, 120.0, model_pick_ratio=1.2, **akg)])
-    assert [goal.met for goal in bad] == [False, False, False, False, True, False, False, False, False]
+    assert [goal.met for goal in bad] == [False, False, False, False, None, True, False, False, False, False]
     assert bad[0].found == "0 of 1; not small_row_sum (0.96)"
+    real = record("unit_vectors", peers_us={EAGER: 50.0, PLAIN: 150.0, OVERLAPPED: 140.0})
+    assert [(goal.found, goal.met) for goal in report.goals([real]) if goal.met is not None] == [("1.40", True)]
     assert report.goals([record("rope-8192", 2.25, 2.0)])[0].met
 
 
