@@ -18,6 +18,7 @@ from warptune_compiler.core.errors import (
 )
 
 from ._kernel import Kernel, compile, sample_schedules
+from ._recording import record
 from ._results import Result, WarptuneWarning
 from ._sources.bundle import Bundle, load_bundle
 from ._sources.client import Client
@@ -48,5 +49,6 @@ __all__ = [
     "load_bundle",
     "op",
     "read_ops",
+    "record",
     "sample_schedules",
 ]

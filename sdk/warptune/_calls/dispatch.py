@@ -6,9 +6,12 @@ and tested for overlap. Any other is checked in full, and may compile.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from sys import modules
 from typing import TYPE_CHECKING, Any
+
+from warptune_compiler.graph.size_inference import infer_sizes
 
 from .arguments import outputs_given, scalar_values
 from .arrays import LIBRARIES
@@ -17,6 +20,7 @@ from .layout import CallLayout, Overlaps, check_layout
 from .route import Route
 from .shortcut import Form, Shortcut, make_shortcut
 from .variants import Variants
+from .watchers import Watcher, note_call, watchers
 
 if TYPE_CHECKING:
     from .router import Router
@@ -51,6 +55,12 @@ class Dispatcher:
         if (result := other(inputs, out, stream, scalars)) is not None:
             self._shortcut, self._other_shortcut = other, latest
             return result
+        return self._call(inputs, out, stream, scalars)
+
+    def _call_watched(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> Any:
+        """`__call__` while there are watchers. A shortcut would not tell them."""
+        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+            return _call_unwatched(self, *inputs, out=out, stream=stream, **scalars)
         return self._call(inputs, out, stream, scalars)
 
     def _call(self, inputs: tuple[Any, ...], out: Any, stream: Any, scalars: dict[str, float]) -> Any:
@@ -92,13 +102,18 @@ class Dispatcher:
         outputs = route.run(arrays, addresses, values, stream)[len(inputs) :]
         if layout.after is not None:
             layout.after(arrays, stream)
+        if watchers:
+            note_call(self, layout.sizes)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def emulate(self, /, *inputs: Any, out: Any = None, **scalars: float) -> Any:
         """The same call on NumPy arrays or PyTorch CPU tensors: the CUDA source runs on the CPU, with every check."""
         from .emulate import run_emulated
 
-        return run_emulated(self._variants, inputs, out, scalars)
+        outputs = run_emulated(self._variants, inputs, out, scalars)
+        if watchers:
+            note_call(self, infer_sizes(self._op, [array.shape for array in inputs]))
+        return outputs
 
     def warmup(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> None:
         """Compile and load every schedule for these layouts, so that calls at any size can be captured in a graph.
@@ -135,3 +150,14 @@ class Dispatcher:
         from .router import Router  # with the launcher and NVRTC's wrapper, which only a GPU call needs
 
         return self._routers.get(device) or self._routers.setdefault(device, Router(self._variants, device))
+
+
+_call_unwatched = Dispatcher.__call__
+_watching = threading.Lock()
+
+
+def watch(watcher: Watcher, on: bool) -> None:
+    """Swaps the method itself, so that a warm call pays nothing when nobody watches."""
+    with _watching:
+        watchers[:] = [other for other in watchers if other is not watcher] + ([watcher] if on else [])
+        Dispatcher.__call__ = Dispatcher._call_watched if watchers else _call_unwatched  # type: ignore[method-assign]

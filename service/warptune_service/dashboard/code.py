@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import pygments
-import yaml
 from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
@@ -15,6 +14,7 @@ from pygments.lexers import get_lexer_by_name
 from warptune import wire
 from warptune_compiler.executable import COMPILE_OPTIONS
 from warptune_compiler.graph.op import Op
+from warptune_compiler.language.spec_text import spec_text
 
 from . import formats
 from .compiled import Explained
@@ -28,22 +28,6 @@ def highlight(text: str, language: str) -> Markup:
     if len(text) > MOST_HIGHLIGHTED:
         return escape(text)
     return Markup(pygments.highlight(text, get_lexer_by_name(language), HtmlFormatter(nowrap=True, classprefix="t-")))
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
-
-    def represent_list(self, data: Any) -> yaml.SequenceNode:
-        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(list, _Dumper.represent_list)
-
-
-def spec_text(document: Mapping[str, Any]) -> str:
-    return yaml.dump(dict(document), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def sdk_snippet(op: Op, document: Mapping[str, Any], origin: str, target: str, needs_token: bool) -> str:

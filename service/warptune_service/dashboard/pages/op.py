@@ -12,6 +12,7 @@ from warptune_compiler import backend
 from warptune_compiler.core.errors import ScheduleError, WarptuneError
 from warptune_compiler.core.targets import get_target
 from warptune_compiler.graph.op import Op, Tensor
+from warptune_compiler.language.spec_text import spec_text
 
 from ...errors import Refusal
 from ...figures import figures
@@ -20,7 +21,7 @@ from ...specs import type_text
 from ...store import browse, jobs
 from ...store.tables import sizes_key
 from .. import formats
-from ..code import highlight, sdk_snippet, source_file, spec_text
+from ..code import highlight, sdk_snippet, source_file
 from ..compiled import Explained, explain_result, parsed, with_sizes
 from ..rendering import attachment, explain, one_of, origin_of, page_router, render, service_of
 

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from warptune import wire
 from warptune_compiler.core.errors import SpecError, WarptuneError
+from warptune_compiler.language.spec_text import spec_text
 
 from ...errors import Refusal, checked
-from ..code import spec_text
 from ..compiled import with_sizes
 from ..locate import locate
 from ..rendering import explain, page_router, render, service_of, to_job
