@@ -6,6 +6,9 @@ with warptune.Client() as client:
 y, r = rmsnorm(x, g, eps=1e-5)
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from warptune_compiler.core.errors import (
     ArgumentError,
     DeviceError,
@@ -17,15 +20,31 @@ from warptune_compiler.core.errors import (
     WarptuneError,
 )
 
-from ._kernel import Kernel, compile, sample_schedules
-from ._recording import record
-from ._results import Result, WarptuneWarning
-from ._sources.bundle import Bundle, load_bundle
-from ._sources.client import Client
-from ._sources.job import Job
 from ._spec import Spec
 from ._spec.decorator import op
 from ._spec.op_file import read_ops
+
+if TYPE_CHECKING:
+    from ._kernel import Kernel, compile, sample_schedules
+    from ._recording import record
+    from ._results import Result, WarptuneWarning
+    from ._sources.bundle import Bundle, load_bundle
+    from ._sources.client import Client
+    from ._sources.job import Job
+
+# These need the code generator or PyTorch, so each is imported when it is first used.
+_MODULES = {
+    "Kernel": "._kernel",
+    "compile": "._kernel",
+    "sample_schedules": "._kernel",
+    "record": "._recording",
+    "Result": "._results",
+    "WarptuneWarning": "._results",
+    "Bundle": "._sources.bundle",
+    "load_bundle": "._sources.bundle",
+    "Client": "._sources.client",
+    "Job": "._sources.job",
+}
 
 __version__ = "0.1.0"
 
@@ -52,3 +71,16 @@ __all__ = [
     "record",
     "sample_schedules",
 ]
+
+
+if not TYPE_CHECKING:  # a type checker would then accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'warptune' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(_MODULES[name], __name__), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -135,3 +135,9 @@ def test_importing_loads_no_server_library_nor_cupy_nor_pytorch():
     assert "warptune_compiler" in loaded
     servers = {"fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "dbos", "psycopg", "optuna", "scipy"}
     assert not loaded & (servers | {"cupy", "torch", "numpy", "pydantic", "warptune_service", "warptune_tuner"})
+
+
+def test_every_exported_name_can_be_imported():
+    assert set(warptune.__all__) <= set(dir(warptune))
+    assert all(callable(getattr(warptune, name)) for name in warptune.__all__)
+    assert not hasattr(warptune, "nothing")
