@@ -13,7 +13,7 @@ test: .venv/.test
 	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 test-long: .venv/.test
-	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q -m long
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal -m long
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
