@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 
 from tests.language import oracle_reductions as reductions
+from tests.language import philox
 from tests.language.intervals import (
     FLOATS,
     NUMPY,
@@ -243,6 +244,12 @@ def _join(function, parts, axis=0):
     return Tensor(dtype, *(function([getattr(part, end) for part in parts], axis) for end in ("lo", "hi", "wild")))
 
 
+def _uniform(seed, counter):
+    seed, counter = cast(seed, "i64"), cast(counter, "i64")
+    numbers = philox.uniform(seed.lo, counter.lo).astype(np.float64)
+    return Tensor("f32", numbers, numbers, seed.unsure | counter.unsure)
+
+
 def take_along_axis(x, index, axis):
     padded, position = _with_blanks(x, range(len(x.shape))[axis], index)
     return padded.moved(lambda array: np.take_along_axis(array, position, axis))
@@ -330,6 +337,7 @@ FUNCTIONS = {
     "clip": lambda x, low, high: binary("minimum", binary("maximum", x, low), high),
     "silu": _floating(lambda x: x * _growing("sigmoid", x)),
     "gelu": _floating(lambda x: x * 0.5 * (1 + _growing("erf", x * 0.5**0.5))),
+    "uniform": _uniform,
     "arange": lambda *bounds: exact(np.arange(*bounds)),
 }
 

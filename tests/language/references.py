@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import scipy.special
 
+from tests.language import philox
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
@@ -49,6 +50,7 @@ _SPELLED_OUT = {
     "shl": partial(_shift, left=True),
     "shr": partial(_shift, left=False),
     "sign": lambda x: np.where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)),
+    "philox": philox.words,
     "fma": lambda a, b, c: (a.astype("float64") * b + c).astype(a.dtype),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),

@@ -70,7 +70,7 @@ def _bound(op, dtype, fast, a, right):
 
 def check_scalar_ops(dtype, math, run):
     a, b = (np.ravel(grid) for grid in np.meshgrid(edge_values(dtype), edge_values(dtype)))
-    ops = [op for op, entry in SCALAR_FUNCTIONS.items() if DType(dtype) in entry.cuda and op != "fma"]
+    ops = [op for op, entry in SCALAR_FUNCTIONS.items() if DType(dtype) in entry.cuda and op not in ("fma", "philox")]
     program = [f"y_{op} = {written(SCALAR_FUNCTIONS[op])}" for op in ops]
     inputs = dict.fromkeys("ab", f"{dtype}[{a.size}]")
     kernel = warptune.compile(

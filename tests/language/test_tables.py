@@ -82,7 +82,7 @@ def test_every_spelling_of_a_function_gives_one_op(row):
 
 def test_the_function_that_a_row_names_in_pytorch_is_that_function(torch):
     for row in SCALAR_FUNCTIONS.values():
-        if row.arity < 3:
+        if row.name != "philox" and row.arity < 3:
             args = np.array([[0.25, 2.5, 7.0], [3.0, 2.5, 0.5]] if DType.F64 in row.cuda else [[1, 6, 7], [3, 2, 7]])
             theirs = getattr(torch, row.torch or row.name)(*map(torch.from_numpy, args[: row.arity]))
             np.testing.assert_allclose(theirs.double(), reference(row.name, *args[: row.arity]), err_msg=row.name)

@@ -213,6 +213,8 @@ _ROWS = (
         selects=True,
     ),
     ScalarFunction("fma", 3, _each(FLOATS, "fma$f({0}, {1}, {2})"), None, libm="fma", called=False),
+    # The 32 random bits of a seed and a counter, for `uniform`. Its cost is that of one call shared by four elements.
+    ScalarFunction("philox", 2, {I64: "philox_word({0}, {1})"}, None, 4, called=False),
     # Operators.
     _arithmetic("add", "+", on_bools="or"),
     _arithmetic("sub", "-", numpy="subtract"),

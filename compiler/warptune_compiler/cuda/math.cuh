@@ -130,3 +130,22 @@ WT_FN T floored_quotient(T a, T b) {
     return near - below > (T)0.5 ? below + 1 : below;
   }
 }
+
+// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): the four words of a counter become four random ones.
+struct PhiloxWords { u32 a, b, c, d; };
+WT_FN PhiloxWords philox_rounds(PhiloxWords x, u32 key0, u32 key1) {
+#pragma unroll
+  for (int turn = 0; turn < 10; turn++, key0 += 0x9E3779B9u, key1 += 0xBB67AE85u) {
+    const u64 p = (u64)0xD2511F53u * x.a, q = (u64)0xCD9E8D57u * x.c;
+    x = {(u32)(q >> 32) ^ x.b ^ key0, (u32)q, (u32)(p >> 32) ^ x.d ^ key1, (u32)p};
+  }
+  return x;
+}
+
+// The bits are part of the language, and never change.
+WT_FN i64 philox_word(i64 seed, i64 counter) {
+  const u64 group = (u64)counter >> 2;
+  const PhiloxWords x = philox_rounds({(u32)group, (u32)(group >> 32), 0, 0}, (u32)seed, (u32)((u64)seed >> 32));
+  const u32 even = counter & 2 ? x.c : x.a, odd = counter & 2 ? x.d : x.b;
+  return counter & 1 ? odd : even;
+}

@@ -13,6 +13,7 @@ from ..language import bits, extents, library, reductions, views
 from ..language.elementwise import apply, cast, clip, masked_fill, plain
 from ..language.faults import Fault, quote
 from ..language.terms import ApplyTerm, ConstantTerm, SizeTerm, Term
+from ..language.uniform import uniform
 from . import names, shape_calls
 from .call_site import CallSite, on_tensor
 from .dialects import Dialect
@@ -305,6 +306,7 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     "gelu": _gelu,
     "clip": _clip,
     "where": _where,
+    "uniform": lambda site: uniform(site.build, *site.bind("seed", "counter")),
     "masked_fill": lambda site: masked_fill(site.build, *site.bind("x", "mask", "value")),
     "astype": _astype,
     "type_as": _type_as,

@@ -49,8 +49,8 @@ _REFUSED = {
     "sort": ("sort argsort topk median partition argpartition kthvalue quantile unique", ""),
     "scatter": ("scatter scatter_ scatter_add scatter_add_ index_add index_put put put_along_axis at bincount", ""),
     "random numbers": (
-        "random rand randn randint rand_like randn_like normal uniform bernoulli dropout multinomial default_rng",
-        "pass them in as an input",
+        "random rand randn randint rand_like randn_like normal uniform_ bernoulli dropout multinomial default_rng",
+        "a kernel keeps no generator; build them from uniform(seed, counter), as in uniform(seed, arange(N)) < p",
     ),
     "complex numbers": ("complex complex32 complex64 complex128 cfloat cdouble c64 c128 real imag conj fft polar", ""),
     "control flow": ("", "choose between values with where(condition, a, b), and combine conditions with & | ~"),

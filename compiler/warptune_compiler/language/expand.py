@@ -17,6 +17,7 @@ from .extents import resolve
 from .graph_builder import GraphBuilder, replaced
 from .key import op_key
 from .terms import Definition, Term
+from .uniform import expand_uniform
 
 _LARGEST_MULTIPLIED_POWER = 8
 
@@ -107,6 +108,8 @@ def _apply(graph: GraphBuilder, term: t.ApplyTerm, nodes: list[Node], shape: Sha
         # An integer tensor takes the float tensor's type first, as in PyTorch. Numbers go straight to the compute type.
         promoted = node if arg.weak else graph.cast(node, term.operand_type)
         args.append(graph.cast(promoted, term.operand_type.compute))
+    if term.function == "uniform":
+        return expand_uniform(graph, args[0], args[1], shape)
     if term.function in library.ELEMENTWISE:
         return graph.broadcast(library.ELEMENTWISE[term.function].expand(graph, *args), shape)
     if term.function == "pow" and isinstance(args[1], Constant) and not isinstance(args[0], Constant):

@@ -38,6 +38,18 @@ def _power(xp: Math, base: Value, exponent: Value, dtype: DType) -> Value:
     return xp.where((exponent < 0) & (base != 1) & (base != -1), 0, result)
 
 
+def _philox(xp: Math, seed: Value, counter: Value) -> Value:
+    """Philox4x32-10, with each word in an i64. A product may wrap, which keeps its 64 bits."""
+    mask = np.int64(2**32 - 1)
+    keys, words = (seed & mask, (seed >> 32) & mask), [(counter >> 2) & mask, (counter >> 34) & (mask >> 2), 0, 0]
+    for _ in range(10):
+        p, q = words[0] * np.int64(0xD2511F53), words[2] * np.int64(0xCD9E8D57)
+        words = [((q >> 32) ^ words[1] ^ keys[0]) & mask, q & mask, ((p >> 32) ^ words[3] ^ keys[1]) & mask, p & mask]
+        keys = keys[0] + 0x9E3779B9, keys[1] + 0xBB67AE85
+    even, odd = (xp.where(counter & 2 == 0, words[k], words[k + 2]) for k in (0, 1))
+    return xp.where(counter & 1 == 0, even, odd)
+
+
 def _exact(xp: Math, op: str, dtype: DType, *args: Value) -> Value:
     a, b = args[0], args[-1]
     match op:
@@ -48,6 +60,8 @@ def _exact(xp: Math, op: str, dtype: DType, *args: Value) -> Value:
             return a % divisor if op == "mod" else xp.where(divisor == b, a // divisor, a * b)
         case "pow":
             return _power(xp, a, b, dtype)
+        case "philox":
+            return _philox(xp, a, b)
         case "abs":
             return xp.where(a < 0, -a, a)
         case "sign":

@@ -8,6 +8,7 @@ from .insert_barriers import insert_barriers
 from .lower_reductions import lower_reductions
 from .pack_buffers import pack_buffers
 from .share_indices import share_indices
+from .share_random import share_random
 from .simplify import simplify
 from .strip_offsets import strip_offsets
 from .unroll import unroll
@@ -21,6 +22,7 @@ PIPELINE: list[Callable[[LoopKernel], LoopKernel]] = [
     collapse_axes,
     pack_buffers,
     vectorize,
+    share_random,
     insert_barriers,
     unroll,
     share_indices,
