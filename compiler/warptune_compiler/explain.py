@@ -15,6 +15,7 @@ from .loops.passes import PIPELINE
 from .loops.text import format_kernel
 from .planning.plan import make_plan
 from .planning.stages import PointwiseStage, ReduceStage, Stage, Write
+from .planning.stages.row_wise import RowWiseStage
 from .planning.sweeps import arrange
 from .scheduling.editing import all_values
 from .scheduling.schedule import KernelSchedule, Schedule
@@ -69,6 +70,10 @@ def _format_stage(stage: Stage, tiling: Tiling) -> str:
         if sweep.writes:
             work.append(f"write {_targets(sweep.writes)}")
         lines.append(f"sweep {number}: {', '.join(work)}")
+    if isinstance(stage, RowWiseStage):
+        lines += [f"scan: {scan.node.kind}" for scan, _ in stage.scans]
+        if stage.tail and stage.runs_tail:
+            lines += ["tail:", *_format_stage(stage.tail, tiling).splitlines()[1:]]
     lines += [f"each {line}: write {_targets(writes)}" for line, writes in last_writes.items() if writes]
     return "".join(f"    {line}\n" for line in lines)
 

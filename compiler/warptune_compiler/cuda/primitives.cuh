@@ -59,6 +59,15 @@ WT_FN void store_shared(T* base, int index, const u32* w) {
   else *(u8*)p = (u8)w[0];
 }
 
+// Atomic additions of an i32 or an i64. They order no memory, and integers give the same sum in any order.
+template <class T>
+WT_FN void add_shared(T* base, int index, T value) {
+  if constexpr (sizeof(T) == 8) atomicAdd((u64*)(base + index), (u64)value);
+  else atomicAdd(base + index, value);
+}
+
+WT_FN void add_global(i64* base, i64 index, i64 value) { atomicAdd((u64*)(base + index), (u64)value); }
+
 // Writes the same array in block `rank` of the cluster. That block must be known to have started (a cluster barrier
 // has completed) and must not exit before the next cluster barrier.
 template <int Bytes, class T>

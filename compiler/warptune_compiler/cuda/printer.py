@@ -171,6 +171,9 @@ class _Printer:
 
     def _store(self, stmt: ir.Store) -> str:
         buffer, value, place = stmt.buffer, stmt.value, self._place(stmt.buffer, stmt.index)
+        if stmt.adds:
+            self.written.add(buffer.name)
+            return f"add_{'shared' if buffer.shared else 'global'}({place}, {self._expr(value)})"
         if buffer.scope is ir.Scope.GRID:
             return f"write_global<{self._hint(buffer, store=True)}>({place}, {self._expr(value)})"
         if stmt.rank is not None:
@@ -208,7 +211,8 @@ class _Printer:
                 return name
             case ir.IndexValue():
                 return f"({expr.dtype})({self.indices.text(expr.index)})"
-            case ir.Operation("shuffle_xor", dtype, (value, ir.Literal(mask))):
+            case ir.Operation("shuffle_xor", dtype, (value, lanes)):
+                mask = lanes.number if isinstance(lanes, ir.Literal) else self._expr(lanes)
                 return f"shuffle_xor<{dtype}>({self._expr(value)}, {mask})"
             case ir.Operation():
                 op, dtype, args = expr.op, expr.dtype, expr.args

@@ -14,7 +14,7 @@ from ..language.elementwise import apply, cast, clip, masked_fill, plain
 from ..language.faults import Fault, quote
 from ..language.terms import ApplyTerm, ConstantTerm, SizeTerm, Term
 from ..language.uniform import uniform
-from . import names, shape_calls
+from . import names, row_calls, shape_calls
 from .call_site import CallSite, on_tensor
 from .dialects import Dialect
 from .hints import hint_for
@@ -312,6 +312,7 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     "type_as": _type_as,
     "bitcast": _bitcast,
     **shape_calls.FUNCTIONS,
+    **row_calls.FUNCTIONS,
     "reshape": _reshape,
     "transpose": _transpose,
     "permute": _transpose,

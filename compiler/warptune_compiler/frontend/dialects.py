@@ -30,7 +30,7 @@ MODULES = {
 _NUMPY_METHODS = frozenset({"astype", "copy"})
 _SHARED_METHODS = frozenset(
     {"all", "any", "argmax", "argmin", "clip", "flatten", "max", "mean", "min", "prod", "ravel", "reshape", "round"}
-    | {"repeat", "squeeze", "std", "sum", "swapaxes", "take", "transpose", "var"}
+    | {"repeat", "squeeze", "std", "sum", "swapaxes", "take", "transpose", "var", "cumsum", "cumprod"}
 )
 _TORCH_KEYWORDS = frozenset({"dim", "dims", "keepdim", "unbiased", "input", "tensors", "start_dim", "end_dim"})
 

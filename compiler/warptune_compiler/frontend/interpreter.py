@@ -22,6 +22,7 @@ from ..language.terms import CastTerm, Term
 from . import calls, dialects, names
 from .aliases import Array, StaleReads
 from .dialects import Dialect
+from .row_calls import ValuesAndIndices
 from .source import ProgramText
 
 OPERATORS: dict[type, str] = {
@@ -289,7 +290,8 @@ class Interpreter:
         if site.function in ("size", "len"):
             return result
         if isinstance(result, tuple):
-            return tuple(self._result(site, part, args) for part in result)
+            parts = tuple(self._result(site, part, args) for part in result)
+            return ValuesAndIndices(*parts) if isinstance(result, ValuesAndIndices) else parts
         if site.function == "type_as":
             args = [arg for arg in args if isinstance(arg, Array) and arg.term in (result, *result.args)][:1]
         source = next((arg for arg in args if isinstance(arg, Array)), None)
@@ -309,6 +311,8 @@ class Interpreter:
                 raise Fault(f"{module}.{name} is a function, not a value", f"call it, as in {name}(x)")
             return names.parse_dtype(f"{module}.{name}")
         x = _peek(value := self._evaluate(node.value))
+        if isinstance(value, ValuesAndIndices) and name in value._fields:
+            return getattr(value, name)
         if isinstance(x, Term):
             match name:
                 case "shape":

@@ -45,9 +45,9 @@ FIRST_FUNCTIONS = frozenset(_FIRST_FUNCTIONS.split())
 
 _REFUSED = {
     "matmul": ("matmul mm bmm dot einsum tensordot inner linear addmm mv", "a short one is sum(a[:, :, None] * b, 1)"),
-    "scan": ("scan cumsum cumprod cummax cummin cumulative_sum logcumsumexp accumulate", ""),
-    "sort": ("sort argsort topk median partition argpartition kthvalue quantile unique", ""),
-    "scatter": ("scatter scatter_ scatter_add scatter_add_ index_add index_put put put_along_axis at bincount", ""),
+    "scan": ("scan cummax cummin logcumsumexp accumulate", "the scans are cumsum and cumprod"),
+    "sort": ("sort argsort median partition argpartition kthvalue quantile unique", "topk sorts up to 64"),
+    "scatter": ("scatter scatter_ scatter_add scatter_add_ index_add index_put put put_along_axis at", ""),
     "random numbers": (
         "random rand randn randint rand_like randn_like normal uniform_ bernoulli dropout multinomial default_rng",
         "a kernel keeps no generator; build them from uniform(seed, counter), as in uniform(seed, arange(N)) < p",

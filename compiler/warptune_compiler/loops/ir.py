@@ -63,7 +63,7 @@ class IndexValue:
 
 @dataclass(frozen=True, slots=True)
 class Operation:
-    """A scalar op, or "shuffle_xor" of a value and a literal mask."""
+    """A scalar op, or "shuffle_xor" of a value and a mask, which may differ from lane to lane."""
     op: str
     dtype: DType
     args: tuple[Expr, ...]
@@ -89,11 +89,12 @@ class Let:
 
 @dataclass(frozen=True, slots=True)
 class Store:
-    """With a `rank`, into that block of the cluster."""
+    """With a `rank`, into that block of the cluster. One that `adds` is an integer atomic, and is never in `Lanes`."""
     buffer: Buffer
     index: Indices
     value: Expr
     rank: Index | None = None
+    adds: bool = False
 
 @dataclass(frozen=True, slots=True)
 class Copy:
@@ -320,7 +321,7 @@ def map_own_indices(stmt: Stmt, change: Callable[[Index], Index], move: Relocate
             return Let(stmt.target, map_expr(stmt.value, change, move))
         case Store():
             index, rank = move(stmt.buffer, tuple(map(change, stmt.index))), stmt.rank and change(stmt.rank)
-            return Store(stmt.buffer, index, map_expr(stmt.value, change, move), rank)
+            return Store(stmt.buffer, index, map_expr(stmt.value, change, move), rank, stmt.adds)
         case Copy():
             source = map_expr(stmt.value, change, move)
             assert isinstance(source, Load)

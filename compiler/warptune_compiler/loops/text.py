@@ -53,7 +53,7 @@ def _lines(stmt: ir.Stmt) -> Iterator[str]:
             yield f"{stmt.target.name} = {_expr(stmt.value)}"
         case ir.Store():
             block = "" if stmt.rank is None else f"block({stmt.rank})."
-            yield f"{block}{_access(stmt.buffer, stmt.index)} = {_expr(stmt.value)}"
+            yield f"{block}{_access(stmt.buffer, stmt.index)} {'+=' if stmt.adds else '='} {_expr(stmt.value)}"
         case ir.Copy():
             yield f"{_access(stmt.buffer, stmt.index, stmt.width)} = {_expr(stmt.value, stmt.width)}"
         case ir.Prefetch():

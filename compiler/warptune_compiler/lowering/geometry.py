@@ -34,6 +34,7 @@ class Geometry:
         self.first = self.origin = ZERO
         self.end: Index | None = None  # of this block's rows, if that may come before `rows`
         self.anchor: Index | None = None  # in terms of the stage's row
+        self.in_runs = False  # across, a thread's tiles are consecutive columns, as a scan needs
         self._i, self._lane = Var("i", tiling.rows), Var("lane", tiling.vector)
 
     def retiled(self, tiling: Tiling, cols: Index) -> Geometry:
@@ -65,7 +66,7 @@ class Geometry:
     def _col_slot(self, chunk: Chunk, tile: Index) -> Index:
         t, step = self.tiling, tile * self.tiling.cluster + self.rank
         if t.across:
-            return chunk.start + step * t.down + self.ty
+            return chunk.start + (self.ty * t.tiles + tile if self.in_runs else step * t.down + self.ty)
         return chunk.start + (step * t.lanes + self.tx) * t.vector + self._lane.index
 
     @contextmanager

@@ -29,7 +29,7 @@ def finishing(tiling: Tiling, parts: int, across: bool) -> Tiling:
     return Tiling(tiling.strategy, lanes=lanes, down=max(1, 64 // lanes), tiles=min(-(-parts // lanes), 8))
 
 
-class _PartialStates:
+class PartialStates:
     """Workspaces for the states of some folds: `parts` for each row, laid out along the threads that combine them."""
 
     def __init__(self, folds: Sequence[Fold], rows: Index, parts: Index, across: bool) -> None:
@@ -60,7 +60,7 @@ class _PartialStates:
         return folds
 
 
-def _combine(sweeper: Sweeper, partials: Sequence[_PartialStates], everyone: bool) -> None:
+def combine_partials(sweeper: Sweeper, partials: Sequence[PartialStates], everyone: bool) -> None:
     """Reduce the stored states in a fixed order. Every block that does so gets the same bits."""
     launch, parts = sweeper.launch, partials[0].parts
     stage, tiling = launch.stage, sweeper.geometry.tiling
@@ -80,7 +80,7 @@ def lower_split(memory: Memory, stage: ReduceStage, tiling: Tiling) -> list[Laun
     if sweeps[-1].folds:
         sweeps.append(Sweep())
     launches: list[LaunchBuilder] = []
-    partials: list[_PartialStates] = []
+    partials: list[PartialStates] = []
     for sweep in sweeps:
         # With more sweeps, another tiling would give an earlier total other bits than its users saw.
         own = finishing(tiling, tiling.splits, tiling.across) if len(sweeps) == 2 and not sweep.roots else tiling
@@ -88,13 +88,13 @@ def lower_split(memory: Memory, stage: ReduceStage, tiling: Tiling) -> list[Laun
         share = geometry.launch.place["share"]
         with sweeping(geometry) as sweeper:
             if partials:
-                _combine(sweeper, partials, everyone=bool(sweep.roots))
+                combine_partials(sweeper, partials, everyone=bool(sweep.roots))
             if sweep.roots:
                 chunks = ceil_div(geometry.cols, own.chunk)
                 states = sweeper.stream(sweep, Share(share, own.splits, ceil_div(chunks - share, own.splits)))
             if sweep.folds:
                 sweeper.all_reduce(sweep.folds, states, everyone=False)
-                partials.append(_PartialStates(sweep.folds, geometry.rows, parts, tiling.across))
+                partials.append(PartialStates(sweep.folds, geometry.rows, parts, tiling.across))
                 sweeper.write_rows(partials[-1].writes(sweeper, states, stage.row, share))
             else:
                 sweeper.write_rows(stage.row_writes, share)
@@ -110,7 +110,7 @@ def lower_rows_and_columns(
     blocks = maximum(minimum(bands, tiling.blocks), ceil_div(bands, LONGEST_CHAIN // tiling.rows))
     geometry = open_launch(memory, stage, tiling, blocks)
     launch, folds, block = geometry.launch, sweeps[-1].columns, geometry.launch.place["band"]
-    partials = _PartialStates(folds, geometry.cols, blocks * tiling.down, across=True)
+    partials = PartialStates(folds, geometry.cols, blocks * tiling.down, across=True)
     with sweeping(geometry) as sweeper:
         states: States = [(launch.temporary("column_acc", fold.reducer.dtype, (geometry.cols,)),) for fold in folds]
         with geometry.each_point(Chunk(ZERO, inside=True), by_row=False) as point:
@@ -129,6 +129,6 @@ def lower_rows_and_columns(
     last = finishing(tiling, min(partials.parts.hi, tiling.blocks * tiling.down), across=True)
     closing = open_launch(memory, finish, last, count_bands(memory, finish, last))
     with sweeping(closing) as sweeper:
-        _combine(sweeper, [partials], everyone=False)
+        combine_partials(sweeper, [partials], everyone=False)
         sweeper.write_rows(finish.row_writes)
     return [launch, closing.launch]

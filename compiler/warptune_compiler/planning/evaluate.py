@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Mapping, MutableMapping, Sequence
 from typing import Any, TypeVar, assert_never
 
 from ..core.coordinates import unflatten
@@ -35,7 +35,7 @@ class ValueBuilder:
 
     def __init__(self, stored: Mapping[Node, int], overflow: OverflowCheck, budget: StepBudget) -> None:
         self.stored, self.overflow, self.budget = stored, overflow, budget
-        self.homes: dict[Node, Coords] = {}
+        self.homes: MutableMapping[Node, Coords] = {}
         self.held: dict[tuple[Node, Coords], Value] = {}  # likewise its own row-wise nodes
         self._done: dict[Request, Value] = {}
         self._shared: dict[tuple[Any, ...], Any] = {}

@@ -9,15 +9,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import assert_never
 
 from ..core.coordinates import flatten
 from ..core.errors import SpecError
 from ..core.index import ZERO, Index, Symbol, Var, product
-from ..graph.nodes import BaseNode, Map, Node, Reduce, axis_var, own_coords, topological
+from ..graph.nodes import BaseNode, Map, Node, Reduce, RowWise, axis_var, own_coords, topological
 from ..graph.op import Op
 from ..graph.reducers import reducer_for
+from . import row_wise
 from .budget import KERNEL_STEPS, MOST_STEPS, REDUCTION_STEPS, StepBudget, steps_for
 from .choice import PlanChoice
 from .cuts import choose_cuts
@@ -27,6 +28,7 @@ from .rewrite import count_uses, rewrite
 from .stages import ReduceStage, Reduction, Stage, Write, tuned_offset
 from .stages.pointwise import Result, pointwise_stage
 from .stages.reduce import ReduceDraft, reshaped, row_coords, runs_along_rows, source_coords
+from .stages.row_wise import RowWiseStage, as_reduction
 from .values import Read, Value, ordered
 
 MOST_REDUCTIONS = 16  # in one stage, since each costs registers; not measured
@@ -82,7 +84,7 @@ class _Planner:
         for node in self.order:
             depth[node] = max((depth[operand] + (operand in self.cuts) for operand in node.operands), default=0)
         cuts = [node for node in self.order if node in self.cuts and node.numel != ZERO]
-        self.budget.spend(REDUCTION_STEPS * sum(isinstance(node, Reduce) for node in cuts))
+        self.budget.spend(REDUCTION_STEPS * sum(isinstance(node, Reduce | RowWise) for node in cuts))
         # Reductions along memory go first, so that those across it can join their stages.
         steps = {node: self._steps(node) for node in cuts if isinstance(node, Reduce)}
         along: dict[Node, bool] = {node: runs_along_rows(node, steps[node]) for node in steps}
@@ -90,6 +92,8 @@ class _Planner:
         for node in sorted(cuts, key=lambda node: (depth[node], not along.get(node, True))):
             if isinstance(node, Reduce):
                 self._place_reduction(node, steps[node], along[node])
+            elif isinstance(node, RowWise):
+                self._place_row_wise(node)
             else:
                 self._place_result(node, None)
         for output, node in enumerate(self.results):
@@ -111,7 +115,9 @@ class _Planner:
                     wanted |= _sources(view)
                 return stage
             case ReduceDraft():
-                for part in (draft.finish, draft) if draft.finish else (draft,):
+                for part in filter(None, (draft.finish, draft.tail, draft)):
+                    if isinstance(part.stage, RowWiseStage):
+                        part.stage.store(wanted)
                     wanted |= _sources(part.stage)
                     needed = [reduction for reduction in part.stage.reductions if reduction.node in wanted]
                     part.stage.row_writes += [Write(r.node, None, part.builder.homes[r.node], r.total) for r in needed]
@@ -148,7 +154,7 @@ class _Planner:
         later = self.drafts[max(position + 1, len(self.drafts) - RECENT_STAGES) :]
         for draft in (self.drafts[position : position + 1] if after >= 0 else []) + later:
             if isinstance(draft, ReduceDraft):
-                yield draft
+                yield from row_wise.open_parts(draft)
 
     def _place_reduction(self, node: Reduce, steps: list[int], along_rows: bool) -> None:
         for draft in self._hosts(self._latest_input(node)):
@@ -165,6 +171,10 @@ class _Planner:
                 source = draft.builder.value(node.source, draft.coords)
                 if draft.accepts(source):
                     return self._add_column(draft, node)
+        draft = self._new_draft(node, steps, along_rows)
+        return self._add_reduction(draft, node, draft.coords)
+
+    def _new_draft(self, node: Reduce, steps: list[int], along_rows: bool) -> ReduceDraft:
         stage = ReduceStage(Var("row", node.numel), Var("col", node.extent), product(node.shape[1:]))
         draft = ReduceDraft(
             2 * len(self.drafts),
@@ -175,7 +185,26 @@ class _Planner:
             along_rows,
         )
         self.drafts.append(draft)
-        return self._add_reduction(draft, node, draft.coords)
+        return draft
+
+    def _place_row_wise(self, node: RowWise) -> None:
+        rows = as_reduction(node)
+        steps = self._steps(rows)
+        for draft in self._hosts(self._latest_input(node)):
+            if coords := row_wise.joining_coords(draft, node, steps):
+                break
+        else:
+            draft = self._new_draft(rows, steps, False)
+            coords = draft.coords
+        self.stored[node] = draft.number
+        if node.is_scan:
+            row_wise.add_scan(draft, node, coords, node in self._flipped_scans)
+        else:
+            row_wise.add_summary(draft, node, coords, self._new_builder)
+
+    @cached_property
+    def _flipped_scans(self) -> set[Node]:
+        return row_wise.flipped_scans(self.order)
 
     def _reduction(
         self, draft: ReduceDraft, owner: ReduceDraft, node: Reduce, coords: Coords, home: Coords

@@ -87,7 +87,7 @@ class ReducingStrategy(Strategy[ReduceStage]):
     """A block or a cluster takes each row from start to end, or `splits` blocks share it and leave partials."""
 
     def applies(self, stage: Stage) -> bool:
-        return isinstance(stage, ReduceStage) and not stage.finish
+        return type(stage) is ReduceStage and not stage.finish
 
     def shared_bytes(self, stage: ReduceStage, t: Tiling) -> int:
         warps = ceil_div(t.down * min(t.lanes, WARP), WARP) if t.across else ceil_div(t.lanes, WARP)

@@ -264,7 +264,7 @@ def _outline(facts: StageFacts, tiling: Tiling) -> list[Outline]:
 
 def _writes_in_a_split(facts: StageFacts, kernel: KernelSchedule) -> bool:
     """That takes a launch of its own anyway, and on a large tensor a pointwise one was 7% faster on an H200."""
-    split = int(kernel.knobs.get("splits", 1)) > 1
+    split = int(kernel.knobs.get("splits", 1)) > 1 and type(facts.stage) is ReduceStage
     return split and facts.bytes >= 32 * MIB and len(facts.work(facts.online)) > 1
 
 

@@ -28,6 +28,7 @@ BLOCK = 256  # as in passes.cuh
 # The rest are chosen, not measured.
 MAX_BLOCKS = 2**15
 FOLD_THREADS = 2**19  # enough to fill any GPU
+LIST_SHARE = 16  # elements that one thread ranks, at least, for each place of its list
 FOLD_CHAIN = 128  # partial totals that one thread combines
 
 _COMBINE = {"sum": "{} + {}", "prod": "{} * {}", "max": "greatest({}, {})", "min": "least({}, {})", "or": "{} | {}"}
@@ -117,6 +118,71 @@ class CudaMachine:
             kernels.append(_fold_kernel(buffers, folds, results, terms, splits, False, from_partials))
         return totals, self._step(kernels, buffers)
 
+    def scan(
+        self,
+        shape: Sequence[int],
+        axis: int,
+        folds: Mapping[str, Accumulator],
+        body: Callable[[Math, Coords], Mapping[str, Value]],
+        finish: Callable[[Math, Coords, Mapping[str, Value]], None],
+    ) -> Step:
+        """Threads total consecutive parts of each row, one scans those totals, and each goes through its part again."""
+        length, rest = shape[axis], [extent for each, extent in enumerate(shape) if each != axis]
+        rows = math.prod(rest)
+        splits = min(fold_splits(rows, length), math.isqrt(length))
+        part = -(-length // splits)
+        buffers = {new_buffer(self, fold.dtype, rows * splits): number for number, fold in enumerate(folds.values())}
+        numbered = list(enumerate(folds.values()))
+        cells = [f"b{n}[split * {rows} + row]" for n, _ in numbered]
+        fresh = [f"{fold.dtype} total{n} = {literal(fold.identity)[0]};" for n, fold in numbered]
+
+        def along_a_part(finishing: bool) -> list[str]:
+            xp = TracedMath(buffers)
+            coords = _coordinates(xp, "row", rest)
+            coords.insert(axis, Traced(xp, "term", "i64"))
+            with np.errstate(all="ignore"):
+                values = body(xp, tuple(coords))
+                xp.lines += [
+                    _accumulate(n, fold, literal(values[name])[0])
+                    for (n, fold), name in zip(numbered, folds, strict=True)
+                ]
+                if finishing:
+                    totals = [Traced(xp, f"total{n}", fold.dtype.value) for n, fold in numbered]
+                    finish(xp, tuple(coords), dict(zip(folds, totals, strict=True)))
+            loop = f"for (i64 term = split * {part}; term < least((split + 1) * {part}, (i64){length}); ++term) {{"
+            return [loop, *xp.lines, "}"]
+
+        place = f"const i64 split = t / {rows}, row = t % {rows};"
+        totalling = [place, *fresh, *along_a_part(False), *(f"{cells[n]} = total{n};" for n, _ in numbered)]
+        carrying = ["const i64 row = t;", *fresh, f"for (i64 split = 0; split < {splits}; ++split) {{"]
+        for n, fold in numbered:
+            carrying += [
+                f"const {fold.dtype} own{n} = {cells[n]};",
+                f"{cells[n]} = total{n};",
+                _accumulate(n, fold, f"own{n}"),
+            ]
+        again = [place, *(f"{fold.dtype} total{n} = {cells[n]};" for n, fold in numbered), *along_a_part(True)]
+        kernels = [(rows * splits, totalling), (rows, [*carrying, "}"]), (rows * splits, again)]
+        return self._step([_TracedKernel(*kernel) for kernel in kernels], buffers)
+
+    def largest(self, ranks: FlatArray, rows: int, length: int, count: int) -> tuple[FlatArray, Step]:
+        """Each thread keeps a sorted list for its share of a row. Further kernels do so for the lists' entries."""
+        buffers, kernels, entries, entry = {ranks: 0}, [], length, "term"
+        while True:
+            splits = max(1, min(FOLD_THREADS // (rows * count), entries // (LIST_SHARE * count)))
+            lists = new_buffer(self, DType.I64, rows * splits * count)
+            buffers[lists] = number = len(buffers)
+            lines = [
+                f"const i64 split = t % {splits}, row = t / {splits};",
+                f"i64 filled = 0, *list = b{number} + t * {count};",
+                f"for (i64 term = split; term < {entries}; term += {splits})",
+                f"insert_ranked(list, {count}, filled, b0 + row * {length}, {entry});",
+            ]
+            kernels.append(_TracedKernel(rows * splits, lines))
+            if splits == 1:
+                return lists, self._step(kernels, buffers)
+            entries, entry = splits * count, f"b{number}[row * {splits * count} + term]"
+
     def _step(self, kernels: Sequence[_TracedKernel], buffers: dict[FlatArray, int]) -> Step:
         program = _program(kernels, buffers, self._device.target.arch)
         compiled = self._compilers.submit(self._device.compile, program)
@@ -124,6 +190,11 @@ class CudaMachine:
         load = cache(lambda: self._device.load(program, compiled.result(), call, None))
         # The step holds the buffers themselves: for some, nothing else does.
         return lambda: load().launch(tuple(self._device.address(buffer.memory) for buffer in buffers), 0)
+
+
+def _accumulate(number: int, fold: Accumulator, term: str) -> str:
+    ctype = "u64" if fold.dtype.value == "i64" and fold.kind in ("sum", "prod") else fold.dtype.value
+    return f"total{number} = {_COMBINE[fold.kind].format(f'({ctype})total{number}', f'({ctype}){term}')};"
 
 
 def _fold_kernel(
@@ -144,9 +215,7 @@ def _fold_kernel(
         with np.errstate(all="ignore"):
             values = body(xp)
         for n, (name, fold) in enumerate(folds.items()):
-            ctype = "u64" if fold.dtype.value == "i64" and fold.kind in ("sum", "prod") else fold.dtype.value
-            combined = _COMBINE[fold.kind].format(f"({ctype})total{n}", f"({ctype}){literal(values[name])[0]}")
-            xp.lines.append(f"total{n} = {combined};")
+            xp.lines.append(_accumulate(n, fold, literal(values[name])[0]))
         lines += [f"for (i64 term = split; term < {terms}; term += {splits}) {{", *xp.lines, "}"]
     lines += [f"b{n}[split * {results} + result] = total{n};" for n in range(len(folds))]
     return _TracedKernel(results * splits, lines)

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from warptune_compiler.core.dtypes import DType
-from warptune_compiler.graph.nodes import Map, Reduce, topological
+from warptune_compiler.graph.nodes import Map, Reduce, RowWise, topological
 from warptune_compiler.graph.op import Op, Sizes
 
 from .bounds import INF, NAN, round_to
@@ -36,9 +36,10 @@ RANDOM_SIGNS = ("tied", "small integers")
 
 def data_sets_for(op: Op) -> list[str]:
     nodes = topological(op.results)
-    kinds = {node.kind for node in nodes if isinstance(node, Reduce)}
+    kinds = {node.kind.removeprefix("cum") for node in nodes if isinstance(node, Reduce | RowWise)}
     exponentials = any(isinstance(node, Map) and node.op in ("exp", "exp2") for node in nodes)
-    wanted = {"sparse": bool(kinds), "masked": "max" in kinds and exponentials, "near one": "prod" in kinds}
+    wanted = {"sparse": bool(kinds), "near one": "prod" in kinds}
+    wanted["masked"] = ("max" in kinds and exponentials) or any(kind.startswith("top_") for kind in kinds)
     wanted["constant rows"] = bool(_sums_of_squares(op))
     return [name for name in DATA_SETS if wanted.get(name, True)]
 
@@ -73,7 +74,8 @@ class DataMaker:
 
     def __init__(self, machine: Machine, op: Op, sizes: Sizes, buffers: Sequence[FlatArray]) -> None:
         symbols = op.symbols(sizes)
-        extents = [node.extent.evaluate(symbols) for node in topological(op.results) if isinstance(node, Reduce)]
+        nodes = topological(op.results)
+        extents = [node.extent.evaluate(symbols) for node in nodes if isinstance(node, Reduce | RowWise)]
         self._machine, self._longest = machine, max([8, *extents])
         # Rows that lie along memory can each have a constant of their own. Others get one for the whole tensor.
         rows = [node for node in _sums_of_squares(op)[:1] if node.axes[0] == len(node.shape)]

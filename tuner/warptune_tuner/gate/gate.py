@@ -213,6 +213,13 @@ class _ByteCounter:
     def each(self, shape: Sequence[int], body: Callable[..., None]) -> None:
         pass
 
+    def scan(self, *arguments: object) -> None:
+        pass
+
+    def largest(self, ranks: FlatArray, rows: int, length: int, count: int) -> tuple[Any, None]:
+        counter: Any = self
+        return new_buffer(counter, DType.I64, rows * count), None
+
     def fold(
         self, shape: Sequence[int], axes: Sequence[int], folds: Mapping[str, Accumulator], body: Any
     ) -> tuple[Any, None]:

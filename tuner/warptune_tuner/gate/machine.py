@@ -79,6 +79,19 @@ class Machine(Protocol):
     ) -> tuple[dict[str, FlatArray], Step]:
         """A step that combines the terms of `body` over `axes`, and the buffers that then start with the totals."""
 
+    def scan(
+        self,
+        shape: Sequence[int],
+        axis: int,
+        folds: Mapping[str, Accumulator],
+        body: Callable[[Math, Coords], Mapping[str, Value]],
+        finish: Callable[[Math, Coords, Mapping[str, Value]], None],
+    ) -> Step:
+        """A step that calls `finish` at every coordinate, with the running totals of `body` along `axis`."""
+
+    def largest(self, ranks: FlatArray, rows: int, length: int, count: int) -> tuple[FlatArray, Step]:
+        """A step that finds where the `count` largest i64 of each row are: descending, the lower first in a tie."""
+
 
 def new_buffer(machine: Machine, dtype: DType, count: int) -> FlatArray:
     return FlatArray(machine.allocate(count * dtype.itemsize), dtype)

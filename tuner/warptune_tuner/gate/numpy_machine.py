@@ -74,6 +74,11 @@ class NumpyMath:
         typed = _typed(buffer)
         typed[position] = np.asarray(value).astype(typed.dtype)
 
+    @staticmethod
+    def add(buffer: FlatArray, position: Value, value: Value) -> None:
+        """To i64, once for each element, also where positions repeat."""
+        np.add.at(_typed(buffer), *np.broadcast_arrays(position, value))
+
 
 def _chunks(shape: Sequence[int]) -> Iterator[tuple[tuple[slice, ...], Coords]]:
     """Boxes that cover `shape`, each with an open mesh of its coordinates."""
@@ -133,3 +138,36 @@ class NumpyMachine:
                     totals[name][place] = combine(totals[name][place], part)
 
         return buffers, step
+
+    def scan(
+        self,
+        shape: Sequence[int],
+        axis: int,
+        folds: Mapping[str, Accumulator],
+        body: Callable[[Math, Coords], Mapping[str, Value]],
+        finish: Callable[[Math, Coords, Mapping[str, Value]], None],
+    ) -> Step:
+        @np.errstate(all="ignore")
+        def step() -> None:
+            rows = [1 if each == axis else extent for each, extent in enumerate(shape)]
+            carries = {name: np.full(rows, fold.identity, numpy_dtype(fold.dtype)) for name, fold in folds.items()}
+            for box, coords in _chunks(shape):
+                terms, totals = body(NumpyMath, coords), {}
+                place = tuple(slice(None) if each == axis else part for each, part in enumerate(box))
+                for name, fold in folds.items():
+                    combine = _UFUNCS[fold.kind]
+                    spread = np.broadcast_to(terms[name], [part.stop - part.start for part in box])
+                    totals[name] = combine(carries[name][place], combine.accumulate(spread, axis))
+                    carries[name][place] = totals[name].take([-1], axis)
+                finish(NumpyMath, coords, totals)
+
+        return step
+
+    def largest(self, ranks: FlatArray, rows: int, length: int, count: int) -> tuple[FlatArray, Step]:
+        positions = new_buffer(self, DType.I64, rows * count)
+
+        def step() -> None:
+            order = np.argsort(~_typed(ranks).reshape(rows, length), kind="stable")
+            _typed(positions)[:] = order[:, :count].ravel()
+
+        return positions, step

@@ -9,6 +9,7 @@ typedef unsigned long long u64;
 FN i64 bits(f64 x) { return __double_as_longlong(x); }
 FN f64 from_bits(i64 x) { return __longlong_as_double(x); }
 FN unsigned word(f32 x) { return __float_as_uint(x); }
+FN void add(i64* p, i64 x) { atomicAdd((u64*)p, (u64)x); }
 FN f32 from_word(unsigned x) { return __uint_as_float(x); }
 #else
 extern "C" f64 fabs(f64), fmod(f64, f64), fmin(f64, f64), fmax(f64, f64);
@@ -20,6 +21,7 @@ FN To same_bits(From x) { To y; __builtin_memcpy(&y, &x, sizeof y); return y; }
 FN i64 bits(f64 x) { return same_bits<i64>(x); }
 FN f64 from_bits(i64 x) { return same_bits<f64>(x); }
 FN unsigned word(f32 x) { return same_bits<unsigned>(x); }
+FN void add(i64* p, i64 x) { *p += x; }
 FN f32 from_word(unsigned x) { return same_bits<f32>(x); }
 #endif
 
@@ -61,4 +63,17 @@ FN f32 load(const fp8* p) {
 
 FN void store(fp8* p, f64 x) {
   p->bits = (x != x ? 0x7f : word((f32)(fabs(x) * 0x1p-120)) >> 20) | (bits(x) < 0 ? 0x80 : 0);
+}
+
+// Puts a position into a list of `count`, which is in descending order of rank, and ascending order of position in a
+// tie. Of its places, `filled` are in use.
+FN void insert_ranked(i64* list, i64 count, i64& filled, const i64* ranks, i64 position) {
+  i64 place = filled;
+  for (; place > 0; --place) {
+    const i64 other = list[place - 1];
+    if (ranks[other] > ranks[position] || (ranks[other] == ranks[position] && other < position)) break;
+    if (place < count) list[place] = other;
+  }
+  if (place < count) list[place] = position;
+  filled += filled < count;
 }

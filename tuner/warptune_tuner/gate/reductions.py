@@ -188,6 +188,12 @@ class ExtremeRule(ReductionRule):
         return choose(xp, only_nan, NOTHING, Bounds(totals["lo"], totals["hi"], nan))
 
 
+def float_rank(xp: Math, x: Value) -> Value:
+    """An integer in the order of the numbers, which leaves room for NaN at either end."""
+    size = xp.bits(xp.abs(x))
+    return xp.where(x < 0, -size, size)
+
+
 class ArgExtremeRule(ReductionRule):
     """argmax and argmin: the positions from the first to the last that could win. For exact terms that is one.
 
@@ -209,11 +215,7 @@ class ArgExtremeRule(ReductionRule):
         }
 
     def _rank(self, xp: Math, x: Value) -> Value:
-        """An integer in the order of the numbers, which leaves room for NaN at either end."""
-        if not self.facts.dtype.is_float:
-            return x
-        size = xp.bits(xp.abs(x))
-        return xp.where(x < 0, -size, size)
+        return float_rank(xp, x) if self.facts.dtype.is_float else x
 
     def finish(self, xp: Math, totals: Totals, random_signs: Value) -> Bounds:
         if self.facts.count == 0:

@@ -32,6 +32,7 @@ from .comparison import Expected
 from .machine import Coords, FlatArray, Machine, Math, Step, Value, flatten, new_buffer
 from .normalising import normalised_nodes
 from .reductions import ReductionFacts, ReductionRule, Totals, rule_for
+from .row_wise import RowPasses
 from .rules import apply_map
 from .structure import holds_distinct_inputs, rewritable_sums, stored_nodes
 
@@ -82,6 +83,8 @@ class Reference:
             table = _StoredBounds(machine, node.dtype, math.prod(self.shape(node)))
             if isinstance(node, Reduce):
                 self._plan_reduction(node, table, node in rewritable)
+            elif isinstance(node, RowWise):
+                self._plan_rows(node, table)
             else:
                 self._steps.append(machine.each(self.shape(node), partial(self._keep, node, table)))
             self.tables[node] = table
@@ -121,6 +124,17 @@ class Reference:
             table.store(xp, coords[0], rule.finish(xp, _load_all(xp, totals, coords[0]), random_signs))
 
         self._steps.append(self._machine.each([math.prod(self.shape(node))], finish))
+
+    def _plan_rows(self, node: RowWise, table: _StoredBounds) -> None:
+        def source(xp: Math, coords: Coords) -> Bounds:
+            return _PointEvaluator(self, xp, coords).value(node.source)
+
+        def keep(xp: Math, coords: Coords, value: Bounds) -> None:
+            table.store(xp, flatten(coords, self.shape(node)), value)
+
+        passes = RowPasses(self._machine, node, self.shape(node.source), self.shape(node), source, keep)
+        distinct = holds_distinct_inputs(node.source, self.symbols)
+        self._steps += passes.steps(distinct, lambda xp: xp.load(self._random_signs, 0) != 0)
 
     def _terms(
         self, node: Reduce, rule: ReductionRule, earlier: Mapping[str, FlatArray], xp: Math, coords: Coords

@@ -143,6 +143,9 @@ def index_limits(op: Op, symbols: Mapping[str, int]) -> dict[int, int]:
     for node in topological(op.results):
         if isinstance(node, Gather):
             note(gathered, node.index, node.source.shape[node.axis].evaluate(symbols))
+        elif isinstance(node, RowWise) and node.kind == "bincount":
+            bins = node.shape[-1].evaluate(symbols)
+            note(compared, node.source, bins + 1 + bins // 16)  # some ids are not counted
         elif isinstance(node, Map) and node.op in ("eq", "ne", "lt", "le", "gt", "ge"):
             for positions, other in (node.args, node.args[::-1]):
                 if isinstance(positions := _unchanged(positions), Iota):
@@ -154,8 +157,10 @@ def index_limits(op: Op, symbols: Mapping[str, int]) -> dict[int, int]:
 
 
 def wrapping_inputs(op: Op) -> set[int]:
-    """The inputs that index a gather as they are, so that a negative value counts from the end."""
+    """The inputs that index a gather as they are, where a negative value counts from the end, or that are counted."""
     indices = [_unchanged(node.index) for node in topological(op.results) if isinstance(node, Gather)]
+    counted = [node for node in topological(op.results) if isinstance(node, RowWise) and node.kind == "bincount"]
+    indices += [_unchanged(node.source) for node in counted]
     return {index.position for index in indices if isinstance(index, Input) and index.dtype.is_signed}
 
 

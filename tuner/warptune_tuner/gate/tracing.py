@@ -129,6 +129,9 @@ class TracedMath:
     def store(self, buffer: FlatArray, position: Value, value: Value) -> None:
         self.lines.append(f"store({self.pointer(buffer)} + {literal(position)[0]}, {literal(value)[0]});")
 
+    def add(self, buffer: FlatArray, position: Value, value: Value) -> None:
+        self.lines.append(f"add({self.pointer(buffer)} + {literal(position)[0]}, {literal(value)[0]});")
+
 
 def element_type(buffer: FlatArray) -> str:
     return "u8" if buffer.dtype is DType.BOOL else buffer.dtype.value

@@ -72,6 +72,8 @@ class ReduceDraft:
     along_rows: bool  # whether memory runs along the reduced axes
     large: set[Read] = field(default_factory=set)
     finish: ReduceDraft | None = None
+    tail: ReduceDraft | None = None  # of a `RowWiseStage`. It has the same number, as it is in the same kernel
+    is_tail: bool = False
 
     def accepts(self, value: Value) -> bool:
         """Whether `value` can be computed here, and would save memory traffic by it."""

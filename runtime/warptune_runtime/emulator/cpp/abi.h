@@ -18,6 +18,8 @@ void wt_load_shared(wt::u32* words, const void* base, int index, int size, int b
 void wt_store_shared(const wt::u32* words, const void* base, int index, int size, int bytes);
 void wt_store_cluster(const wt::u32* words, const void* base, int index, int size, int bytes, int rank);
 void wt_enter(int line);
+void wt_add_shared(const void* base, int index, int size, wt::i64 value);
+void wt_add_global(const void* base, wt::i64 index, wt::i64 value);
 void wt_prefetch(const void* base, wt::i64 index, int size, int count);
 void wt_copy_async(const void* shared, int to, const void* global, wt::i64 from, int size);
 }

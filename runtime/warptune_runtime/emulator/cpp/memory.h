@@ -202,6 +202,37 @@ void wt_store_shared(const u32* words, const void* base, int index, int size, in
   if (tracing) trace(__builtin_return_address(0), SHARED, place.offset, bytes, true);
 }
 
+static void add_to(char* data, int size, i64 value) {
+  u64 total = 0;
+  move(&total, data, size);
+  total += value;
+  move(data, &total, size);
+}
+
+void wt_add_shared(const void* base, int index, int size, i64 value) {
+  Place place = shared_place(base, index, size, size, "adds");
+  shared[my_rank()].shadow.each(place.offset, size, [&](Cell& cell) {
+    if (cell.written < cluster_start) report("uninitialised", place, "adds to what no thread has stored yet");
+    note_addition(cell, place, cluster_start);
+  });
+  add_to(shared[my_rank()].data + place.offset, size, value);
+  if (tracing) trace(__builtin_return_address(0), SHARED, place.offset, size, true);
+}
+
+void wt_add_global(const void* base, i64 index, i64 value) {
+  Place place = global_place(base, index, 8, 8, "adds");
+  const Tensor& tensor = tensors[place.tensor];
+  if (tensor.role != WORKSPACE) report("write to input", place, "adds to a tensor that is no workspace");
+  each_piece(place, 8, "adds", [&](i64 position, int, int) {
+    tensor.buffer->shadow.each(position, 8, [&](Cell& cell) {
+      if (cell.written == NEVER && !sampling) report("uninitialised", place, "adds to what nothing has written");
+      note_addition(cell, place, launch_start);
+    });
+    if (tensor.buffer->data) add_to(tensor.buffer->data + position, 8, value);
+  });
+  if (tracing) trace(__builtin_return_address(0), place.tensor, place.offset + tensor.phase, 8, true);
+}
+
 void wt_store_cluster(const u32* words, const void* base, int index, int size, int bytes, int rank) {
   Place place = shared_place(base, index, size, bytes, "stores");
   if (rank < 0 || rank >= launch.cluster) report("remote store", place, "stores to rank %d of a cluster of %d", rank, launch.cluster);

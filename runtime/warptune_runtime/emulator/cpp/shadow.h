@@ -9,7 +9,7 @@ constexpr u32 NEVER = 0, IN_FLIGHT = ~0u;
 
 struct Cell {
   u32 written, read;
-  u16 writer, reader : 15, read_only : 1;
+  u16 writer : 15, added : 1, reader : 15, read_only : 1;
 };
 
 static int rank_of(u16 who) { return who < SEVERAL ? who / MAX_BLOCK : who - SEVERAL; }
@@ -44,6 +44,20 @@ static void note_write(Cell& cell, Place place, u32 horizon) {
   if (!comes_before(cell.read, cell.reader, horizon)) report_race(place, "writes", "read", cell.read, cell.reader);
   cell.written = now;
   cell.writer = me->id;
+  cell.added = false;
+}
+
+// Atomic additions do not race with one another, but with any other access. `writer` then counts as `reader` does.
+static void note_addition(Cell& cell, Place place, u32 horizon) {
+  if (!cell.added || comes_before(cell.written, cell.writer, horizon)) {
+    note_write(cell, place, horizon);
+    cell.added = true;
+    return;
+  }
+  if (!comes_before(cell.read, cell.reader, horizon)) report_race(place, "adds to", "read", cell.read, cell.reader);
+  if (cell.written < cluster_start) return;
+  cell.writer = rank_of(cell.writer) == my_rank() ? SEVERAL + my_rank() : SEVERAL_BLOCKS;
+  cell.written = now;
 }
 
 // Cells for a range of bytes, made on first use. A cell covers 16 bytes until a narrower access splits its page.

@@ -56,6 +56,11 @@ WT_FN void store_cluster(T* base, int index, int rank, const u32* w) {
 }
 
 template <class T>
+WT_FN void add_shared(T* base, int index, T value) { wt_add_shared(base, index, sizeof(T), value); }
+
+WT_FN void add_global(i64* base, i64 index, i64 value) { wt_add_global(base, index, value); }
+
+template <class T>
 WT_FN void copy_async(T* shared, int to, const T* global, i64 from) { wt_copy_async(shared, to, global, from, sizeof(T)); }
 
 template <class T>
