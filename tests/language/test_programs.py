@@ -76,7 +76,7 @@ def test_columns_count_characters_of_the_line_as_written():
     [
         ("y = x @ x.T", "matmul"),
         ("y = torch.einsum('ij,kj', x, x)", "matmul"),
-        ("y = x.cumsum(1)", "scan"),
+        ("y = x.cummax(1)", "scan"),
         ("y = np.argsort(x)", "sort"),
         ("y = x\ny[0] = 1", "scatter"),
         ("y = x + np.random.standard_normal(8)", "random numbers"),
