@@ -7,9 +7,13 @@ from typing import Any
 
 import click
 
+import warptune
+from warptune_compiler.core.targets import Target, get_target
+
 from . import options
+from .connection import open_client, server_url
 from .inputs import load_spec
-from .output import line, print_json, print_table, sizes_text
+from .output import line, print_error, print_json, print_table, sizes_text
 
 
 @click.command()
@@ -27,18 +31,28 @@ def profile(
 
     The figures are counts from machine code and emulated blocks, not times. SPEC is a spec file, or a stored op's key.
     """
-    import warptune
-    from warptune_runtime.profile_report import report
-
-    from .results import stored_kernel
-
     loaded = load_spec(spec, size, server, db)
-    kernel = stored_kernel(loaded, target, server, db) if tuned else warptune.compile(loaded, None, target)
-    reply = report(loaded.op, kernel._variants.target, kernel._variants.schedules)
+    if tuned or db or server_url(server, db):
+        with open_client(server, db, target) as client:
+            reply = client.profile(loaded, target, tuned=tuned)
+    else:  # like `show`, this needs no database
+        from warptune_runtime.profile_report import report
+
+        reply = report(loaded.op, _local_target(warptune.compile(loaded, target=target).target))
+    if tuned and (missing := sum(not entry["tuned"] for entry in reply["combinations"])):
+        lacking = f"{missing} of its {len(reply['combinations'])} size combinations" if loaded.op.sizes else "it"
+        print_error(f"{loaded.name} is not tuned for {reply['target']}: {lacking} got the default schedule", "warning")
     if as_json:
         print_json(reply)
     else:
         _print(reply)
+
+
+def _local_target(name: str) -> Target:
+    """A GPU of this machine, else a built-in model."""
+    from warptune_runtime import driver
+
+    return next((device.target for device in driver.devices() if device.target.name == name), None) or get_target(name)
 
 
 def _print(reply: Mapping[str, Any]) -> None:

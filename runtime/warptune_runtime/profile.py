@@ -11,6 +11,7 @@ from warptune_compiler.executable import Call, Program
 from warptune_compiler.graph.op import Op, Sizes
 
 from .counters import Flow, LaunchCounters, count
+from .errors import EmulationError
 from .issued import issued_instructions
 from .machine_code import disassemble, local_accesses, uses_f64, widest_load
 from .nvrtc import compile_source
@@ -91,7 +92,12 @@ def profile_program(program: Program, op: Op, sizes: Sizes, target: Target, time
     """For the call that schedules are tuned for. `timeout` is the emulator's."""
     cubin = compile_source(program.source, program.arch, line_table=True)
     listings = disassemble(cubin.image)
-    launches = count(program, op, Call.tuned(op, sizes), SAMPLES, timeout)
+    try:
+        launches = count(program, op, Call.tuned(op, sizes), SAMPLES, timeout)
+    except EmulationError as error:
+        if error.kind != "too long":
+            raise
+        launches = count(program, op, Call.tuned(op, sizes), 1, timeout)
     if not launches:
         return Profile([], 0, 0, 0, 1, 1, True, 1, 1, 0, 0)
     tensors = launches[0].tensors

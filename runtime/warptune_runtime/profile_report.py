@@ -7,13 +7,14 @@ from typing import Any
 
 from warptune_compiler import backend
 from warptune_compiler.core.targets import Target
-from warptune_compiler.executable import Call
 from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule
 
 from .profile import Profile, profile_program
 
 NOTE = "These are counts from machine code and emulated blocks, not times. Nothing was timed."
+
+_EMULATOR_SECONDS = 300
 
 # Rules of thumb. None was fitted to measurements.
 _LATENCY_BYTES = 10_000_000
@@ -22,21 +23,32 @@ _POOR_COALESCING = 0.5
 _REPEATED_TRAFFIC = 1.1
 
 
-def report(op: Op, target: Target, tuned: Mapping[Sizes, Schedule]) -> dict[str, Any]:
-    """For each listed size combination, the code that a call would run. The top level is that of the largest."""
-    known = sorted({*tuned, *op.combinations})
-    choices = [(sizes, tuned.get(sizes) or backend.Space(op, sizes, target).default) for sizes in known]
-    entries = []
-    for sizes in op.combinations:
-        variant = backend.select(op, choices, Call.tuned(op, sizes), target)
-        entry = describe(profile_program(backend.generate(op, variant, target), op, sizes, target), target)
-        named = {size.name: value for size, value in zip(op.sizes, sizes, strict=True)}
-        entries.append({"sizes": named, "tuned": sizes in tuned, "schedule": dict(choices)[sizes].to_json(), **entry})
+def report(op: Op, target: Target) -> dict[str, Any]:
+    """For the default schedules."""
+    return summary(op.key, op.name, target, [figures_at(op, target, {}, sizes) for sizes in op.combinations])
+
+
+def summary(key: str, name: str, target: Target, entries: list[dict[str, Any]]) -> dict[str, Any]:
+    """`entries` has the figures at each listed size combination. The top level repeats those of the largest."""
     largest = max(reversed(entries), key=lambda entry: entry["least_bytes"])
-    return {"op": op.key, "name": op.name, "target": target.name, "note": NOTE, **largest, "combinations": entries}
+    return {"op": key, "name": name, "target": target.name, "note": NOTE, **largest, "combinations": entries}
 
 
-def describe(profile: Profile, target: Target) -> dict[str, Any]:
+def figures_at(op: Op, target: Target, tuned: Mapping[Sizes, Schedule], sizes: Sizes) -> dict[str, Any]:
+    if schedule := tuned.get(sizes):
+        backend.check_schedule(op, schedule, target)
+    else:
+        schedule = backend.Space(op, sizes, target).default
+    profile = profile_program(backend.tuned_program(op, sizes, schedule, target), op, sizes, target, _EMULATOR_SECONDS)
+    return {
+        "sizes": op.named(sizes),
+        "tuned": sizes in tuned,
+        "schedule": schedule.to_json(),
+        **_figures(profile, target),
+    }
+
+
+def _figures(profile: Profile, target: Target) -> dict[str, Any]:
     elements = max(profile.elements, 1)
     seconds = profile.moved_bytes / (target.bandwidth_gbps * 1e9 or 1)
     budget = seconds * target.clock_mhz * 1e6 * target.sm_count * _ISSUED_BY_AN_SM / elements

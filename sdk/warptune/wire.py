@@ -23,6 +23,7 @@ MAX_NAME = 200  # characters
 MAX_TAG = 100  # characters
 MAX_TAGS = 20  # in one request
 REMOVAL_SECONDS = 600  # the deadline of a delete or a prune
+PROFILE_SECONDS = 60  # after this long, a profile starts on no further size combination
 TARGET_PATTERN = r"^[a-z0-9][a-z0-9._-]{0,99}$"
 _CONTROLS = r"\x00-\x1f\x7f-\x9f"
 _TAG_TEXT = f"[^{_CONTROLS}]"
@@ -60,6 +61,10 @@ class JobRequest(LookupRequest):
     tags: list[Tag] = Field([], max_length=MAX_TAGS, description="Labels to add to the op, such as a model's name.")
 
 
+class ProfileRequest(LookupRequest):
+    tuned: bool = Field(False, description="Use the stored best schedules, at the sizes that have one.")
+
+
 class UntagRequest(StrictRequest):
     tag: Tag
     ops: list[str] | None = Field(None, max_length=MAX_PAGE, description="Keys or unique prefixes. Default: every op.")
@@ -85,6 +90,48 @@ class KernelUseReply(BaseModel):
     shared_bytes: int
     local_bytes: int
     occupancy: float
+
+
+class KernelCounts(BaseModel):
+    name: str
+    blocks: int
+    threads: int
+    registers: int
+    shared_bytes: int
+    local_bytes: int
+    moved_bytes: int
+    instructions: float
+
+
+class ProfileEntry(BaseModel):
+    """Counts, not times, at one size combination."""
+
+    sizes: dict[str, int]
+    tuned: bool = Field(description="False for the default schedule.")
+    schedule: dict[str, Any]
+    launches: int
+    least_bytes: int = Field(description="What is read of each input, once, and each output.")
+    traffic: float = Field(description="The bytes moved, over the least.")
+    coalesced: float = Field(description="The worst large tensor's share of the sectors that its warps request.")
+    local_bytes: int
+    instructions: float = Field(description="For each element of the largest tensor.")
+    f64_instructions: float
+    instruction_budget: float = Field(description="The instructions for each element that the traffic leaves time for.")
+    elements: int
+    bank_conflicts: int
+    limit: str = Field(description="What most likely limits the kernels.")
+    reason: str
+    kernels: list[KernelCounts]
+
+
+class ProfileReply(ProfileEntry):
+    """The top level describes the largest size combination."""
+
+    op: str
+    name: str
+    target: str
+    note: str
+    combinations: list[ProfileEntry]
 
 
 class ResultReply(BaseModel):

@@ -78,7 +78,7 @@ class AccessControl:
             given = "authorization" in headers
             detail = "the token is unknown or revoked" if given else "send a token as `Authorization: Bearer TOKEN`"
             raise Refusal(401, "unauthorized", detail)
-        if access == "read" and request.method not in _SAFE_METHODS and path != "/v1/lookup":
+        if access == "read" and request.method not in _SAFE_METHODS and path not in ("/v1/lookup", "/v1/profile"):
             raise Refusal(403, "read_only_token", "this needs a write token")
 
 

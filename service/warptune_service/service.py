@@ -21,7 +21,7 @@ from warptune_compiler.core.errors import Problem
 from warptune_compiler.core.targets import DEFAULT_TARGET, TARGETS, Target
 from warptune_tuner.records import Budget
 
-from . import specs, staleness, views
+from . import profiles, specs, staleness, views
 from .ages import age_seconds
 from .errors import Refusal, Unavailable, checked, not_found
 from .settings import Settings
@@ -76,12 +76,7 @@ class Service:
         """Settle what the request left open."""
         with self.db.read() as connection:
             registered = workers.registered_targets(connection)
-        target = request.target or default_target(registered)
-        if target not in (known := TARGETS | registered):
-            close = [name for name in known if target in name] or difflib.get_close_matches(target, known, 1, 0.5)
-            hint = f"did you mean {close[0]}? " if close else ""
-            detail = f"unknown target {target!r}; {hint}choose from {', '.join(known)}, or start a worker on that GPU"
-            raise Refusal(422, "unknown_target", detail, [Problem("target", detail)])
+        target = _known_target(request.target, registered).name
         mode = request.mode if request.mode != "auto" else "measure" if target in registered else "estimate"
         trials = Budget(request.trials, request.seconds).trial_limit
         seconds = request.seconds and float(request.seconds)
@@ -164,6 +159,13 @@ class Service:
         spec = self.read_spec(request)
         return self._lookup(spec.key, request.target, spec.size_names)
 
+    def profile(self, request: wire.ProfileRequest, spec: specs.Submitted | None = None) -> wire.ProfileReply:
+        spec = spec or self.read_spec(request)
+        with self.db.read() as connection:
+            target = _known_target(request.target, workers.registered_targets(connection))
+        found = self._lookup(spec.key, target.name, spec.size_names).results if request.tuned else []
+        return profiles.profile_spec(spec, target, found)
+
     def best(self, key: str, target: str | None = None) -> wire.Lookup:
         return self._lookup(self.full_key(key), target, None)
 
@@ -207,7 +209,7 @@ class Service:
             known = None if keys is None else {key for prefix in keys if (key := ops.full_key(connection, prefix))}
             listed, following = ops.listing(connection, limit, cursor, tag, known)
             rows = results.bests(connection, [op.key for op in listed])
-            profiles = TARGETS | workers.registered_targets(connection)
+            known_targets = TARGETS | workers.registered_targets(connection)
         rows = [row for row in rows if row.seq is not None and target in (None, row.target)]
         stale, by_op = staleness.judge(self.db, rows), {op.key: op for op in listed}
         groups = defaultdict(list)
@@ -215,7 +217,7 @@ class Service:
             groups[row.op, row.target].append(row)
         entries = []
         for (key, name), group in sorted(groups.items()):
-            fields = views.lookup(key, name, profiles.get(name), group, by_op[key].size_names, stale)
+            fields = views.lookup(key, name, known_targets.get(name), group, by_op[key].size_names, stale)
             entries.append(wire.BundleEntry(**fields, spec=by_op[key].spec))
         return wire.Page[wire.BundleEntry](items=entries, next=following)
 
@@ -363,6 +365,16 @@ def migrate(settings: Settings) -> str:
     with Service(settings) as service:
         service.queue()
         return f"{service.db} is at schema revision {warptune_migrations.HEAD}"
+
+
+def _known_target(name: str | None, registered: Mapping[str, Target]) -> Target:
+    target, known = name or default_target(registered), {**TARGETS, **registered}
+    if target not in known:
+        close = [name for name in known if target in name] or difflib.get_close_matches(target, known, 1, 0.5)
+        hint = f"did you mean {close[0]}? " if close else ""
+        detail = f"unknown target {target!r}; {hint}choose from {', '.join(known)}, or start a worker on that GPU"
+        raise Refusal(422, "unknown_target", detail, [Problem("target", detail)])
+    return known[target]
 
 
 def default_target(registered: Collection[str]) -> str:

@@ -32,6 +32,7 @@ DEFAULT_URL = "http://127.0.0.1:8750"
 CACHE_FORMAT = 1
 PATIENCE = 30.0  # seconds, for requests that have no fallback
 REMOVAL_PATIENCE = 610.0  # seconds; a little over the service's own deadline for a delete or a prune
+PROFILE_PATIENCE = 100.0  # seconds; likewise for a profile
 BUNDLE_PAGE = 25  # ops; after an upgrade the service generates code for each of their results before it answers
 
 Json = dict[str, Any]
@@ -139,6 +140,18 @@ class Client:
         if not is_answer(reply := self._connection.fetch("POST", "/v1/lookup", body=body)):
             raise ServiceError(f"the reply from {self.url} is not an answer to a lookup; is that a warptune service?")
         return reply
+
+    def profile(
+        self, spec: SpecLike, target: str | None = None, *, tuned: bool = False, sizes: Mapping[str, Any] | None = None
+    ) -> Json:
+        """What the kernels will do: `launches`, `traffic`, `instructions` and more. These are counts, not times.
+
+        With `tuned`, of the stored best schedules. `combinations` has each listed size; the top level, the largest.
+        """
+        body = {"spec": Spec.load(spec, sizes).document, "target": target_or_local(target), "tuned": bool(tuned)}
+        return self._connection.fetch(
+            "POST", "/v1/profile", max(self._connection.patience, PROFILE_PATIENCE), body=body
+        )
 
     def bundle(self, *specs: SpecLike, tag: str | None = None, target: str | None = None) -> Bundle:
         """The results of these specs and of the tag's ops; with neither, of every op. Untuned ops are left out."""

@@ -130,6 +130,19 @@ async def lookup(request: Request) -> Any:
 
 
 @router.post(
+    "/v1/profile",
+    response_model=wire.ProfileReply,
+    responses=_BAD_BODY,
+    openapi_extra=body_schema(wire.ProfileRequest),
+    tags=["results"],
+)
+async def profile(request: Request) -> Response:
+    """What a spec's kernels will do, from their machine code and emulated blocks. These are counts, not times."""
+    body, spec = await _read(request, wire.ProfileRequest)
+    return await _call(request, Service.profile, body, spec, seconds=wire.PROFILE_SECONDS + _SLOW_SECONDS)
+
+
+@router.post(
     "/v1/jobs",
     status_code=202,
     response_model=wire.JobReply,

@@ -30,12 +30,16 @@ struct Tensor {
 // Keep in step with TRACE in counters.py.
 struct Access { u64 site; i64 address; u32 block, time; u16 launch, thread; short tensor; u8 bytes, is_store; };
 
+constexpr int LONGEST_TRACE = 12000000;  // which keeps it under 400 MB
+
 static Tensor* tensors;
 static int tensor_count;
 static bool sampling, tracing;
 static struct { char data[MAX_SHARED]; Shadow shadow; } shared[MAX_CLUSTER];
 
 static void trace(void* site, int tensor, i64 address, int bytes, bool is_store) {
+  static int traced;
+  if (++traced > LONGEST_TRACE) report("too long", {}, "the sampled blocks take over %d steps, too many to count", LONGEST_TRACE);
   Access access = {(u64)site, address, blockIdx.x, blocks[my_rank()].synced, (u16)launch_number, (u16)threadIdx.x,
                    (short)tensor, (u8)bytes, is_store};
   fwrite_unlocked(&access, sizeof access, 1, stdout);

@@ -10,10 +10,11 @@ from warptune import wire
 from warptune._sources.bundle import dump_bundle
 from warptune_compiler import backend
 from warptune_compiler.core.errors import ScheduleError, WarptuneError
-from warptune_compiler.core.targets import get_target
+from warptune_compiler.core.targets import Target, get_target
 from warptune_compiler.graph.op import Op, Tensor
 from warptune_compiler.language.spec_text import spec_text
 
+from ... import profiles
 from ...errors import Refusal
 from ...figures import figures
 from ...service import Service
@@ -35,13 +36,25 @@ router = page_router()
 
 @router.get("/ops/{key}")
 def op_page(
-    request: Request, key: str, name: str | None = None, target: str = "", sizes: str = "", stage: str = ""
+    request: Request,
+    key: str,
+    name: str | None = None,
+    target: str = "",
+    sizes: str = "",
+    stage: str = "",
+    counts: str = "",
 ) -> Response:
     service = service_of(request)
     detail = service.op(key, name)
     op, chosen = parsed(detail.spec), _choose(detail.results, target, sizes)
     stage = one_of(stage, backend.STAGES, "cuda")
-    context: dict[str, Any] = {"explained": None, "refused": None, "earlier": []}
+    context: dict[str, Any] = {
+        "explained": None,
+        "refused": None,
+        "earlier": [],
+        "profile": None,
+        "profile_refused": None,
+    }
     if chosen:
         history = service.history(detail.op, target=chosen.target, limit=HISTORY).items
         context["earlier"] = [r for r in history if r.size_values == chosen.size_values and r.job != chosen.job]
@@ -57,6 +70,8 @@ def op_page(
             context["refused"] = f"This release cannot use the schedule: {error}"
         except WarptuneError as error:
             context["refused"] = f"The code cannot be shown: {explain(error)[1]}"
+        if context["explained"]:
+            context |= _profile(service, detail, chosen, bool(counts))
     with service.db.read() as connection:
         kept_jobs = jobs.existing(connection, {result.job for result in (*detail.results, *context["earlier"])})
         namesakes = browse.namesakes(connection, detail.op, detail.name, NAMESAKES)
@@ -128,8 +143,20 @@ def _choose(results: list[wire.ResultReply], target: str, sizes: str) -> wire.Re
 
 
 def _explain(service: Service, detail: wire.OpDetail, result: wire.ResultReply, stage: str) -> Explained:
-    target = service.targets().get(result.target) or get_target(result.target)
-    return explain_result(detail.spec, result, target, stage)
+    return explain_result(detail.spec, result, _target(service, result), stage)
+
+
+def _target(service: Service, result: wire.ResultReply) -> Target:
+    return service.targets().get(result.target) or get_target(result.target)
+
+
+def _profile(service: Service, detail: wire.OpDetail, result: wire.ResultReply, count: bool) -> dict[str, Any]:
+    """Counting takes seconds, so unless `count` asks for it, the page shows only what was counted before."""
+    question = detail.spec, _target(service, result), [result], result.size_values
+    try:
+        return {"profile": profiles.figures(*question) if count else profiles.kept_figures(*question)}
+    except WarptuneError as error:
+        return {"profile_refused": f"Not known: {explain(error)[1]}"}
 
 
 def _rivals(service: Service, result: wire.ResultReply) -> tuple[bool, list[dict[str, Any]]]:

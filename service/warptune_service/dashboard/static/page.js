@@ -44,3 +44,19 @@ if (document.getElementById("state") && sessionStorage.getItem("sent")) {
   sessionStorage.removeItem(sessionStorage.getItem("sent"));
   sessionStorage.removeItem("sent");
 }
+
+// Counting what the kernels do takes seconds, so an op's page comes first and its counts follow.
+const asked = new Set();
+async function fetchCounts() {
+  const link = document.getElementById("count");
+  if (!link || asked.has(link.href)) return;
+  const href = link.href;
+  asked.add(href);
+  const html = await fetch(href, { headers: { Accept: "text/html" } }).then((reply) => reply.text()).catch(() => "");
+  const fresh = new DOMParser().parseFromString(html, "text/html").getElementById("profile");
+  if (fresh && document.getElementById("count")?.href === href) document.getElementById("profile").replaceWith(fresh);
+}
+if (document.getElementById("count")) {
+  new MutationObserver(fetchCounts).observe(document.getElementById("count"), { attributes: true });
+  fetchCounts();
+}
