@@ -12,13 +12,13 @@ H100 = TARGETS["h100-sxm"]
 
 
 def test_instructions_follow_the_loops_whatever_the_schedule():
-    # Each element takes one hardware tanh, so any other count of those is an error of the weights.
+    # Each element takes one hardware tanh. A chunk that overhangs its row issues some more, predicated off.
     spec = {"inputs": {"x": "f32[300, 20000]"}, "program": "y = sum(tanh(x), -1)", "outputs": ["y"], "math": "fast"}
     op = op_of(spec)
     for schedule in Space(op, (), H100).sample(3, 0):
         program = tuned_program(op, (), schedule, H100)
         profile = profile_program(program, op, (), H100)
-        assert profile.opcodes["MUFU.TANH"] == pytest.approx(1, rel=0.1), schedule
+        assert 0.99 < profile.opcodes["MUFU.TANH"] < 1.25, schedule
         assert profile.elements == pytest.approx(6e6, rel=0.05) and profile.f64_instructions == 0
     with_lines = compile_source(program.source, 90, line_table=True).image
     assert opcodes(with_lines) == opcodes(compile_program(program).image)

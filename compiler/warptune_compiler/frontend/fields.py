@@ -16,7 +16,7 @@ from ..language.limits import MAX_COMBINATIONS, MAX_ELEMENTS, MAX_NESTING, MAX_S
 from .document import normal_text
 from .names import identifier
 
-KEYS = ("name", "inputs", "scalars", "sizes", "layouts", "math", "program", "outputs")
+KEYS = ("name", "inputs", "scalars", "sizes", "layouts", "math", "batch_invariant", "program", "outputs")
 
 _EXAMPLES = {
     "inputs": 'inputs: {x: "f32[N]"}',
@@ -250,6 +250,13 @@ def _math(value: object) -> str:
     return mode
 
 
+def _flag(value: object) -> bool:
+    word = str(value).strip().lower() if isinstance(value, bool | str) else ""
+    if word not in ("true", "false", "yes", "no", "on", "off"):
+        raise Fault(f"batch_invariant must be true or false, not {quote(value)}")
+    return word in ("true", "yes", "on")
+
+
 def _program(value: object) -> str:
     lines: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
     for number, line in enumerate(lines, 1):
@@ -281,6 +288,7 @@ _CLEANERS: dict[str, Callable[[Any], Any]] = {
     "sizes": lambda value: _entries("sizes", value, _size),
     "layouts": lambda value: _entries("layouts", value, _layout),
     "math": _math,
+    "batch_invariant": _flag,
     "program": _program,
     "outputs": _outputs,
 }

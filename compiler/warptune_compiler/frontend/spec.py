@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.dtypes import DType
 from ..core.index import Index
 from ..graph.host_scalars import rounding_of
+from ..graph.invariance import why_not_invariant
 from ..graph.op import Op
 from ..language.expand import to_op
 from ..language.faults import Fault, in_field, quote, suggest
@@ -41,8 +42,12 @@ def parse_spec(
         with in_field("outputs"):
             outputs = {name: _output(name, program) for name in clean["outputs"]}
             definition = signature.build.define(outputs, clean.get("name", "op"), clean.get("math") == "fast")
+            definition = replace(definition, batch_invariant=clean.get("batch_invariant", False))
         with in_field("program"):
             op = to_op(definition)
+        with in_field("batch_invariant"):
+            if op.batch_invariant and (reason := why_not_invariant(op)):
+                raise Fault(f"batch_invariant cannot be kept for this op: {reason}")
         _check_defaults(op, clean.get("scalars", {}))
         return ParsedSpec(op, clean, definition)
     except Fault as fault:

@@ -61,6 +61,7 @@ class Op:
     scalars: tuple[HostScalar, ...]
     requirements: tuple[Requirement, ...]
     fast: bool
+    batch_invariant: bool = False  # an element's bits depend on its own operands alone
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:

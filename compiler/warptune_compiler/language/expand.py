@@ -47,6 +47,7 @@ def to_op(definition: Definition) -> Op:
         scalars=tuple(_host_scalar(name, definition.scalars[name]) for name in scalars),
         requirements=tuple(requirements.values()),
         fast=definition.fast,
+        batch_invariant=definition.batch_invariant,
     )
 
 

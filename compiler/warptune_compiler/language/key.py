@@ -20,6 +20,8 @@ _FORMAT = "warptune op 1"
 
 def op_key(definition: Definition) -> str:
     lines = [_FORMAT, f"math {'fast' if definition.fast else 'precise'}"]
+    if definition.batch_invariant:
+        lines.append("batch invariant")
     lines += [f"tensor {_text((x.dtype, x.shape, x.strides, x.offset))}" for x in definition.inputs]
     numbers: dict[Term, int] = {}
     for term in definition.terms:

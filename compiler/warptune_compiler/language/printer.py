@@ -39,6 +39,7 @@ def to_document(definition: Definition) -> dict[str, Any]:
         "sizes": {size.name: list(size.values) for size in definition.sizes},
         "layouts": {x.name: layout for x in definition.inputs if (layout := _layout(x, sizes))},
         "math": "fast" if definition.fast else None,
+        "batch_invariant": definition.batch_invariant,
         "program": "".join(f"{_tidy(statement)}\n" for statement in statements or ["pass"]),
         "outputs": list(definition.outputs),
     }

@@ -178,6 +178,7 @@ class Definition:
     scalars: Mapping[str, float]  # the default of each: an int for an i64 scalar, and a float for any other
     outputs: Mapping[str, Term]
     fast: bool
+    batch_invariant: bool = False
 
     @property
     def terms(self) -> list[Term]:
