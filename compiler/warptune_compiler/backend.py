@@ -6,6 +6,7 @@ import hashlib
 from pathlib import Path
 
 from .core.targets import Target
+from .cuda.host_code import host_prelude, host_statements
 from .cuda.indices import index_to_c
 from .cuda.prelude import header
 from .executable import Call, Program
@@ -27,6 +28,8 @@ __all__ = [
     "conditions",
     "describe",
     "generate",
+    "host_prelude",
+    "host_statements",
     "index_to_c",
     "inheriting",
     "measured_only",

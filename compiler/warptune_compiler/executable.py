@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .core.errors import ArgumentError
+from .core.host_arithmetic import HostProgram
 from .core.index import Index
 from .graph.op import Op, Sizes
 
@@ -54,7 +55,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Parameter:
-    """One kernel parameter. `position` is in `Op.tensors`, `Program.workspaces` or `Op.scalars`."""
+    """One kernel parameter. `position` is in `Op.tensors`, `Program.workspaces` or the values of `Program.host`."""
 
     kind: Literal["tensor", "workspace", "scalar", "integer"]
     ctype: CType
@@ -109,6 +110,7 @@ class Program:
     # (output, input) positions in `Op.outputs` and `Op.inputs` that may be the very same view.
     # An output with any other overlap must go through a temporary.
     in_place: frozenset[tuple[int, int]]
+    host: HostProgram = field(default_factory=HostProgram)
 
     def bind(self, call: Call) -> Bound:
         symbols = call.symbols()

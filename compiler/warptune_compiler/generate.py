@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from .core.targets import Target
+from .cuda.host_code import host_statements
 from .cuda.prelude import prelude_for
 from .cuda.printer import print_kernel
 from .executable import COMPILE_OPTIONS, Parameter, Program
@@ -16,6 +17,7 @@ from .loops import ir
 from .loops.passes import PIPELINE
 from .lowering.whole_plan import Lowered, lower
 from .planning.plan import make_plan
+from .planning.rewrite import rewrite
 from .scheduling.strategies import STRATEGIES
 from .source_hash import source_hash
 from .variants import Variant, seating
@@ -53,15 +55,17 @@ def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE
         f"// warptune, for {target.name}: {variant.schedule}\n// Compile with {' '.join(COMPILE_OPTIONS)}\n\n{helpers}"
     )
     kernels = with_names(op, code)
+    host = rewrite(op)[1]
     return Program(
         source=prelude + kernels,
         prelude=prelude,
         kernels=kernels,
-        source_hash=source_hash(helpers, code, launches, memory.workspace_bytes),
+        source_hash=source_hash(helpers, code + "".join(host_statements(host)), launches, memory.workspace_bytes),
         arch=target.arch,
         launches=launches,
         workspaces=memory.workspace_bytes,
         in_place=lowered.in_place,
+        host=host,
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,6 +20,10 @@ from .nvrtc import Cubin, compile_program
 DEFAULT_SHARED_BYTES = 48 * 1024
 _WRONG_CONTEXT = (201, 400)  # CUDA_ERROR_INVALID_CONTEXT, CUDA_ERROR_INVALID_HANDLE
 _INTEGER_FORMATS = {"i32": "i", "u32": "I", "i64": "q"}
+_CELL_FORMATS = {"f32": "f4x", "f64": "d", "i64": "q"}
+
+Host = Callable[[Sequence[float]], list[Any]]
+"""From a call's scalars, to those and all that the host computes from them."""
 
 
 @dataclass
@@ -76,7 +80,8 @@ class Loaded:
     def prepare(self, call: Call, scalars: int = 0) -> Prepared:
         """For these sizes, strides and phases, and an op with so many scalars."""
         kind = Prepared if driver.device_count() == 1 else _PreparedAmongSeveral
-        return kind(self, self.program.bind(call), len(call.tensors), scalars)
+        host = self.program.host.bind(call.symbols())
+        return kind(self, self.program.bind(call), host, len(call.tensors), scalars)
 
     def unload(self) -> None:
         """Only when no launch or graph that uses these kernels can still run."""
@@ -92,43 +97,68 @@ class Loaded:
 
 
 class _Slot:
-    """Argument memory for one call at a time, in 8-byte cells: the caller's values, the workspaces, then the rest.
+    """Argument memory for one call at a time, in 8-byte cells: the caller's values, the workspaces, the host's
+    results, then the rest.
 
     The driver takes a pointer to each argument, so every launch of a plan points into the same cells.
     """
 
-    __slots__ = ("cells", "floats", "pack", "pack_workspaces", "steps", "stream", "tables")
+    __slots__ = (
+        "cells",
+        "derive",
+        "derived_from",
+        "pack",
+        "pack_workspaces",
+        "scalar_bits",
+        "steps",
+        "stream",
+        "tables",
+    )
 
-    def __init__(self, loaded: Loaded, bound: Bound, tensors: int, scalars: int) -> None:
+    def __init__(self, loaded: Loaded, bound: Bound, host: Host, tensors: int, scalars: int) -> None:
         first_workspace = tensors + scalars
-        used = first_workspace + len(bound.workspaces)
-        self.cells = (ctypes.c_uint64 * (used + sum(len(b.launch.parameters) for b in bound.launches)))()
         parameters = [parameter for launch in bound.launches for parameter in launch.launch.parameters]
-        integers = {p.position for p in parameters if p.kind == "scalar" and p.ctype == "i64"}
+        types = {p.position: p.ctype for p in parameters if p.kind == "scalar"}
+        known = scalars + len(loaded.program.host.steps) if scalars >= len(loaded.program.host.scalars) else scalars
+        if max(types, default=-1) >= known:
+            raise ValueError(f"the program uses scalar {max(types)}, but was prepared for {scalars}")
+        derived = [position for position, ctype in types.items() if position >= scalars or ctype == "f32"]
+        first_derived = first_workspace + len(bound.workspaces)
+        used = first_derived + len(derived)
+        self.cells = (ctypes.c_uint64 * (used + len(parameters)))()
+        integers = {position for position, ctype in types.items() if ctype == "i64"}
+        integers |= {position for position, dtype in enumerate(loaded.program.host.scalars) if dtype.is_integer}
         formats = "".join("q" if position in integers else "d" for position in range(scalars))
         self.pack = partial(struct.Struct(f"{tensors}Q{formats}").pack_into, self.cells, 0)
         self.pack_workspaces = partial(
             struct.Struct(f"{len(bound.workspaces)}Q").pack_into, self.cells, 8 * first_workspace
         )
-        self.floats: list[tuple[ctypes.c_float, int]] = []
+        layout = struct.Struct("".join(_CELL_FORMATS[types[position]] for position in derived))
+        pack_derived = partial(layout.pack_into, self.cells, 8 * first_derived)
+
+        def derive(given: Sequence[float]) -> None:
+            values = host(given[tensors:])
+            pack_derived(*[values[position] for position in derived])
+
+        self.derive = derive if derived else None
+        # Bits, since == takes 0.0 for -0.0, and no NaN for another.
+        self.scalar_bits = memoryview(self.cells).cast("B")[8 * tensors : 8 * first_workspace].tobytes
+        self.derived_from: bytes | None = None
         self.steps: list[tuple[Any, Any, int]] = []
         self.tables: list[Any] = []
         self.stream = 0
         for launch in bound.launches:
             cells = []
             for position, parameter in enumerate(launch.launch.parameters):
-                if parameter.kind == "scalar" and parameter.position >= scalars:
-                    raise ValueError(f"the program uses scalar {parameter.position}, but was prepared for {scalars}")
                 if parameter.kind == "integer":
                     self._pack_integer(used, parameter.ctype, launch.integers[position])
-                elif parameter.ctype == "f32":
-                    self.floats.append((ctypes.c_float.from_buffer(self.cells, 8 * used), tensors + parameter.position))
+                    cells.append(used)
+                    used += 1
+                elif parameter.kind == "scalar" and parameter.position in derived:
+                    cells.append(first_derived + derived.index(parameter.position))
                 else:
                     first = {"tensor": 0, "scalar": tensors, "workspace": first_workspace}[parameter.kind]
                     cells.append(first + parameter.position)
-                    continue
-                cells.append(used)
-                used += 1
             base = ctypes.addressof(self.cells)
             table = (ctypes.c_void_p * len(cells))(*[base + 8 * cell for cell in cells])
             self.tables.append(table)
@@ -168,13 +198,13 @@ class Prepared:
 
     __slots__ = ("_context", "_free", "_launch_kernel", "_new_slot", "_offsets", "_ordinal", "workspace_bytes")
 
-    def __init__(self, loaded: Loaded, bound: Bound, tensors: int, scalars: int) -> None:
+    def __init__(self, loaded: Loaded, bound: Bound, host: Host, tensors: int, scalars: int) -> None:
         self.workspace_bytes = bound.workspace_bytes
         self._offsets = [offset for offset, _ in bound.workspaces]
         self._ordinal = loaded.device.ordinal
         self._context = int(driver.primary_context(self._ordinal))
         self._launch_kernel = driver.api().cuLaunchKernelEx
-        self._new_slot = partial(_Slot, loaded, bound, tensors, scalars)
+        self._new_slot = partial(_Slot, loaded, bound, host, tensors, scalars)
         self._free = [self._new_slot()]
 
     def launch(self, values: Sequence[float], stream: int, workspace: int = 0) -> None:
@@ -186,9 +216,9 @@ class Prepared:
         slot.pack(*values)
         if self._offsets:
             slot.pack_workspaces(*[workspace + offset for offset in self._offsets])
-        if slot.floats:
-            for cell, position in slot.floats:
-                cell.value = values[position]
+        if slot.derive and (bits := slot.scalar_bits()) != slot.derived_from:
+            slot.derive(values)
+            slot.derived_from = bits
         if stream != slot.stream:
             slot.stream = stream
             for config, _, _ in slot.steps:

@@ -52,16 +52,30 @@ def _is_needed(line: str, moved: frozenset[str]) -> bool:
     return not moved.isdisjoint(_LATER_DTYPES) if condition[1] == "any" else not moved.isdisjoint(condition[1].split())
 
 
+def _choose(needed: set[str], moved: frozenset[str]) -> dict[str, list[str]]:
+    """By header, the paragraphs that define those names and what they use in turn."""
+    chosen: dict[str, list[str]] = {name: [] for name in _HEADERS}
+    for name, text, defines, mentions in reversed(_paragraphs(moved)):  # a definition comes before its uses
+        if not needed.isdisjoint(defines):
+            needed = needed | mentions
+            chosen[name].insert(0, text)
+    return chosen
+
+
+def host_helpers(code: str) -> str:
+    """Those of math.cuh, as functions of the host."""
+    needed = set(_WORD.findall(code))
+    later = [dtype.declaration for name, dtype in _LATER_DTYPES.items() if name in needed]
+    declarations = [declaration for declaration in later if declaration not in header("types.cuh")]
+    return "\n\n".join(declarations + _choose(needed, frozenset())["math.cuh"]).replace("WT_FN", "static inline")
+
+
 def prelude_for(kernels: str) -> str:
     needed = set(_WORD.findall(kernels))
     later = [dtype for name, dtype in _LATER_DTYPES.items() if name in needed]
     moved = frozenset(_LATER_DTYPES.keys() & _MOVED.findall(kernels) if later else ()) | (_BITCASTS & needed)
     declarations = [dtype.declaration for dtype in later if dtype.declaration not in header("types.cuh")]
-    chosen: dict[str, list[str]] = {name: [] for name in _HEADERS}
-    for name, text, defines, mentions in reversed(_paragraphs(moved)):  # a definition comes before its uses
-        if not needed.isdisjoint(defines):
-            needed |= mentions
-            chosen[name].insert(0, text)
+    chosen = _choose(needed, moved)
     primitives = "\n\n".join([header("types.cuh").strip(), *chosen["primitives.cuh"]])
     helpers = "\n\n".join(declarations + chosen["math.cuh"] + chosen["storage.cuh"])
     return (

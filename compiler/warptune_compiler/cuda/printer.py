@@ -17,6 +17,7 @@ from ..loops import ir
 from .indices import IndexPrinter, integer_type
 
 MOST_INLINED_DIVISIONS = 64  # of 64 bits. Several hundred took NVRTC over 40 s
+_SCALAR_TYPES: dict[DType, CType] = {DType.F32: "f32", DType.F64: "f64", DType.I64: "i64"}
 _SIMPLE = re.compile(r"[\w.]+(\[[^\[\]]*\])?")
 
 
@@ -207,7 +208,7 @@ class _Printer:
                 return literal(expr.number, expr.dtype)
             case ir.Ref(name):
                 if name.startswith("scalar"):
-                    self.scalars[int(name.removeprefix("scalar"))] = "f64" if expr.dtype.is_float else "i64"
+                    self.scalars[int(name.removeprefix("scalar"))] = _SCALAR_TYPES[expr.dtype]
                 return name
             case ir.IndexValue():
                 return f"({expr.dtype})({self.indices.text(expr.index)})"

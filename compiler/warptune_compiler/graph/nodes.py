@@ -7,8 +7,9 @@ promotions and roundings are "cast" `Map`s. Graphs can be 10,000 nodes deep, so 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
+from typing import assert_never
 
 from ..core.dtypes import DType
 from ..core.index import Index, Symbol, Var, product
@@ -55,7 +56,7 @@ class Input(BaseNode):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scalar(BaseNode):
-    """`Op.scalars[position]`: f64 or i64, of shape ()."""
+    """`Op.scalars[position]`: f64 or i64, of shape (). The planner adds more, of any shape, that the host computes."""
 
     position: int
 
@@ -184,6 +185,23 @@ class RowWise(BaseNode):
 
 Node = Input | Scalar | Constant | Iota | Map | View | Concat | Gather | Reduce | RowWise
 """To add a kind, put it here: mypy then lists every `match` that must handle it."""
+
+
+def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
+    if operands == node.operands:
+        return node
+    match node:
+        case Map():
+            return replace(node, args=operands)
+        case Concat():
+            return replace(node, parts=operands)
+        case Gather():
+            return replace(node, source=operands[0], index=operands[1])
+        case View() | Reduce() | RowWise():
+            return replace(node, source=operands[0])
+        case Input() | Scalar() | Constant() | Iota():
+            return node
+    assert_never(node)
 
 
 def topological(roots: Iterable[Node]) -> list[Node]:

@@ -63,7 +63,7 @@ def make_plan(op: Op, choice: PlanChoice) -> Plan:
 class _Planner:
     def __init__(self, op: Op, choice: PlanChoice) -> None:
         self.op, self.choice = op, choice
-        self.results = rewrite(op.results, op.fast)
+        self.results = rewrite(op)[0]
         self.order = topological(self.results)
         self.uses = count_uses(self.results)
         self.cuts = choose_cuts(self.order, self.results, choice.inline)

@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import replace
-from typing import assert_never
+from functools import lru_cache
 
 from ..core.dtypes import DType
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View, topological
+from ..core.host_arithmetic import HostProgram
+from ..graph.nodes import Constant, Map, Node, Reduce, RowWise, View, topological, with_operands
+from ..graph.op import Op
+from .lift import lift, uniform_nodes
 
 _LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}
 
@@ -23,19 +26,26 @@ def count_uses(results: tuple[Node, ...]) -> Counter[Node]:
     return Counter([*results, *(operand for node in topological(results) for operand in node.operands)])
 
 
-def rewrite(results: tuple[Node, ...], fast: bool) -> tuple[Node, ...]:
+@lru_cache(maxsize=64)
+def rewrite(op: Op) -> tuple[tuple[Node, ...], HostProgram]:
+    """The results as kernels compute them, and what the host computes first."""
+    return lift(_cheapen(op.results, op.fast), tuple(scalar.dtype for scalar in op.scalars))
+
+
+def _cheapen(results: tuple[Node, ...], fast: bool) -> tuple[Node, ...]:
     """Fuse products into sums. In `softmax` and under `math: fast`, multiply by the reciprocal of a broadcast total."""
-    uses = count_uses(results)
+    uses, order = count_uses(results), topological(results)
+    uniform = uniform_nodes(order)
     new: dict[Node, Node] = {}
     reduced: set[Node] = set()
     reciprocals: dict[Node, tuple[Node, Node]] = {}
-    for old in topological(results):
+    for old in order:
         if isinstance(old, Reduce | RowWise) or not reduced.isdisjoint(old.operands):
             reduced.add(old)
-        node = _with_operands(old, tuple(new[operand] for operand in old.operands))
-        if isinstance(old, Map) and isinstance(node, Map) and node.dtype in _LARGEST_EXPONENT:
+        node = with_operands(old, tuple(new[operand] for operand in old.operands))
+        if isinstance(old, Map) and isinstance(node, Map) and node.dtype in _LARGEST_EXPONENT and old not in uniform:
             if node.op in ("add", "sub"):
-                lone = [isinstance(arg, Map) and arg.op == "mul" and uses[arg] == 1 for arg in old.args]
+                lone = [_is_product(arg) and uses[arg] == 1 and arg not in uniform for arg in old.args]
                 node = _fuse_product(node, lone)
             elif node.op == "div" and old.args[1] in reduced:
                 inexact = node.by_reciprocal or (fast and node.dtype is DType.F32)
@@ -44,25 +54,12 @@ def rewrite(results: tuple[Node, ...], fast: bool) -> tuple[Node, ...]:
     return tuple(new[result] for result in results)
 
 
-def _with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
-    if operands == node.operands:
-        return node
-    match node:
-        case Map():
-            return replace(node, args=operands)
-        case Concat():
-            return replace(node, parts=operands)
-        case Gather():
-            return replace(node, source=operands[0], index=operands[1])
-        case View() | Reduce() | RowWise():
-            return replace(node, source=operands[0])
-        case Input() | Scalar() | Constant() | Iota():
-            return node
-    assert_never(node)
-
-
 def _map(op: str, *args: Node, dtype: DType | None = None) -> Map:
     return Map(dtype or args[-1].dtype, args[0].shape, op, args)
+
+
+def _is_product(node: Node) -> bool:
+    return isinstance(node, Map) and node.op == "mul"
 
 
 def _fuse_product(node: Map, lone: list[bool]) -> Node:

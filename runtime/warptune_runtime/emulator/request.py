@@ -80,8 +80,8 @@ class PackedTensor:
 class Request:
     def __init__(self, program: Program, op: Op, call: Call, scalars: Sequence[float], samples: int | None) -> None:
         self.program, self.samples, self.bound = program, samples, program.bind(call)
-        self.scalars = tuple(scalars) or tuple(scalar.default for scalar in op.scalars)
         symbols = op.symbols(call.sizes)
+        self.scalars = program.host.bind(symbols)(tuple(scalars) or [scalar.default for scalar in op.scalars])
         self.tensors = []
         for number, (tensor, place) in enumerate(zip(op.tensors, call.tensors, strict=True)):
             shape = tuple(extent.evaluate(symbols) for extent in tensor.shape)
@@ -152,7 +152,7 @@ class Request:
             if parameter.kind == "integer":
                 values.append(bound.integers[position])
             elif parameter.kind == "scalar":
-                values.append(self.scalars[parameter.position])  # type: ignore[arg-type]
+                values.append(self.scalars[parameter.position])
             else:
                 number = parameter.position + self.first_workspace * (parameter.kind == "workspace")
                 values.append(((number + 1) << 48) + (1 << 47) + self.tensors[number].phase)

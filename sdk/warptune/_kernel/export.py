@@ -76,6 +76,7 @@ def export(kernel: _Exportable, prefix: str, header_name: str) -> ExportedFiles:
         return [f"{to_c(index)} >= 0" for index in wanted if index.lo < 0]
 
     in_place = frozenset.intersection(*(program.in_place for program in programs.values()))
+    host = backend.host_statements(next(iter(programs.values())).host)  # the same in every variant
     flags = (*COMPILE_OPTIONS, f"-arch=sm_{variants.target.arch}")
     names: dict[str, Any] = {
         "op": op,
@@ -95,6 +96,8 @@ def export(kernel: _Exportable, prefix: str, header_name: str) -> ExportedFiles:
         "span": _span,
         "as_is": str,
         "c_types": _C_TYPES,
+        "host": host,
+        "host_prelude": backend.host_prelude(host),
         "helpers": backend.HOST_HELPERS,
         "limits": {"size": MAX_SIZE, "grid": MAX_GRID, "alignment": WORKSPACE_ALIGNMENT},
     }

@@ -15,6 +15,7 @@ from warptune_compiler.core.errors import SpecError
 from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import BoundLaunch, Call, Program
 from warptune_compiler.frontend import ParsedSpec, parse_spec
+from warptune_compiler.generate import with_names
 from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_tuner.deadline import limited
@@ -86,6 +87,8 @@ def _explain(document: str, stored: str, sizes: Sizes, target: Target, stage: st
 def _launches(op: Op, sizes: Sizes, program: Program) -> list[str]:
     bound = program.bind(Call.tuned(op, sizes))
     lines = [f"workspace{n}: {length} bytes, uninitialised" for n, (_, length) in enumerate(bound.workspaces)]
+    if statements := backend.host_statements(program.host):
+        lines += ["first, on the host:", *(f"  {with_names(op, statement)}" for statement in statements)]
     return lines + ([_call(op, launch) for launch in bound.launches] or ["nothing is launched at these sizes"])
 
 
@@ -95,7 +98,8 @@ def _call(op: Op, bound: BoundLaunch) -> str:
         if parameter.kind == "tensor":
             arguments.append(op.tensors[parameter.position].name)
         elif parameter.kind == "scalar":
-            arguments.append(op.scalars[parameter.position].name)
+            given = parameter.position < len(op.scalars)
+            arguments.append(op.scalars[parameter.position].name if given else f"scalar{parameter.position}")
         else:
             arguments.append(str(bound.integers.get(at, f"workspace{parameter.position}")))
     cluster = f" in clusters of {launch.cluster} blocks" if launch.cluster > 1 else ""
