@@ -24,7 +24,9 @@ def program_of(case):
 
 @pytest.mark.parametrize("case", PINNED, ids=lambda case: case["source_hash"][:8])
 def test_a_stored_schedule_gives_the_code_that_it_always_did(case):
-    assert program_of(case).source_hash == case["source_hash"]
+    # That commit converted scalars in the kernel. The host does now, so those results must read as stale.
+    program = program_of(case)
+    assert (program.source_hash == case["source_hash"]) == (not program.host.steps)
 
 
 def test_the_names_of_classes_and_fields_do_not_count(monkeypatch):

@@ -18,7 +18,9 @@ SPEC = {
     "inputs": {"größe": "f32[T, H]", "float": "f32[H]"},
     "scalars": {"stream_": 0.5},
     "sizes": {"T": [1], "H": [512, 262144]},
-    "program": "y = größe / (sum(größe * float, -1, keepdims=True) + stream_)\nz = sum(größe)",
+    "program": "y = größe / (sum(größe * float, -1, keepdims=True) + stream_)\n"
+    "k = i64(stream_ * 30) ** 23 // 7 + 1\n"
+    "z = sum(größe) * rsqrt(1 - stream_ ** H) + (k % 1000) + f32(bf16(maximum(stream_ / 3, -T) // 0.01 + 0.1))",
     "outputs": ["y", "z"],
 }
 FORMATS = {"pointer": "Q", "i32": "i", "u32": "I", "i64": "q", "f32": "f", "f64": "d"}
@@ -62,8 +64,9 @@ def test_the_c_launcher_launches_what_the_kernel_would_and_refuses_bad_arguments
         (1, 2**31 + 1),
     ]:
         call = Call.tuned(kernel.spec.op, sizes)
-        bound = kernel._variants.program(kernel._variants.select(call)).bind(call)
-        places = {"tensor": TENSORS, "workspace": [WORKSPACE + at for at, _ in bound.workspaces], "scalar": [0.25]}
+        program = kernel._variants.program(kernel._variants.select(call))
+        bound, scalars = program.bind(call), program.host.bind(call.symbols())([0.25])
+        places = {"tensor": TENSORS, "workspace": [WORKSPACE + at for at, _ in bound.workspaces], "scalar": scalars}
         for planned in bound.launches:
             launch = planned.launch
             arguments = [

@@ -62,6 +62,7 @@ def check_plan(spec, schedule=None):
 
     program = kernel._variants.program(kernel._variants.select(Call.tuned(op, sizes)))
     bound, taken = program.bind(Call.tuned(op, sizes)), log.calls("cuMemAllocAsync")
+    values = program.host.bind(op.symbols(sizes))(list(scalars.values()))
     assert len(taken) == len(log.calls("cuMemFreeAsync")) == bool(bound.workspace_bytes)
     for seen, planned in zip(log.launches(), bound.launches, strict=True):
         launch = planned.launch
@@ -73,7 +74,7 @@ def check_plan(spec, schedule=None):
             elif parameter.kind == "tensor":
                 value = arrays[parameter.position].address
             else:
-                value = 0.375 if parameter.kind == "scalar" else planned.integers[i]
+                value = values[parameter.position] if parameter.kind == "scalar" else planned.integers[i]
             assert argument == struct.pack(FORMATS[parameter.ctype], value)
     return log.launches()
 

@@ -48,7 +48,7 @@ def spell_cast(source: DType, target: DType) -> str:
         return f"({target}){{0}}"
     # Going through f32 would round twice, unless f32 holds every value that is within the target's range.
     if source is F64 or (source.is_integer and min(source.limits[1], target.limits[1]) > 2**24):
-        value = "odd_f32(odd_f64({0}))" if source is DType.I64 else "odd_f32({0})"
+        value = "odd_f32({0})" if source is F64 else "odd_whole({0})"
     else:
         value = "{0}" if source.is_float else "(f32){0}"
     if target is DType.BF16:

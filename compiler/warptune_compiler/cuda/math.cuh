@@ -7,10 +7,12 @@ WT_FN f32 odd_f32(f64 x) {
   return __uint_as_float((__float_as_uint(nearest) - (fabs((f64)nearest) > fabs(x))) | 1u);
 }
 
-WT_FN f64 odd_f64(i64 x) {
-  u64 word = (u64)x;
-  bool exact = x < (1ll << 53) && x > -(1ll << 53);
-  return (f64)(exact ? x : (i64)((word | ((word & 0x7ffu) + 0x7ffu)) & ~0x7ffull));
+// The same for an integer, with no f64 instruction.
+WT_FN f32 odd_whole(i64 x) {
+  u64 size = x < 0 ? 0ull - (u64)x : (u64)x;
+  f32 nearest = (f32)size;
+  u32 word = (u64)nearest == size ? __float_as_uint(nearest) : (__float_as_uint(nearest) - ((u64)nearest > size)) | 1u;
+  return __uint_as_float(x < 0 ? word | 0x80000000u : word);
 }
 
 WT_FN u32 encode_fp8(f32 x) {
@@ -101,6 +103,9 @@ WT_FN T shift_right(T x, T count) { return (u64)count < 8 * sizeof(T) ? (T)(x >>
 WT_FN f32 truncated_remainder(f32 a, f32 b) { return fmodf(a, b); }
 WT_FN f64 truncated_remainder(f64 a, f64 b) { return fmod(a, b); }
 
+WT_FN f32 whole_below(f32 x) { return floorf(x); }
+WT_FN f64 whole_below(f64 x) { return floor(x); }
+
 // Has the divisor's sign. Integers give 0 for a zero divisor, floats NaN.
 template <class T>
 WT_FN T floored_remainder(T a, T b) {
@@ -125,8 +130,8 @@ WT_FN T floored_quotient(T a, T b) {
     // floor(a / b) would be one too high where the division rounds up to an integer.
     T rest = truncated_remainder(a, b);
     T near = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0) ? (T)1 : (T)0);
-    if (near == 0) return (T)copysign(0.0, (f64)(a / b));
-    T below = (T)floor((f64)near);
+    if (near == 0) return (T)0 * (a / b);
+    T below = whole_below(near);
     return near - below > (T)0.5 ? below + 1 : below;
   }
 }

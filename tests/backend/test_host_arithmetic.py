@@ -1,0 +1,80 @@
+import math
+import struct
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import warptune
+from harness import standin
+from harness.arrays import BASE, MIB, Interfaced
+from tests.backend.helpers import EXAMPLES, assert_right, default_program, example, op_of, spec
+from warptune_compiler.core.dtypes import DType
+from warptune_compiler.graph.nodes import Map, Scalar, topological
+from warptune_compiler.planning.rewrite import rewrite
+from warptune_runtime.machine_code import opcodes, uses_f64
+from warptune_runtime.nvrtc import compile_program
+
+STEP = {"b": 0.9, "step": {"type": "i64", "default": 3}}
+MIXED = spec(
+    "y = x / (1 - b**step) + sqrt(b * T) + exp(2.0) * mean(x, 0) + (x // b)\n"
+    "z = where(b > 0.5, h, b) + bf16(n) + bf16(n + step**2 % 5)\n"
+    "u = i32(step << 2) + i32(n) * (step > 2)",
+    {"x": "f32[T, 40]", "h": "bf16[40]", "n": "i64[40]"},
+    "y z u",
+    scalars=STEP,
+    sizes={"T": [9]},
+)
+WITHOUT_F64 = [path.stem for path in sorted(EXAMPLES.glob("*.yaml")) if "f64" not in path.read_text()]
+
+
+def f64_opcodes(document):
+    code = opcodes(compile_program(default_program(document)).image)
+    return {opcode for counts in code.values() for opcode in counts if uses_f64(opcode)}
+
+
+def test_no_example_leaves_f64_or_arithmetic_on_scalars_in_its_graph():
+    for name in WITHOUT_F64:
+        for node in topological(rewrite(op_of(example(name)))[0]):
+            assert node.dtype is not DType.F64, name
+            assert not isinstance(node, Map) or node.op == "cast" or not all(isinstance(a, Scalar) for a in node.args)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", WITHOUT_F64)
+def test_no_example_has_an_f64_instruction_unless_it_asks_for_f64(name):
+    assert not f64_opcodes(example(name))
+
+
+def test_scalars_sizes_and_casts_need_no_f64_instruction():
+    assert not f64_opcodes(MIXED)
+    assert f64_opcodes(spec("y = f32(f64(x) * b)", {"x": "f32[64]"}, scalars=STEP))
+    assert_right(MIXED)
+
+
+def test_the_host_keeps_the_languages_edge_cases():
+    program = (
+        "big = n + step**step + (step << step) + step // 0\nodd = x * (1 / b) + log(b) * 0\nonce = h + bf16(b)"
+    )
+    inputs = {"x": "f32[1]", "n": "i64[1]", "h": "bf16[1]"}
+    kernel = warptune.compile(spec(program, inputs, "big odd once", scalars=STEP))
+    arrays = np.ones(1, "f4"), np.zeros(1, "i8"), np.zeros(1, ml_dtypes.bfloat16)
+    big, odd, once = kernel.emulate(*arrays, b=1 + 2**-8 + 2**-40, step=2**60 + 3)
+    assert int(big[0]) % 2**64 == pow(2**60 + 3, 2**60 + 3, 2**64)
+    assert once[0] == 1 + 2**-7  # through f32 it would be a tie, and round to 1
+    big, odd, once = kernel.emulate(*arrays, b=0.0, step=-3)
+    assert big[0] == 0 and math.isnan(odd[0])
+    assert kernel.emulate(*arrays, b=1e-300)[1][0] == math.inf
+
+
+def warm_calls(settings):
+    kernel = warptune.compile(spec("y = x * (1 / b + step % 4)", {"x": "f32[64]"}, scalars=STEP))
+    x, y = Interfaced(BASE, (64,)), Interfaced(BASE + MIB, (64,))
+    for b, step in settings:
+        kernel(x, out=y, b=b, step=step)
+    return [struct.unpack("f", launch.arguments[-1])[0] for launch in standin.Recorder().launches()]
+
+
+def test_a_warm_call_sees_every_change_of_a_scalar():
+    settings = [(0.5, 1)] * 4 + [(0.0, 1), (-0.0, 1), (0.25, 2**60), (0.25, 2**60 + 1), (0.5, 1)]
+    assert standin.run(warm_calls, settings) == [3] * 4 + [math.inf, -math.inf, 4, 5, 3]
