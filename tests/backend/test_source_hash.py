@@ -15,6 +15,11 @@ from warptune_compiler.scheduling.schedule import Schedule
 from warptune_compiler.source_hash import source_hash
 
 PINNED = json.loads((Path(__file__).parent / "first_version_hashes.json").read_text())
+# Results of these must read as stale.
+CHANGED_SINCE = {
+    "rmsnorm",  # the host now converts its scalar
+    *("softmax_long_rows", "divide_by_norm"),  # a precise division is now correctly rounded
+}
 
 
 def program_of(case):
@@ -24,9 +29,7 @@ def program_of(case):
 
 @pytest.mark.parametrize("case", PINNED, ids=lambda case: case["source_hash"][:8])
 def test_a_stored_schedule_gives_the_code_that_it_always_did(case):
-    # That commit converted scalars in the kernel. The host does now, so those results must read as stale.
-    program = program_of(case)
-    assert (program.source_hash == case["source_hash"]) == (not program.host.steps)
+    assert (program_of(case).source_hash == case["source_hash"]) == (case["spec"]["name"] not in CHANGED_SINCE)
 
 
 def test_the_names_of_classes_and_fields_do_not_count(monkeypatch):
