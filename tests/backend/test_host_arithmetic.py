@@ -53,9 +53,7 @@ def test_scalars_sizes_and_casts_need_no_f64_instruction():
 
 
 def test_the_host_keeps_the_languages_edge_cases():
-    program = (
-        "big = n + step**step + (step << step) + step // 0\nodd = x * (1 / b) + log(b) * 0\nonce = h + bf16(b)"
-    )
+    program = "big = n + step**step + (step << step) + step // 0\nodd = x * (1 / b) + log(b) * 0\nonce = h + bf16(b)"
     inputs = {"x": "f32[1]", "n": "i64[1]", "h": "bf16[1]"}
     kernel = warptune.compile(spec(program, inputs, "big odd once", scalars=STEP))
     arrays = np.ones(1, "f4"), np.zeros(1, "i8"), np.zeros(1, ml_dtypes.bfloat16)

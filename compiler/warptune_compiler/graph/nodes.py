@@ -143,6 +143,7 @@ class Reduce(BaseNode):
     kind: str
     source: Node
     axes: tuple[int, ...]
+    pairwise: bool = False  # it must follow the column tree, over the row-major position within `axes`
 
     @property
     def operands(self) -> tuple[Node, ...]:

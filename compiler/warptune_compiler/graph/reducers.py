@@ -68,6 +68,23 @@ class Reducer:
 
 
 @dataclass(frozen=True)
+class Pairwise(Reducer):
+    """A float sum or product that must be combined as `pairwise` does it, so that no schedule changes its bits."""
+
+    def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T, centre: T | None = None) -> list[T]:
+        # Padding turns a sum of -0 into +0, so this does it for every schedule.
+        return self.combine(b, state, [b.literal(0, self.dtype)]) if self.kind == "sum" else list(state)
+
+
+def pairwise(b: Arithmetic[T], reducer: Reducer, states: Sequence[Sequence[T]]) -> list[T]:
+    """Combine neighbours, then neighbouring results, and so on. A state with no neighbour waits for the next round."""
+    while len(states) > 1:
+        pairs = [states[first : first + 2] for first in range(0, len(states), 2)]
+        states = [reducer.combine(b, *pair) if len(pair) == 2 else pair[0] for pair in pairs]
+    return list(states[0])
+
+
+@dataclass(frozen=True)
 class ArgExtreme(Reducer):
     """(value, position). The first NaN wins, then the extreme value, then the lowest position."""
 
@@ -191,7 +208,9 @@ class Welford(Reducer):
         return [b.call("where", self.dtype, nonempty, squares, zero)]
 
 
-def reducer_for(kind: str, dtype: DType, most_elements: int) -> Reducer:
+def reducer_for(kind: str, dtype: DType, most_elements: int, in_pairs: bool = False) -> Reducer:
+    if in_pairs:
+        return Pairwise(kind, dtype)
     if kind.startswith("arg"):
         return ArgExtreme(kind, dtype, DType.I32 if most_elements < 2**31 else DType.I64)
     return Reducer(kind, dtype)

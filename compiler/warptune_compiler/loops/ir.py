@@ -168,7 +168,8 @@ class Team:
 class AllReduce:
     """For each turn of `loops`, combines every reducer's state at `slot` across the team.
 
-    Unless `everyone`, only member 0 needs the result.
+    Unless `everyone`, only member 0 needs the result. With `pieces`, members meet in the order of the column tree,
+    and beyond a warp so do each `pieces` consecutive states, whose result replaces the first of them.
     """
     states: tuple[tuple[Reducer, tuple[Buffer, ...]], ...]
     slot: Index
@@ -176,6 +177,7 @@ class AllReduce:
     team: Team
     scope: Scope
     everyone: bool = True
+    pieces: int = 0
 
 @dataclass(frozen=True, slots=True)
 class Barrier:

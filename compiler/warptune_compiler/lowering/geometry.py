@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass
 
@@ -35,6 +35,7 @@ class Geometry:
         self.end: Index | None = None  # of this block's rows, if that may come before `rows`
         self.anchor: Index | None = None  # in terms of the stage's row
         self.in_runs = False  # across, a thread's tiles are consecutive columns, as a scan needs
+        self.around_tile: Callable[[Index], AbstractContextManager[None]] | None = None  # tile loops then unroll
         self._i, self._lane = Var("i", tiling.rows), Var("lane", tiling.vector)
 
     def retiled(self, tiling: Tiling, cols: Index) -> Geometry:
@@ -42,6 +43,11 @@ class Geometry:
         other = copy(self)
         other.tiling, other.cols, other.anchor, other._lane = tiling, cols, None, Var("lane", tiling.vector)
         return other
+
+    @property
+    def lane(self) -> Index:
+        """The place in a thread's vector."""
+        return self._lane.index
 
     @property
     def team(self) -> ir.Team:
@@ -96,16 +102,23 @@ class Geometry:
         launch, t, lane = self.launch, self.tiling, self._lane.index
         with launch.loops(self.row_loops[:1] if by_row else ()):
             if t.across:
-                with launch.loop("tile", t.tiles, tagged=True) as tile:
+                with self._each_tile(unrolled=True) as tile:
                     col = self._col_slot(chunk, tile)
                     with launch.when(ZERO if chunk.inside else self.cols - 1 - col), self._row_if(by_row) as row:
                         yield Point(row, col, self.row_slot, col, lane)
                 return
-            with self._row_if(by_row) as row, launch.loop("tile", t.tiles, tagged=t.hold != "shared") as tile:
+            with self._row_if(by_row) as row, self._each_tile(unrolled=t.hold != "shared") as tile:
                 slot = self._col_slot(chunk, tile)
                 anchor = self.anchor and self.anchor.substitute({launch.stage.row: row})
                 with self._vector("col", slot, self.cols, chunk.inside, anchor) as col:
                     yield Point(row, col, self.row_slot, slot, lane)
+
+    @contextmanager
+    def _each_tile(self, unrolled: bool) -> Iterator[Index]:
+        around = self.around_tile
+        loop = self.launch.loop("tile", self.tiling.tiles, tagged=unrolled or bool(around))
+        with loop as tile, around(tile) if around else nullcontext():
+            yield tile
 
     @contextmanager
     def _row_if(self, wanted: bool) -> Iterator[Index]:

@@ -13,6 +13,7 @@ from .geometry import Geometry
 from .launch import LaunchBuilder
 from .memory import Memory, choose_anchor
 from .sweeper import Share, Sweeper
+from .tree_sweeper import TreeSweeper
 
 
 def open_launch(memory: Memory, stage: Stage, tiling: Tiling, bands: Index, shares: Index = ONE) -> Geometry:
@@ -41,7 +42,7 @@ def count_bands(memory: Memory, stage: Stage, tiling: Tiling) -> Index:
 def sweeping(geometry: Geometry) -> Iterator[Sweeper]:
     """What is emitted inside falls under the tiling's budget for unrolling."""
     with geometry.launch.nest(lambda body: ir.Block(body, geometry.tiling.unroll)):
-        yield Sweeper(geometry, geometry.launch.kept)
+        yield (TreeSweeper if geometry.launch.stage.follows_tree else Sweeper)(geometry, geometry.launch.kept)
 
 
 def every_chunk(geometry: Geometry) -> Share:

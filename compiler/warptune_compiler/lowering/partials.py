@@ -68,7 +68,10 @@ def combine_partials(sweeper: Sweeper, partials: Sequence[PartialStates], everyo
     tiling = replace(tiling, vector=tiling.vector if tiling.across else 1, tiles=min(-(-parts.hi // team), 8) or 1)
     launch.stage = view = ReduceStage(stage.row, Var("part", parts + 1))
     geometry = sweeper.geometry.retiled(tiling, parts)
-    combiner, folds = Sweeper(geometry, sweeper.kept), [fold for states in partials for fold in states.as_folds(view)]
+    combiner, folds = (
+        type(sweeper)(geometry, sweeper.kept),
+        [fold for states in partials for fold in states.as_folds(view)],
+    )
     states = combiner.stream(Sweep(folds), every_chunk(geometry))
     launch.stage = stage
     sweeper.conclude(folds, states, everyone)

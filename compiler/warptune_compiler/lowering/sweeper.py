@@ -198,12 +198,16 @@ class Sweeper:
         else:
             launch.assign(state, slot, fold.reducer.absorb(launch, turn, read(state, slot), element))
 
-    def all_reduce(self, folds: Sequence[Fold], states: States, everyone: bool) -> None:
-        geometry, team = self.geometry, self.geometry.team
+    @property
+    def scope(self) -> ir.Scope:
+        """How far apart the threads that share a row are."""
+        team = self.geometry.team
         if team.cluster > 1:
-            scope = ir.Scope.CLUSTER
-        else:
-            scope = ir.Scope.WARP if team.size * team.stride <= ir.WARP or team.size == 1 else ir.Scope.BLOCK
+            return ir.Scope.CLUSTER
+        return ir.Scope.WARP if team.size * team.stride <= ir.WARP or team.size == 1 else ir.Scope.BLOCK
+
+    def all_reduce(self, folds: Sequence[Fold], states: States, everyone: bool) -> None:
+        geometry, team, scope = self.geometry, self.geometry.team, self.scope
         if folds and team.size * team.cluster > 1:
             pairs = tuple((fold.reducer, state) for fold, state in zip(folds, states, strict=True))
             self.launch.add(ir.AllReduce(pairs, geometry.row_slot, geometry.row_loops, team, scope, everyone))

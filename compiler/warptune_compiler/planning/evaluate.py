@@ -11,7 +11,7 @@ from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
 from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View, axis_var
-from ..graph.reducers import reducer_for
+from ..graph.reducers import pairwise, reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
 from .rewrite import exact_reciprocal
@@ -210,13 +210,18 @@ class ValueBuilder:
     def _unrolled(self, node: Reduce, coords: Coords, doubt: Doubt) -> Steps:
         """A small reduction as straight-line code."""
         count = node.extent.constant
-        reducer = reducer_for(node.kind, node.source.dtype, count)
+        reducer = reducer_for(node.kind, node.source.dtype, count, node.pairwise)
         state = [self.literal(number, dtype) for number, dtype in zip(reducer.identity, reducer.dtypes, strict=True)]
+        terms = []
         for number in range(count):
             reduced = unflatten(const(number), [node.source.shape[axis] for axis in node.axes])
             value = yield node.source, interleave(node, coords, reduced), doubt
             element = [value, *(self.literal(number, dtype) for dtype in reducer.dtypes[1:])]
-            state = reducer.combine(self, state, element) if number else element
+            if node.pairwise:
+                terms.append(element)
+            else:
+                state = reducer.combine(self, state, element) if number else element
+        state = pairwise(self, reducer, terms) if terms else state
         return reducer.results(self, state, self.literal(count > 0, DType.BOOL))[0]
 
 

@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from typing import assert_never
 
 from ..core.coordinates import flatten
-from ..core.errors import SpecError
+from ..core.errors import CompilerBug, SpecError
 from ..core.index import ZERO, Index, Symbol, Var, product
 from ..graph.nodes import BaseNode, Map, Node, Reduce, RowWise, axis_var, own_coords, topological
 from ..graph.op import Op
@@ -27,7 +27,7 @@ from .overflow import OverflowCheck
 from .rewrite import count_uses, rewrite
 from .stages import ReduceStage, Reduction, Stage, Write, tuned_offset
 from .stages.pointwise import Result, pointwise_stage
-from .stages.reduce import ReduceDraft, reshaped, row_coords, runs_along_rows, source_coords
+from .stages.reduce import ReduceDraft, keeps_order, reshaped, row_coords, runs_along_rows, source_coords
 from .stages.row_wise import RowWiseStage, as_reduction
 from .values import Read, Value, ordered
 
@@ -164,9 +164,10 @@ class _Planner:
             same_shape = node.source.shape == first.source.shape
             if (node.numel, node.extent) == (stage.row.extent, stage.col.extent):
                 coords = draft.coords if same_shape and node.axes == first.axes else source_coords(node, stage, steps)
-                if draft.accepts(draft.builder.value(node.source, coords)):
+                if keeps_order(node, draft, coords) and draft.accepts(draft.builder.value(node.source, coords)):
                     return self._add_reduction(draft, node, coords)
             crosses = same_shape and sorted(node.axes + first.axes) == list(range(len(node.source.shape)))
+            crosses &= not node.pairwise and not stage.follows_tree  # partials of columns cannot follow the column tree
             if crosses and self.choice.columns and draft.along_rows and not node.kind.startswith("arg"):
                 source = draft.builder.value(node.source, draft.coords)
                 if draft.accepts(source):
@@ -191,7 +192,7 @@ class _Planner:
         rows = as_reduction(node)
         steps = self._steps(rows)
         for draft in self._hosts(self._latest_input(node)):
-            if coords := row_wise.joining_coords(draft, node, steps):
+            if not draft.stage.follows_tree and (coords := row_wise.joining_coords(draft, node, steps)):
                 break
         else:
             draft = self._new_draft(rows, steps, False)
@@ -209,13 +210,15 @@ class _Planner:
     def _reduction(
         self, draft: ReduceDraft, owner: ReduceDraft, node: Reduce, coords: Coords, home: Coords
     ) -> Reduction:
+        if not keeps_order(node, draft, coords):
+            raise CompilerBug("a batch-invariant sum joined a stage that takes its terms in another order")
         source = draft.builder.value(node.source, coords)
-        reducer = reducer_for(node.kind, node.source.dtype, node.extent.hi)
+        reducer = reducer_for(node.kind, node.source.dtype, node.extent.hi, node.pairwise)
         element: tuple[Value, ...] = (source,)
         if node.kind.startswith("arg"):
             position = flatten([coords[axis] for axis in node.axes], [node.source.shape[axis] for axis in node.axes])
             element = (source, draft.builder.position(position, reducer.dtypes[1]))
-        elif node.kind == "sum" and node.dtype.is_float and self._is_lone_product(node.source):
+        elif node.kind == "sum" and node.dtype.is_float and not node.pairwise and self._is_lone_product(node.source):
             element = source.args
         draft.note(source)
         owner.builder.homes[node] = tuple(coord for axis, coord in enumerate(home) if axis not in node.axes)

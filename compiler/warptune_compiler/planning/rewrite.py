@@ -29,7 +29,8 @@ def count_uses(results: tuple[Node, ...]) -> Counter[Node]:
 @lru_cache(maxsize=64)
 def rewrite(op: Op) -> tuple[tuple[Node, ...], HostProgram]:
     """The results as kernels compute them, and what the host computes first."""
-    return lift(_cheapen(op.results, op.fast), tuple(scalar.dtype for scalar in op.scalars))
+    results = _make_invariant(op.results) if op.batch_invariant else _cheapen(op.results, op.fast)
+    return lift(results, tuple(scalar.dtype for scalar in op.scalars))
 
 
 def _cheapen(results: tuple[Node, ...], fast: bool) -> tuple[Node, ...]:
@@ -58,6 +59,20 @@ def _map(op: str, *args: Node, dtype: DType | None = None) -> Map:
     return Map(dtype or args[-1].dtype, args[0].shape, op, args)
 
 
+def _make_invariant(results: tuple[Node, ...]) -> tuple[Node, ...]:
+    """Fix the order of sums. The choices of `_cheapen` depend on what is broadcast, and so on whether a size is 1."""
+    new: dict[Node, Node] = {}
+    reciprocals: dict[Node, tuple[Node, Node]] = {}
+    for old in topological(results):
+        node = with_operands(old, tuple(new[operand] for operand in old.operands))
+        if isinstance(node, Reduce) and node.kind in ("sum", "prod") and node.dtype.is_float:
+            node = replace(node, pairwise=True)
+        elif isinstance(node, Map) and node.by_reciprocal:
+            node = _multiply_instead(node, reciprocals, always=True)
+        new[old] = node
+    return tuple(new[result] for result in results)
+
+
 def _is_product(node: Node) -> bool:
     return isinstance(node, Map) and node.op == "mul"
 
@@ -72,13 +87,13 @@ def _fuse_product(node: Map, lone: list[bool]) -> Node:
     return _map("fma", a, b, other)
 
 
-def _multiply_instead(node: Map, reciprocals: dict[Node, tuple[Node, Node]]) -> Node:
+def _multiply_instead(node: Map, reciprocals: dict[Node, tuple[Node, Node]], always: bool = False) -> Node:
     x, divisor = node.args
     views = []
     while isinstance(divisor, View):
         views.append(divisor)
         divisor = divisor.source
-    if divisor.numel == node.numel:
+    if divisor.numel == node.numel and not always:
         return node
     if divisor not in reciprocals:
         reciprocals[divisor] = _scaled_reciprocal(divisor)

@@ -96,7 +96,7 @@ def _online_form(
 ) -> tuple[Fold, Value] | None:
     """Match sum(exp(v - max(v))) and sum((v - sum(v) / count) ** 2). Returns the fold and the inner total."""
     dtype = reduction.node.dtype
-    if reduction.node.kind != "sum" or not dtype.is_float:
+    if reduction.node.kind != "sum" or not dtype.is_float or reduction.node.pairwise:
         return None
 
     def is_total(total: Value, kind: str, source: Value) -> bool:

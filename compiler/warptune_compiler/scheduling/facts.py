@@ -202,6 +202,8 @@ class StageFacts:
     def vector(self, across: bool = False) -> int:
         """The natural vector, narrowed for as long as that makes no access narrower."""
         vector = self.natural_vector(across)
+        if self.stage.follows_tree and not across:  # each vector costs a butterfly
+            return vector
         while vector > 1 and self.access_bytes(vector // 2, across) >= self.access_bytes(vector, across):
             vector //= 2
         return vector

@@ -10,6 +10,7 @@ from ..knobs import MOST_THREADS
 from ..loops.ir import WARP
 from ..planning.stages import Stage
 from ..tiling import Tiling
+from . import column_tree
 from .schedule import KernelSchedule, brief
 from .strategies import STRATEGIES, strategies_for
 
@@ -49,7 +50,7 @@ def objection(stage: Stage, t: Tiling, target: Target) -> str | None:
         return 'a cluster needs splits=1 and bind="all"'
     if t.hold != "none" and (t.splits > 1 or (cols is not None and cols > t.chunk)):
         return f"a held row must fit one chunk, of {t.chunk} elements here, and cannot be split"
-    if reason := strategy.objection(stage, t):
+    if reason := strategy.objection(stage, t) or (column_tree.objection(t) if stage.follows_tree else None):
         return reason
     if (needed := strategy.shared_bytes(stage, t)) > target.shared_per_block:
         return f"it needs up to {needed} bytes of shared memory; {target.name} has {target.shared_per_block}"

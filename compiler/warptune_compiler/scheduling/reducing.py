@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
+from typing import Any
 
 from ..core.targets import KIB, MIB
 from ..knobs import Knobs, KnobValue, count_of
@@ -15,6 +16,7 @@ from ..lowering.partials import lower_split
 from ..lowering.whole_rows import lower_whole_rows
 from ..planning.stages import ReduceStage, Stage
 from ..tiling import Tiling
+from . import column_tree
 from .facts import StageFacts, point_bytes
 from .outline import Outline, combining_outline, sweeping_outline
 from .shapes import (
@@ -89,14 +91,23 @@ class ReducingStrategy(Strategy[ReduceStage]):
     def applies(self, stage: Stage) -> bool:
         return type(stage) is ReduceStage and not stage.finish
 
+    def tiling(self, stage: ReduceStage, knobs: Mapping[str, Any]) -> Tiling:
+        tiling = super().tiling(stage, knobs)
+        return column_tree.fitted(tiling) if stage.follows_tree else tiling
+
     def shared_bytes(self, stage: ReduceStage, t: Tiling) -> int:
         warps = ceil_div(t.down * min(t.lanes, WARP), WARP) if t.across else ceil_div(t.lanes, WARP)
         parts = t.cluster * warps
         if parts == 1:
             return _held_in_shared(stage, t)
+        if stage.follows_tree and not t.across:
+            parts = power_above(column_tree.partials(t))
+            parts += min(parts, WARP)  # the gaps between readers
+        else:
+            parts = power_above(parts)
         states = point_bytes(stage).states * (3 if t.online else 1)  # a bound on the online forms' extra state
         padding = 48 * len(stage.reductions)  # each component's array is rounded up to 16 bytes
-        return states * power_above(parts) * t.band + padding + _held_in_shared(stage, t)
+        return states * parts * t.band + padding + _held_in_shared(stage, t)
 
     def lower(self, memory: Memory, stage: ReduceStage, t: Tiling) -> list[LaunchBuilder]:
         return lower_split(memory, stage, t) if t.splits > 1 else [lower_whole_rows(memory, stage, t)]

@@ -42,6 +42,7 @@ class Strategy(ABC, Generic[Kind]):
     name: str
     default_for: str  # for the docs
     how: str  # likewise
+    follows_tree = False  # it can keep the fixed order of a batch-invariant sum
     own_knobs: tuple[Knob, ...]  # besides `COMMON_KNOBS`
     fixed: Mapping[str, Any] = MappingProxyType({})  # fields of the tiling that no knob sets
 

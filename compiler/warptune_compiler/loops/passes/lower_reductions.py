@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from ...core.coordinates import flatten
 from ...core.dtypes import DType
-from ...core.index import ZERO, Index, const, product
+from ...core.index import ZERO, Index, const, product, step
+from ...graph.reducers import pairwise
 from .. import ir
 from ..builder import LoopBuilder, read
 
@@ -35,7 +36,7 @@ def lower_reductions(kernel: ir.LoopKernel) -> ir.LoopKernel:
             started = True
             code.add(ir.Signal("cluster_wait"))
         if stmt.scope > ir.Scope.WARP:
-            _between_warps(code, stmt, in_warp)
+            (_between_warps_in_order if stmt.pieces else _between_warps)(code, stmt, in_warp)
         return code.body
 
     body = ir.expand(kernel.body, change)
@@ -79,10 +80,58 @@ def _between_warps(code: LoopBuilder, stmt: ir.AllReduce, in_warp: int) -> None:
     with code.when(ZERO if stmt.everyone else in_warp - 1 - team.member), code.loops(stmt.loops):
         for reducer, buffers in stmt.states:
             code.assign(buffers, slot, list(map(code.literal, reducer.identity, reducer.dtypes)))
-        with code.nest(lambda body: ir.Block(body, budget=32)), code.loop("part", -(-parts // readers)) as step:
-            part = step * readers + team.member % readers
+        with code.nest(lambda body: ir.Block(body, budget=32)), code.loop("part", -(-parts // readers)) as trip:
+            part = trip * readers + team.member % readers
             with code.when(parts - 1 - part):
                 for reducer, buffers in stmt.states:
                     other: list[ir.Expr] = [code.let(ir.Load(partials[buffer], cell(part))) for buffer in buffers]
                     code.assign(buffers, slot, reducer.combine(code, read(buffers, slot), other))
         _butterfly(code, stmt, readers)
+
+
+def _between_warps_in_order(code: LoopBuilder, stmt: ir.AllReduce, in_warp: int) -> None:
+    """Partials lie in the order of their columns. Each reader takes a subtree, and a butterfly does the rest."""
+    team, slot = stmt.team, (stmt.slot,)
+    warps = team.size // in_warp
+    parts = warps * team.cluster
+    count = parts * stmt.pieces
+    padded = 1 << (count - 1).bit_length()
+    readers = 1 if count <= SERIAL_PARTIALS else min(in_warp, padded)
+    each = padded // readers
+    skew = int(
+        team.stride == 1 and readers > 1 and each > 1
+    )  # a gap after each subtree keeps readers in their own banks
+    turn = flatten([loop.var.index for loop in stmt.loops], [loop.stop for loop in stmt.loops])
+
+    def cell(place: Index, number: Index = team.number) -> ir.Indices:
+        return (turn, number, place) if team.stride == 1 else (turn, place, number)
+
+    firsts = stmt.states[:: stmt.pieces]
+    partials = [ir.Buffer(code.name("partial"), reducer.dtype, stmt.scope) for reducer, _ in firsts]
+    for partial in partials:
+        shape = cell(const(readers * (each + skew)), const(team.count))[1:]
+        code.add(ir.Alloc(partial, (product(loop.stop for loop in stmt.loops), *shape)))
+
+    with code.loop("peer", -(-team.cluster // in_warp), tagged=True) as peer:
+        rank = peer * in_warp + team.member % in_warp
+        with code.when(team.cluster - 1 - rank), code.loops(stmt.loops):
+            for number, (_, (buffer,)) in enumerate(stmt.states):
+                place = number % stmt.pieces * parts + team.rank * warps + team.member // in_warp
+                at, value = cell(place + place // each * skew), ir.Load(buffer, slot)
+                code.add(ir.Store(partials[number // stmt.pieces], at, value, rank if team.cluster > 1 else None))
+
+    reader = team.member % readers
+    with code.when(ZERO if stmt.everyone else in_warp - 1 - team.member), code.loops(stmt.loops):
+        for (reducer, buffers), partial in zip(firsts, partials, strict=True):
+            terms: list[list[ir.Expr]] = []
+            for offset in range(min(each, count)):
+                exists = count - 1 - reader * each - offset
+                term: ir.Expr = ir.Load(
+                    partial, cell(reader * (each + skew) + offset), (exists,) if exists.lo < 0 else ()
+                )
+                if exists.lo < 0 and reducer.identity[0]:  # a load that its guard stops gives 0
+                    flag = ir.IndexValue(step(exists), DType.BOOL)
+                    term = ir.Operation("where", term.dtype, (flag, code.let(term), code.literal(1, term.dtype)))
+                terms.append([code.let(term)])
+            code.assign(buffers, slot, pairwise(code, reducer, terms))
+        _butterfly(code, replace(stmt, states=firsts), readers)

@@ -32,6 +32,11 @@ class BaseStage(ABC):
         return all(var in value.axes or var.hi == 0 for var in (self.row, self.col))
 
     @property
+    def follows_tree(self) -> bool:
+        """Whether it has a sum whose order is fixed; see `lowering/tree_sweeper.py`."""
+        return False
+
+    @property
     @abstractmethod
     def point_roots(self) -> list[Value]:
         """The values that it needs at every point."""

@@ -37,6 +37,10 @@ class ReduceStage(BaseStage):
     finish: ReduceStage | None = None  # combines those partials; its rows are this stage's columns
 
     @property
+    def follows_tree(self) -> bool:
+        return any(reduction.node.pairwise for reduction in self.reductions + self.columns)
+
+    @property
     def point_roots(self) -> list[Value]:
         elements = [value for reduction in self.reductions + self.columns for value in reduction.element]
         return elements + [write.value for write in self.writes]
@@ -51,8 +55,11 @@ class ReduceStage(BaseStage):
 
     @property
     def may_peel(self) -> bool:
-        """A thread that keeps partials for its columns must meet the same columns in every row."""
-        return not self.columns
+        """A thread that keeps partials for its columns must meet the same columns in every row.
+
+        Nor can a rotated row follow the column tree.
+        """
+        return not self.columns and not self.follows_tree
 
     @property
     def form(self) -> tuple[object, ...]:
@@ -99,7 +106,24 @@ def source_coords(node: Reduce, stage: ReduceStage, steps: list[int]) -> Coords:
         return [coords[axis] for axis in axes]
 
     kept = [axis for axis in range(len(shape)) if axis not in node.axes]
-    return interleave(node, spread(stage.row, kept), spread(stage.col, list(node.axes)))
+    reduced = _row_major(node, stage) if node.pairwise else spread(stage.col, list(node.axes))
+    return interleave(node, spread(stage.row, kept), reduced)
+
+
+def _row_major(node: Reduce, stage: ReduceStage) -> Coords:
+    return unflatten(stage.col.index, [node.source.shape[axis] for axis in node.axes])
+
+
+def is_in_order(node: Reduce, stage: ReduceStage, coords: Coords) -> bool:
+    """Whether the stage's column is the row-major position within the reduced axes."""
+    return tuple(coords[axis] for axis in node.axes) == tuple(_row_major(node, stage))
+
+
+def keeps_order(node: Reduce, draft: ReduceDraft, coords: Coords) -> bool:
+    """Whether the reduction could join the stage at these coordinates, as far as the column tree is concerned."""
+    stage = draft.stage
+    plain = type(stage) is ReduceStage and not stage.finish and not draft.is_tail
+    return not node.pairwise or (plain and is_in_order(node, stage, coords))
 
 
 def reshaped(coords: Coords, shape: Shape, new_shape: Shape) -> Coords:

@@ -16,7 +16,7 @@ STRATEGIES: dict[str, Strategy[Any]] = {module.STRATEGY.name: module.STRATEGY fo
 
 
 def strategies_for(stage: Stage) -> list[Strategy[Any]]:
-    return [strategy for strategy in STRATEGIES.values() if strategy.applies(stage)]
+    return [s for s in STRATEGIES.values() if s.applies(stage) and (s.follows_tree or not stage.follows_tree)]
 
 
 def preference(facts: StageFacts) -> list[Strategy[Any]]:

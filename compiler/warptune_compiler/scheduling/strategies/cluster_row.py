@@ -30,6 +30,7 @@ class ClusterRow(ReducingStrategy):
     name = "cluster_row"
     default_for = "several sweeps, over longer rows"
     how = "2 to 16 blocks each hold a part, and meet in distributed shared memory"
+    follows_tree = True
     own_knobs = shared_knobs("lanes tiles cluster hold online peel prefetch ahead unroll")
 
     def objection(self, stage: ReduceStage, t: Tiling) -> str | None:

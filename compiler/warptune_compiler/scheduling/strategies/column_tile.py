@@ -34,6 +34,7 @@ class ColumnTile(ReducingStrategy):
     name = "column_tile"
     default_for = "reductions over leading or middle axes"
     how = "lanes run along the kept, contiguous axis"
+    follows_tree = True
     own_knobs = shared_knobs("lanes down tiles rows splits cluster hold online unroll chain")
     fixed = MappingProxyType({"across": True})
 

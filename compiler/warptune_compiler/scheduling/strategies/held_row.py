@@ -30,6 +30,7 @@ class HeldRow(ReducingStrategy):
     name = "held_row"
     default_for = "several sweeps, if an SM holds two rows"
     how = "a row is read once, into registers or shared memory"
+    follows_tree = True
     own_knobs = shared_knobs("lanes down tiles rows hold online bind peel prefetch ahead unroll")
 
     def objection(self, stage: ReduceStage, t: Tiling) -> str | None:

@@ -41,6 +41,7 @@ class ShortRows(ReducingStrategy):
     name = "short_rows"
     default_for = "rows of up to 32 vectors"
     how = "part of a warp for each row; shuffles only"
+    follows_tree = True
     own_knobs = shared_knobs("lanes down tiles rows bind peel prefetch unroll")
     fixed = MappingProxyType({"hold": "input"})
 

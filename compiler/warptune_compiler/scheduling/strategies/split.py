@@ -19,6 +19,7 @@ class Split(ReducingStrategy):
     name = "split"
     default_for = "a few long rows"
     how = "blocks leave partials, which the next launch combines in a fixed order"
+    follows_tree = True
     own_knobs = shared_knobs("lanes tiles splits online peel unroll chain")
 
     def objection(self, stage: ReduceStage, t: Tiling) -> str | None:

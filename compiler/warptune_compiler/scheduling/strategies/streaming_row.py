@@ -17,6 +17,7 @@ class StreamingRow(ReducingStrategy):
     name = "streaming_row"
     default_for = "one sweep, or rows too long to hold"
     how = "chunk by chunk, reading again for each sweep"
+    follows_tree = True
     own_knobs = shared_knobs("lanes down tiles cluster online bind peel unroll")
 
     def rank(self, facts: StageFacts) -> int | None:
