@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from ._sources.bundle import Bundle, load_bundle
     from ._sources.client import Client
     from ._sources.job import Job
+    from ._spec.gradient import grad
 
 # These need the code generator or PyTorch, so each is imported when it is first used.
 _MODULES = {
@@ -44,6 +45,7 @@ _MODULES = {
     "load_bundle": "._sources.bundle",
     "Client": "._sources.client",
     "Job": "._sources.job",
+    "grad": "._spec.gradient",
 }
 
 __version__ = "0.1.0"
@@ -65,6 +67,7 @@ __all__ = [
     "WarptuneError",
     "WarptuneWarning",
     "compile",
+    "grad",
     "load_bundle",
     "op",
     "read_ops",

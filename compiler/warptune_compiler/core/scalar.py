@@ -1,7 +1,8 @@
 """The table of scalar functions.
 
 The parser's allow-list and typing, constant folding, the generated CUDA, the cost model, the emulator's declarations,
-the gate's error bounds and the tables of docs/specs.md all follow from it. The gate has its own rule for each row.
+gradients, the gate's error bounds and the tables of docs/specs.md all follow from it.
+The gate has its own rule for each row.
 
 A function's operands share one type, which is never a narrow float. The exception is the condition of `where`.
 Casts and bitcasts are in casts.py. The helpers that the CUDA calls are in cuda/math.cuh and cuda/primitives.cuh.
@@ -54,6 +55,9 @@ class ScalarFunction:
     error: ErrorBound = ErrorBound()
     fast: Approximation | None = None
     libm: str = ""  # the function of C's math library that it is, if any
+    # In the spec language: each operand's gradient, with `;` between them, from the result `y` and its gradient `g`.
+    # One operand is `x`, and several are `a`, `b`, `c`. Kinks follow PyTorch. With none, `grad` refuses the function.
+    derivative: str = ""
 
     numpy: str = ""  # its name in NumPy or scipy.special, and in PyTorch, if that is not `name`
     torch: str = ""
@@ -101,7 +105,7 @@ def _libm(
 
 
 def _rounding(name: str, function: Any, **more: Any) -> ScalarFunction:
-    return _libm(name, 1, 0, fold=folding.to_whole(function), keeps_integers=True, **more)
+    return _libm(name, 1, 0, fold=folding.to_whole(function), keeps_integers=True, derivative="0", **more)
 
 
 def _arithmetic(name: str, sign: str, **more: Any) -> ScalarFunction:
@@ -137,7 +141,8 @@ def _bitwise(name: str, sign: str, logical: str) -> ScalarFunction:
 def _extreme(name: str, function: Any, sign: str, logical: str) -> ScalarFunction:
     cuda = {F32: f"{name[:3]}_nan({{0}}, {{1}})", F64: f"{name}_f64({{0}}, {{1}})", BOOL: f"{{0}} {logical} {{1}}"}
     cuda |= _each(INTEGERS, f"{{0}} {sign} {{1}} ? {{0}} : {{1}}")
-    return ScalarFunction(name, 2, cuda, folding.extreme(function), selects=True)
+    shares = (f"where({loses}, 0, where(a == b, g * 0.5, g))" for loses in (f"b {sign} a", f"a {sign} b"))
+    return ScalarFunction(name, 2, cuda, folding.extreme(function), selects=True, derivative="; ".join(shares))
 
 
 def _test(name: str, template: str) -> ScalarFunction:
@@ -150,20 +155,53 @@ _FAST_LOG = ErrorBound(3, absolute=2**-21)
 
 _ROWS = (
     # C's math library: name, cost, error in ulps.
-    _libm("exp", 8, 2, fast=_FAST_EXP),
-    _libm("exp2", 4, 2, fast=Approximation("exp2_approx({0})", 1, ErrorBound(2, flushes=True))),
-    _libm("expm1", 22, 2),
-    _libm("log", 22, 1, poles={0: -math.inf}, fast=Approximation(f"log2_approx({{0}}) * {_LN_2}", 5, _FAST_LOG)),
-    _libm("log2", 25, 1, poles={0: -math.inf}, fast=Approximation("log2_approx({0})", 4, _FAST_LOG)),
-    _libm("log1p", 28, 2, poles={-1: -math.inf}),
-    _libm("sqrt", 9, 0, fast=Approximation("sqrt_approx({0})", 4, ErrorBound(2))),
-    _libm("sin", 25, 2),
-    _libm("cos", 25, 2),
-    _libm("arctan2", 45, 3, c="atan2", arity=2),
-    _libm("sinh", 25, 3),
-    _libm("cosh", 16, 2),
-    _libm("tanh", 16, 2, fast=Approximation("tanh_approx({0})", 1, ErrorBound(2**12.1, flushes=True))),
-    _libm("erf", 22, 2),
+    _libm("exp", 8, 2, fast=_FAST_EXP, derivative="g * y"),
+    _libm(
+        "exp2",
+        4,
+        2,
+        fast=Approximation("exp2_approx({0})", 1, ErrorBound(2, flushes=True)),
+        derivative="g * y * 0.6931471805599453",
+    ),
+    _libm("expm1", 22, 2, derivative="g * exp(x)"),
+    _libm(
+        "log",
+        22,
+        1,
+        poles={0: -math.inf},
+        fast=Approximation(f"log2_approx({{0}}) * {_LN_2}", 5, _FAST_LOG),
+        derivative="g / x",
+    ),
+    _libm(
+        "log2",
+        25,
+        1,
+        poles={0: -math.inf},
+        fast=Approximation("log2_approx({0})", 4, _FAST_LOG),
+        derivative="g / x * 1.4426950408889634",
+    ),
+    _libm("log1p", 28, 2, poles={-1: -math.inf}, derivative="g / (1 + x)"),
+    _libm("sqrt", 9, 0, fast=Approximation("sqrt_approx({0})", 4, ErrorBound(2)), derivative="g * 0.5 / y"),
+    _libm("sin", 25, 2, derivative="g * cos(x)"),
+    _libm("cos", 25, 2, derivative="-(g * sin(x))"),
+    _libm(
+        "arctan2",
+        45,
+        3,
+        c="atan2",
+        arity=2,
+        derivative="; ".join(f"where(a * a + b * b == 0, 0, g * {top} / (a * a + b * b))" for top in ("b", "-a")),
+    ),
+    _libm("sinh", 25, 3, derivative="g * cosh(x)"),
+    _libm("cosh", 16, 2, derivative="g * sinh(x)"),
+    _libm(
+        "tanh",
+        16,
+        2,
+        fast=Approximation("tanh_approx({0})", 1, ErrorBound(2**12.1, flushes=True)),
+        derivative="g * (1 - y * y)",
+    ),
+    _libm("erf", 22, 2, derivative="g * exp(-x * x) * 1.1283791670955126"),
     _rounding("floor", math.floor),
     _rounding("ceil", math.ceil),
     _rounding("rint", round, torch="round"),
@@ -176,6 +214,7 @@ _ROWS = (
         18,
         ErrorBound(2),
         fast=Approximation("rsqrtf({0})", 4, ErrorBound(2)),
+        derivative="g * y * y * y * -0.5",
     ),
     ScalarFunction(
         "sigmoid",
@@ -189,6 +228,7 @@ _ROWS = (
         ),
         numpy="expit",
         portable=False,
+        derivative="g * y * (1 - y)",
     ),
     ScalarFunction(
         "abs",
@@ -197,8 +237,9 @@ _ROWS = (
         abs,
         also="absolute fabs",
         selects=True,
+        derivative="g * sign(x)",
     ),
-    ScalarFunction("sign", 1, _each(NUMBERS, "sign_of<$T>({0})"), folding.sign, 3, selects=True),
+    ScalarFunction("sign", 1, _each(NUMBERS, "sign_of<$T>({0})"), folding.sign, 3, selects=True, derivative="0"),
     _test("isnan", "{0} != {0}"),
     _test("isinf", f"fabs$f({{0}}) == {_INFINITY}"),
     _test("isfinite", f"fabs$f({{0}}) < {_INFINITY}"),
@@ -211,14 +252,17 @@ _ROWS = (
         lambda condition, a, b: a if condition else b,
         wraps=True,
         selects=True,
+        derivative="0; where(a, g, 0); where(a, 0, g)",
     ),
-    ScalarFunction("fma", 3, _each(FLOATS, "fma$f({0}, {1}, {2})"), None, libm="fma", called=False),
+    ScalarFunction(
+        "fma", 3, _each(FLOATS, "fma$f({0}, {1}, {2})"), None, libm="fma", called=False, derivative="g * b; g * a; g"
+    ),
     # The 32 random bits of a seed and a counter, for `uniform`. Its cost is that of one call shared by four elements.
     ScalarFunction("philox", 2, {I64: "philox_word({0}, {1})"}, None, 4, called=False),
     # Operators.
-    _arithmetic("add", "+", on_bools="or"),
-    _arithmetic("sub", "-", numpy="subtract"),
-    _arithmetic("mul", "*", numpy="multiply", on_bools="and"),
+    _arithmetic("add", "+", on_bools="or", derivative="g; g"),
+    _arithmetic("sub", "-", numpy="subtract", derivative="g; -g"),
+    _arithmetic("mul", "*", numpy="multiply", on_bools="and", derivative="g * b; g * a"),
     ScalarFunction(
         "div",
         2,
@@ -229,6 +273,7 @@ _ROWS = (
         numpy="divide",
         also="true_divide",
         operator="/",
+        derivative="g / b; -(g * y / b)",
     ),
     _helper(
         "floordiv",
@@ -240,8 +285,18 @@ _ROWS = (
         numpy="floor_divide",
         torch="floor_divide",
         called=False,
+        derivative="0; 0",
     ),
-    _helper("mod", "%", NUMBERS, "floored_remainder", folding.remainder, 30, torch="remainder"),
+    _helper(
+        "mod",
+        "%",
+        NUMBERS,
+        "floored_remainder",
+        folding.remainder,
+        30,
+        torch="remainder",
+        derivative="g; -(g * (a // b))",
+    ),
     ScalarFunction(
         "pow",
         2,
@@ -253,6 +308,7 @@ _ROWS = (
         numpy="power",
         operator="**",
         portable=False,
+        derivative="where(b == 0, 0, g * b * a ** (b - 1)); where((a == 0) & (b >= 0), 0, g * y * log(a))",
     ),
     ScalarFunction(
         "neg",
@@ -262,6 +318,7 @@ _ROWS = (
         numpy="negative",
         operator="-",
         selects=True,
+        derivative="-g",
     ),
     _comparison("eq", "==", "equal"),
     _comparison("ne", "!=", "not_equal"),

@@ -10,7 +10,7 @@ from ..core.dtypes import DType
 from ..core.index import Index, as_index
 from ..core.scalar import SCALAR_FUNCTIONS
 from ..language import bits, extents, library, reductions, views
-from ..language.elementwise import apply, cast, clip, masked_fill, plain
+from ..language.elementwise import apply, cast, clip, masked_fill, plain, relu
 from ..language.faults import Fault, quote
 from ..language.terms import ApplyTerm, ConstantTerm, SizeTerm, Term
 from ..language.uniform import uniform
@@ -300,7 +300,7 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], _logical),
     **{name: _spread if row.takes_ddof else _reduction for name, row in library.REDUCTIONS.items()},
     **dict.fromkeys(library.NORMALISERS, _normaliser),
-    "relu": lambda site: apply(site.build, "maximum", *site.bind("x"), 0),
+    "relu": lambda site: relu(site.build, *site.bind("x")),
     "square": lambda site: apply(site.build, "pow", *site.bind("x"), 2),
     "reciprocal": _reciprocal,
     "gelu": _gelu,
@@ -321,6 +321,7 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     "expand_dims": on_tensor(views.expand_dims, "axis"),
     "squeeze": on_tensor(views.squeeze, axis=None),
     "contiguous": on_tensor(lambda build, x: x),
+    "detach": on_tensor(lambda build, x: build.whole("detach", x)),
     "copy": on_tensor(lambda build, x: x),
     "take_along_axis": _take_along,
     "concatenate": lambda site: views.concatenate(site.build, *site.bind("arrays", axis=0)),
@@ -340,6 +341,6 @@ _MATH_MODULE: dict[str, Callable[[CallSite], Any]] = {
 }
 
 _VIEWS = frozenset(
-    {"reshape", "transpose", "permute", "swapaxes", "flatten", "expand_dims", "squeeze", "contiguous"}
+    {"reshape", "transpose", "permute", "swapaxes", "flatten", "expand_dims", "squeeze", "contiguous", "detach"}
     | {"astype", "type_as"}
 )

@@ -29,7 +29,7 @@ SYNONYMS = {
     **{name: row.name for row in SCALAR_FUNCTIONS.values() for name in row.names[1:]},
     **{"amax": "max", "amin": "min", "clamp": "clip", "cat": "concatenate", "concat": "concatenate"},
     **{"take_along_dim": "take_along_axis", "unsqueeze": "expand_dims", "view": "reshape", "ravel": "flatten"},
-    **{"to": "astype", "type": "astype", "clone": "copy", "detach": "contiguous"},
+    **{"to": "astype", "type": "astype", "clone": "copy"},
 }
 
 # A variable that holds a dtype can be called, as in `t = x.dtype; y = t(v)`, and then hides any function but these.

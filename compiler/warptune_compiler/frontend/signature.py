@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ from .interpreter import Interpreter
 _TYPE = re.compile(r"([\w.]+) ?\[(.*)\]")
 _DIMENSIONS = re.compile(r"[\w\s+\-*/%(),<>=]*")
 
+NewBuilder = Callable[[Sequence[DynamicSize]], TermBuilder]
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -28,16 +31,16 @@ class Signature:
     read: set[str]  # the sizes that inputs and layouts name
 
 
-def read_signature(document: dict[str, Any]) -> Signature:
+def read_signature(document: Mapping[str, Any], builder: NewBuilder = TermBuilder) -> Signature:
     """Reads it twice if the dynamic sizes are not declared in the order that the key needs."""
     declared = [name for name, value in document.get("sizes", {}).items() if isinstance(value, list)]
-    signature = _read(document, declared)
+    signature = _read(document, declared, builder)
     order = signature.build.inference_order([name for name in declared if names.identifier(name) in signature.read])
-    return signature if order == declared else _read(document, order)
+    return signature if order == declared else _read(document, order, builder)
 
 
-def _read(document: dict[str, Any], dynamic: list[str]) -> Signature:
-    build = TermBuilder([DynamicSize(name, tuple(document["sizes"][name])) for name in dynamic])
+def _read(document: Mapping[str, Any], dynamic: list[str], builder: NewBuilder) -> Signature:
+    build = builder([DynamicSize(name, tuple(document["sizes"][name])) for name in dynamic])
     sizes = {names.identifier(name): value for name, value in document.get("sizes", {}).items()}
     sizes |= {names.identifier(name): build.size(name) for name in dynamic}
     reader, layouts = _TypeReader(build, sizes), document.get("layouts", {})

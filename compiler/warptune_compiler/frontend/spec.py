@@ -18,7 +18,7 @@ from .aliases import Array
 from .fields import clean_document
 from .interpreter import Interpreter
 from .names import identifier
-from .signature import Signature, read_signature
+from .signature import NewBuilder, Signature, read_signature
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,14 @@ def parse_spec(
         raise fault.report(origin) from None
 
 
-def _run(document: dict[str, Any], signature: Signature) -> Interpreter:
+def read_definition(document: Mapping[str, Any], builder: NewBuilder) -> tuple[Definition, Interpreter]:
+    """The terms of a document that has been parsed before, made by another kind of builder. Raises Fault."""
+    program = _run(document, read_signature(document, builder))
+    outputs = {name: _output(name, program) for name in document["outputs"]}
+    return program.build.define(outputs, document.get("name", "op"), document.get("math") == "fast"), program
+
+
+def _run(document: Mapping[str, Any], signature: Signature) -> Interpreter:
     variables = signature.sizes | {identifier(name): Array(term) for name, term in signature.inputs.items()}
     for name, default in document.get("scalars", {}).items():
         value, dtype = (default["default"], DType.I64) if isinstance(default, dict) else (float(default), DType.F64)

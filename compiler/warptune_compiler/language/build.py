@@ -118,6 +118,10 @@ class TermBuilder:
             known = self._terms[key] = replace(term, requirements=tuple(needs)) if needs else term
         return known
 
+    def whole(self, function: str, result: Any, *operands: Operand) -> Any:
+        """Says that `result` is a function with its own gradient rule. Only the builder of `gradient` takes note."""
+        return result
+
     def constant(self, value: Number, dtype: DType, weak: bool) -> Term:
         return self.add(ConstantTerm((), dtype, (), value, weak=weak))
 

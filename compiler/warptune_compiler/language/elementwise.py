@@ -73,8 +73,15 @@ def apply(build: TermBuilder, op: str, *operands: Operand) -> Operand:
 
 
 def clip(build: TermBuilder, x: Operand, low: Operand | None, high: Operand | None) -> Operand:
-    x = x if low is None else apply(build, "maximum", x, low)
-    return x if high is None else apply(build, "minimum", x, high)
+    result = x if low is None else apply(build, "maximum", x, low)
+    result = result if high is None else apply(build, "minimum", result, high)
+    bounds = [bound for bound in (low, high) if bound is not None]
+    function = "clip_above" if low is None else "clip_below" if high is None else "clip"
+    return build.whole(function, result, x, *bounds) if bounds else result
+
+
+def relu(build: TermBuilder, x: Operand) -> Operand:
+    return build.whole("relu", apply(build, "maximum", x, 0), x)
 
 
 def masked_fill(build: TermBuilder, x: Operand, mask: Operand, value: Operand) -> Operand:

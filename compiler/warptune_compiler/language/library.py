@@ -29,6 +29,7 @@ class ElementwiseRow:
     expand: Callable[..., Node]  # of a graph builder and the operands
     arity: int = 1
     spelling: str = ""  # a format for the operands, if a spec does not call it by its name
+    derivative: str = ""  # as in the table of scalar functions
 
 
 @dataclass(frozen=True)
@@ -124,10 +125,17 @@ def _ordered_type(dtype: DType) -> DType:
     return I32 if dtype is BOOL else dtype
 
 
+_TANH = "tanh(x * (x * x * 0.035677408136300125 + 0.7978845608028654))"
+_GELU_TANH_SLOPE = (
+    f"g * 0.5 * (1 + {_TANH} + (1 - {_TANH} ** 2) * x * (x * x * 0.10703222440890037 + 0.7978845608028654))"
+)
+
 ELEMENTWISE = {
-    "silu": ElementwiseRow(_silu),
-    "gelu": ElementwiseRow(_gelu),
-    "gelu_tanh": ElementwiseRow(_gelu_tanh, spelling="gelu({}, approximate='tanh')"),
+    "silu": ElementwiseRow(_silu, derivative="g * sigmoid(x) * (1 + x * (1 - sigmoid(x)))"),
+    "gelu": ElementwiseRow(
+        _gelu, derivative="g * (0.5 * (1 + erf(x * sqrt(0.5))) + x * exp(-0.5 * x * x) * 0.3989422804014327)"
+    ),
+    "gelu_tanh": ElementwiseRow(_gelu_tanh, spelling="gelu({}, approximate='tanh')", derivative=_GELU_TANH_SLOPE),
 }
 
 REDUCTIONS = {

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import itertools
+import keyword
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, assert_never
 
 from ..core.casts import convert
@@ -25,11 +26,14 @@ from .terms import Definition, Term
 _WIDTHS = (60, 400, 4000)
 
 
-def to_document(definition: Definition) -> dict[str, Any]:
-    """Ready for JSON or YAML. Fixed sizes appear as numbers, since terms do not keep their names."""
+def to_document(definition: Definition, names: Mapping[Term, str] | None = None) -> dict[str, Any]:
+    """Ready for JSON or YAML. Fixed sizes appear as numbers, since terms do not keep their names.
+
+    A value that needs a variable takes its name from `names`, if that is free.
+    """
     sizes = _SizePrinter(definition)
     for width in _WIDTHS:
-        statements = _ProgramPrinter(definition, width).statements()
+        statements = _ProgramPrinter(definition, width, names or {}).statements()
         if len(statements) <= MAX_STATEMENTS:
             break
     document = {
@@ -104,12 +108,15 @@ class _SizePrinter:
 
 
 class _ProgramPrinter:
-    def __init__(self, definition: Definition, width: int) -> None:
+    def __init__(self, definition: Definition, width: int, wishes: Mapping[Term, str]) -> None:
         self._definition, self._width = definition, width
         self._sizes = _SizePrinter(definition)
         names = [x.name for x in definition.inputs] + [size.name for size in definition.sizes]
         self._declared = _identifiers([*names, *definition.scalars])
         self._taken = self._declared | _identifiers(definition.outputs)
+        free = {name: term for term, name in wishes.items() if name.isascii() and not keyword.iskeyword(name)}
+        self._wishes = {term: name for name, term in free.items() if name not in self._taken}
+        self._taken |= set(self._wishes.values())
         self._fresh = (name for number in itertools.count() if (name := f"v{number}") not in self._taken)
         self._text: dict[Term, str] = {}  # a variable or an expression
         self._depth: dict[Term, int] = {}
@@ -126,7 +133,7 @@ class _ProgramPrinter:
             too_much = len(text) > self._width or 2 * depth >= MAX_NESTING - 8
             trivial = isinstance(term, t.InputTerm | t.ScalarTerm) or _is_literal(term)
             if term in named or (not trivial and (uses[term] > 1 or too_much)):
-                name = named.get(term) or next(self._fresh)
+                name = named.get(term) or self._wishes.get(term) or next(self._fresh)
                 self._lines.append(f"{name} = {text}")
                 self._text[term] = name
             else:

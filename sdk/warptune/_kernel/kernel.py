@@ -5,9 +5,9 @@ from __future__ import annotations
 import difflib
 import hashlib
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from warptune_compiler import backend
 from warptune_compiler.core.errors import ArgumentError
@@ -38,6 +38,7 @@ class Kernel(Dispatcher):
         super().__init__(Variants(spec.op, target, schedules))
         self.spec = spec
         self.results = list(results)
+        self._lookup: Callable[[Spec], Kernel] | None = None  # asks where these schedules came from for another op's
 
     @property
     def target(self) -> str:
@@ -85,17 +86,25 @@ class Kernel(Dispatcher):
         self,
         name: str | None = None,
         inplace: Mapping[str, str] | None = None,
-        backward: Kernel | tuple[Kernel, Mapping[str, str | float]] | None = None,
+        backward: Literal["auto"] | Kernel | tuple[Kernel, Mapping[str, str | float]] | None = None,
     ) -> Any:
         """Register a PyTorch custom op, `namespace::name` or `warptune::name`, and return it.
 
         `inplace={"y": "x"}` writes output y over input x; the op returns the other outputs.
         `backward` takes this op's inputs and outputs by name and `dy` for the gradient of output y, and gives `dx` for
         input x. Pass `(kernel, {"its name": "that name"})` where its names differ. Each of its scalars must match one
-        of this op's, or have a number in that mapping.
+        of this op's, or have a number in that mapping. "auto" is `warptune.grad` of this op, with schedules from
+        where this kernel got its own.
         """
         from .._torch_ops.registry import register
 
+        if isinstance(backward, str):
+            if backward != "auto":
+                raise ArgumentError(f'backward= is "auto" or a Kernel, not {backward!r:.60}')
+            from .._spec.gradient import grad
+
+            spec = grad(self.spec)
+            backward = self._lookup(spec) if self._lookup else Kernel(spec, self._variants.target, {})
         return register(self, name, inplace, backward)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from warptune_compiler.core.errors import ArgumentError, NotTunedError, ScheduleError
@@ -54,7 +55,9 @@ class Bundle:
             trouble += f" (it has results for {', '.join(map(brief, others[:8]))})"
         if trouble and strict:
             raise NotTunedError(trouble)
-        return make_kernel(spec, answer, require, trouble, "its other results")
+        kernel = make_kernel(spec, answer, require, trouble, "its other results")
+        kernel._lookup = partial(self.lookup, target=name, strict=strict, require=require)
+        return kernel
 
     @property
     def entries(self) -> list[Mapping[str, Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import math
@@ -9,6 +10,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import quote
@@ -57,7 +59,8 @@ class Client:
         token = os.environ.get("WARPTUNE_TOKEN", "") if token is None else token
         if not isinstance(token, str):
             raise ArgumentError(f"token= must be text, but is a {type(token).__name__}")
-        self._connection = Connection(url, token.strip(), transport, max(timeout, PATIENCE))
+        self._connect = partial(Connection, url, token.strip(), transport, max(timeout, PATIENCE))
+        self._connection = self._connect()
         self._timeout = timeout
         self.url = self._connection.url
 
@@ -132,7 +135,18 @@ class Client:
         using = "its other results"
         if cached and not (answer and answer.results):
             answer, using = read_answer(spec, cached), "the last cached answer"
-        return make_kernel(spec, answer or Answer(resolve_target(target)), require, trouble, using)
+        kernel = make_kernel(spec, answer or Answer(resolve_target(target)), require, trouble, using)
+        kernel._lookup = partial(self._lookup_later, target=target or kernel.target, strict=strict, require=require)
+        return kernel
+
+    def _lookup_later(self, spec: Spec, **options: Any) -> Kernel:
+        """For a kernel's backward op, which may be wanted after the `with` block that looked the kernel up."""
+        if not self._connection.is_closed:
+            return self.lookup(spec, **options)
+        reopened = copy.copy(self)
+        reopened._connection = self._connect()
+        with reopened:
+            return reopened.lookup(spec, **options)
 
     def best(self, spec: SpecLike, target: str | None = None) -> Json:
         """The service's own answer to a lookup, with no cache and no fallback. `results` is empty on a miss."""

@@ -56,6 +56,10 @@ class Connection:
             trust_env=base.host not in ("localhost", "127.0.0.1", "::1"),  # no proxy can reach our loopback
         )
 
+    @property
+    def is_closed(self) -> bool:
+        return self._client.is_closed
+
     def close(self) -> None:
         self._client.close()
 

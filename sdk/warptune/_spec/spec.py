@@ -19,7 +19,7 @@ class Spec:
         self, document: Mapping[str, Any], sizes: Mapping[str, Any] | None = None, *, origin: str | None = None
     ) -> None:
         parsed = parse_spec(document, sizes, origin)
-        self._document = parsed.document
+        self._document, self._origin = parsed.document, origin
         self.op = parsed.op
 
     @staticmethod

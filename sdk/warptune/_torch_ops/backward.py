@@ -9,14 +9,13 @@ from typing import Any
 import torch
 
 from warptune_compiler.core.errors import ArgumentError
+from warptune_compiler.gradient import GRADIENT_NAMES
 from warptune_compiler.graph.nodes import Scalar, topological
 from warptune_compiler.graph.op import Op, Tensor
 
 from .._calls.arguments import scalar_value
 from .._calls.dispatch import Dispatcher
 from .signature import OpSchema
-
-_GRADIENT_NAMES = ("d{}", "d_{}", "grad_{}", "{}_grad")
 
 
 class BackwardKernel:
@@ -25,7 +24,7 @@ class BackwardKernel:
     def __init__(self, forward: Op, backward: Any) -> None:
         kernel, names = backward if isinstance(backward, tuple) and len(backward) == 2 else (backward, {})
         if not isinstance(kernel, Dispatcher) or not isinstance(names, Mapping):
-            raise ArgumentError('backward= is a Kernel, or (kernel, {"its name": "the forward op\'s name"})')
+            raise ArgumentError('backward= is a Kernel, "auto", or (kernel, {"its name": "the forward op\'s name"})')
         op = kernel._op
         if unknown := set(names) - {tensor.name for tensor in op.tensors} - {scalar.name for scalar in op.scalars}:
             raise ArgumentError(f"the backward kernel has no input, output or scalar {min(map(str, unknown))!r}")
@@ -126,4 +125,4 @@ class BackwardKernel:
 
 
 def _gradient_names(tensors: Sequence[Tensor], first: int) -> dict[str, int]:
-    return {form.format(t.name): position for position, t in enumerate(tensors, first) for form in _GRADIENT_NAMES}
+    return {form.format(t.name): position for position, t in enumerate(tensors, first) for form in GRADIENT_NAMES}

@@ -25,7 +25,7 @@ def as_numpy(tensor: Any) -> np.ndarray:
         raise ArgumentError(f"has dtype {facts.dtype}, which no op takes") from None
     if not tensor.numel():
         return np.empty(facts.shape, dtype)
-    interface = {"data": (facts.address, False), "shape": facts.shape, "strides": facts.strides}
+    interface: dict[str, Any] = {"data": (facts.address, False), "shape": facts.shape, "strides": facts.strides}
     interface |= {"typestr": f"|V{dtype.itemsize}", "version": 3}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor)).view(dtype)
 
