@@ -44,7 +44,7 @@ def guard_for(plan: Plan, tuned: Sizes, call: Call) -> Guard:
     for position, (size, model) in enumerate(zip(call.sizes, tuned, strict=True)):
         multiple = math.gcd(model, _MULTIPLE) if size_symbol(position) in _innermost_sizes(op) else 1
         multiples.append(1 if size % multiple else multiple)
-    extents = [var.extent.evaluate(symbols) for stage in plan.stages for var in (stage.row, stage.col)]
+    extents = [extent.evaluate(symbols) for extent in plan.extents]
     first: dict[tuple[int, int], int] = {}
     layouts = []
     for position, (tensor, placement) in enumerate(zip(op.tensors, call.tensors, strict=True)):
@@ -64,7 +64,7 @@ def guard_conditions(plan: Plan, guard: Guard) -> list[Index]:
             matters = step(extent - 2) * step(product(tensor.shape) - 1)
             actual = Symbol(f"stride{position}_{axis}", -_MOST_STRIDE, _MOST_STRIDE).index
             zeros.append((actual - frame.on_host(stride)) * matters)
-    extents = [var.extent for stage in plan.stages for var in (stage.row, stage.col)]
+    extents = plan.extents
     return [sign * zero for zero in zeros for sign in (1, -1)] + [NARROW - n for n in sizes + extents if guard.narrow]
 
 

@@ -30,9 +30,9 @@ class Case:
     target: str | None
 
 
-def draw(seed, max_elements=20_000, statements=9):
+def draw(seed, max_elements=20_000, statements=9, programs=random_document):
     rng = random.Random(seed)
-    document = random_document(rng, max_elements, statements)
+    document = programs(rng, max_elements, statements)
     sizes = dict(document["sizes"])
     parse_spec(document)  # whatever NumPy takes at fixed sizes must be accepted
     share = rng.choice([0.3, 0.3, 1])

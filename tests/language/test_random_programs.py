@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.language import graph_evaluator, oracle
+from tests.language import graph_evaluator, oracle, shared_data_programs
 from tests.language.fuzz import fuzz_parser
 from tests.language.random_cases import check, draw, make_inputs, shrink
 from tests.language.running import emulated
@@ -13,6 +13,11 @@ from warptune_compiler.frontend import parse_spec
 @pytest.mark.parametrize("seed", range(80))
 def test_a_random_kernel_matches_the_oracle(seed):
     check(draw(seed), emulated)
+
+
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(4, 60))])
+def test_results_that_share_their_data_match_the_oracle(seed):
+    check(draw(seed, programs=shared_data_programs.random_document), emulated)
 
 
 @pytest.mark.parametrize("batch", range(4))

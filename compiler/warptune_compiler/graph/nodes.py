@@ -153,6 +153,10 @@ class Reduce(BaseNode):
     def extent(self) -> Index:
         return product(self.source.shape[axis] for axis in self.axes)
 
+    def kept(self, coords: tuple[Index, ...]) -> tuple[Index, ...]:
+        """The coordinates of the result that an element of the source goes into."""
+        return tuple(coord for axis, coord in enumerate(coords) if axis not in self.axes)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RowWise(BaseNode):

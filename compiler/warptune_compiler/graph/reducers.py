@@ -46,11 +46,15 @@ class Reducer:
         """Whether a long chain of combines loses accuracy."""
         return self.dtype.is_float and not self.kind.endswith(("max", "min"))
 
-    def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
-        op = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}[self.kind]
+    @property
+    def op(self) -> str:
+        """The scalar function that combines two states, if they have one component."""
         if self.dtype is BOOL:
-            op = "or" if self.kind in ("sum", "max") else "and"
-        return [b.call(op, self.dtype, x[0], y[0])]
+            return "or" if self.kind in ("sum", "max") else "and"
+        return {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}[self.kind]
+
+    def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
+        return [b.call(self.op, self.dtype, x[0], y[0])]
 
     def absorb(self, b: Arithmetic[T], turn: int, state: Sequence[T], element: Sequence[T]) -> list[T]:
         """The state after one more element. `turn` counts the passes over the chunk, from 0."""

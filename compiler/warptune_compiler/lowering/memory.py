@@ -12,7 +12,7 @@ from ..guards import Frame
 from ..loops import ir
 from ..loops.passes.vectorize import LONGEST_STRIDE, widest
 from ..planning.stages import Stage, Write, offset_of
-from ..planning.values import Read, ordered
+from ..planning.values import Read, WrittenOutput, ordered
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +68,8 @@ class Memory:
             node = item.source if isinstance(item, Read) else item.node
             if isinstance(item, Write):
                 position = None if item.output is None else len(self.frame.op.inputs) + item.output
+            elif isinstance(node, WrittenOutput):
+                position = len(self.frame.op.inputs) + node.output
             else:
                 position = node.position if isinstance(node, Input) else None
             buffer = self.workspace(node) if position is None else self.tensors[position]

@@ -11,7 +11,7 @@ from ..planning.stages import ReduceStage, Write
 from ..planning.sweeps import Fold, Sweep, arrange
 from ..planning.values import PartialState, Read
 from ..tiling import Tiling
-from .geometry import Chunk
+from .geometry import Chunk, Geometry
 from .launch import LaunchBuilder, PointEmitter, buffer_fetch
 from .memory import Memory, Partials
 from .opening import count_bands, every_chunk, open_launch, sweeping
@@ -40,13 +40,15 @@ class PartialStates:
     def _coords(self, row: Index, part: Index) -> ir.Indices:
         return (part, row) if self.across else (row, part)
 
-    def writes(self, sweeper: Sweeper, states: States, row: Var, part: Index, by_column: bool = False) -> list[Write]:
+    def writes(
+        self, sweeper: Sweeper, states: States, row: Var, part: Index, by_column: bool = False, first: Index = ZERO
+    ) -> list[Write]:
         writes = []
         for nodes, state in zip(self.nodes, states, strict=True):
             for node, buffer in zip(nodes, state, strict=True):
                 value = PartialState(node.dtype, ())
                 sweeper.kept[value] = buffer_fetch(buffer, lambda at: (at.col_slot if by_column else at.row_slot,))
-                writes.append(Write(node, None, self._coords(row.index, part), value))
+                writes.append(Write(node, None, self._coords(first + row.index, part), value))
         return writes
 
     def as_folds(self, stage: ReduceStage) -> list[Fold]:
@@ -109,11 +111,16 @@ def lower_rows_and_columns(
     memory: Memory, stage: ReduceStage, finish: ReduceStage, tiling: Tiling
 ) -> list[LaunchBuilder]:
     """Long-lived blocks hold row after row and keep a partial for each column; a small launch combines those."""
-    sweeps, bands = arrange(stage, tiling.online), count_bands(memory, stage, tiling)
-    blocks = maximum(minimum(bands, tiling.blocks), ceil_div(bands, LONGEST_CHAIN // tiling.rows))
-    geometry = open_launch(memory, stage, tiling, blocks)
+    frame, sweeps = memory.frame, arrange(stage, tiling.online)
+    groups, members = frame.sized(stage.groups), frame.sized(finish.col.extent)
+    bands, wanted = ceil_div(members, tiling.band), maximum(const(tiling.blocks) // groups, 1)
+    blocks = maximum(minimum(bands, wanted), ceil_div(bands, LONGEST_CHAIN // tiling.rows))  # for each group
+    if groups == ONE:
+        geometry, group = open_launch(memory, stage, tiling, blocks), ZERO
+    else:
+        geometry, group = _open_groups(memory, stage, tiling, members, blocks)
     launch, folds, block = geometry.launch, sweeps[-1].columns, geometry.launch.place["band"]
-    partials = PartialStates(folds, geometry.cols, blocks * tiling.down, across=True)
+    partials = PartialStates(folds, groups * geometry.cols, blocks * tiling.down, across=True)
     with sweeping(geometry) as sweeper:
         states: States = [(launch.temporary("column_acc", fold.reducer.dtype, (geometry.cols,)),) for fold in folds]
         with geometry.each_point(Chunk(ZERO, inside=True), by_row=False) as point:
@@ -127,7 +134,7 @@ def lower_rows_and_columns(
             rows.write_rows(stage.row_writes)
         part = block * tiling.down + geometry.ty
         with geometry.each_point(Chunk(ZERO), by_row=False) as point:
-            writes = partials.writes(sweeper, states, stage.col, part, by_column=True)
+            writes = partials.writes(sweeper, states, stage.col, part, by_column=True, first=group * geometry.cols)
             PointEmitter(launch, point, sweeper.kept).store(writes)
     last = finishing(tiling, min(partials.parts.hi, tiling.blocks * tiling.down), across=True)
     closing = open_launch(memory, finish, last, count_bands(memory, finish, last))
@@ -135,3 +142,16 @@ def lower_rows_and_columns(
         combine_partials(sweeper, [partials], everyone=False)
         sweeper.write_rows(finish.row_writes)
     return [launch, closing.launch]
+
+
+def _open_groups(
+    memory: Memory, stage: ReduceStage, tiling: Tiling, members: Index, blocks: Index
+) -> tuple[Geometry, Index]:
+    """A launch with that many blocks for each group of rows, and the block's group."""
+    frame = memory.frame
+    grid = [("group", frame.sized(stage.groups), frame.limit), ("band", blocks, frame.limit)]
+    launch = LaunchBuilder(memory, stage, tiling, grid)
+    geometry = Geometry(launch, tiling, members, frame.sized(stage.col.extent))
+    geometry.origin = launch.place["group"] * members
+    launch.keep_uniform(stage.roots)
+    return geometry, launch.place["group"]

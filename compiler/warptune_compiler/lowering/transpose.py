@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from ..core.index import Index, ceil_div, const
 from ..loops import ir
-from ..planning.stages import PointwiseStage, Transposition
+from ..planning.stages import ReduceStage, Stage, Transposition
 from ..planning.values import Read, Value, frontier, ordered
 from ..tiling import Tiling
+from .block_totals import BlockTotals
 from .geometry import Chunk, Geometry
 from .launch import Kept, LaunchBuilder, Point, PointEmitter, buffer_fetch
 from .memory import Memory
@@ -24,9 +25,13 @@ def turned_values(view: Transposition) -> list[Value]:
         large = isinstance(value, Read) and view.stage.is_large(value) and value not in view.turned
         if large or not straight.isdisjoint(value.args):
             straight.add(value)
-    values = frontier(view.stage.roots, lambda value: value in turned and value not in straight)
+    values = frontier(_straight_roots(view), lambda value: value in turned and value not in straight)
     # A widening cast is cheaper after the turn than before it.
     return list(dict.fromkeys(_narrowest(value) for value in values))
+
+
+def _straight_roots(view: Transposition) -> list[Value]:
+    return [write.value for write in view.stage.writes if write not in view.turned_writes]
 
 
 def _narrowest(value: Value) -> Value:
@@ -34,8 +39,11 @@ def _narrowest(value: Value) -> Value:
     return source if isinstance(source, Read) and source.dtype.itemsize < value.dtype.itemsize else value
 
 
-def lower_transpose(memory: Memory, flat: PointwiseStage, tiling: Tiling) -> LaunchBuilder:
-    """`tiling` is that of the writing half. The reading half covers the same tile with its lanes the other way."""
+def lower_transpose(memory: Memory, flat: Stage, tiling: Tiling) -> list[LaunchBuilder]:
+    """`tiling` is that of the writing half. The reading half covers the same tile with its lanes the other way.
+
+    That half also stores the results that run its way, and folds the elements of reductions over everything.
+    """
     view, frame = flat.transposition, memory.frame
     assert view is not None
     stage, run = view.stage, frame.sized(view.run)
@@ -47,7 +55,7 @@ def lower_transpose(memory: Memory, flat: PointwiseStage, tiling: Tiling) -> Lau
     ]
     launch = LaunchBuilder(memory, stage, tiling, grid)
     launch.writes_where_it_reads = False
-    launch.keep_uniform(stage.roots)
+    launch.keep_uniform(view.roots)
     lanes = height // vector
     down = tiling.threads // lanes
     reading = Geometry(
@@ -72,16 +80,21 @@ def lower_transpose(memory: Memory, flat: PointwiseStage, tiling: Tiling) -> Lau
     for value, tile in zip(values, tiles, strict=True):
         launch.add(ir.Alloc(tile, (ceil_div(cols, vector), const(vector), run), pad=padding(value, vector)))
         after[value] = buffer_fetch(tile, cell)
-    reading.stage_reads(reads(values, before), chunk, before)
-    straight = reads(stage.roots, after)
+    early = [write for write in stage.writes if write in view.turned_writes]
+    reading.stage_reads(reads([*values, *(write.value for write in early), *view.reduced], before), chunk, before)
+    straight = reads(_straight_roots(view), after)
     writing.stage_reads([read for read in straight if not read.args], chunk, after)
+    totals = BlockTotals(launch, flat, view.reduced) if isinstance(flat, ReduceStage) else None
     with reading.each_point(chunk) as point:
         scope = PointEmitter(launch, point, before)
         for tile, expr in zip(tiles, scope.values([scope.unrounded(value) for value in values]), strict=True):
             launch.add(ir.Store(tile, cell(point), expr))
+        scope.store(early)
+        if totals:
+            totals.absorb(scope)
     with writing.each_point(chunk) as point:
-        PointEmitter(launch, point, after).store(stage.writes)
-    return launch
+        PointEmitter(launch, point, after).store([write for write in stage.writes if write not in early])
+    return [launch, totals.finish(writing)] if totals else [launch]
 
 
 def padding(value: Value, vector: int) -> int:

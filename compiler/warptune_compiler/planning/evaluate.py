@@ -6,7 +6,7 @@ import math
 from collections.abc import Generator, Mapping, MutableMapping, Sequence
 from typing import Any, TypeVar, assert_never
 
-from ..core.coordinates import unflatten
+from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
@@ -15,7 +15,7 @@ from ..graph.reducers import pairwise, reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
 from .rewrite import exact_reciprocal
-from .values import Binding, Compute, HostValue, Immediate, Position, Read, Total, Value
+from .values import Binding, Compute, HostValue, Immediate, Position, Read, Total, Value, WrittenOutput
 
 Coords = tuple[Index, ...]
 Doubt = tuple[Index, ...] | None
@@ -30,11 +30,18 @@ class ValueBuilder:
     """Builds the values of one kernel, sharing equal ones.
 
     `stored` gives the stage that writes each cut node. `homes` has this kernel's own reductions, with the coordinates
-    at which it holds them; at any other coordinates they are read like another kernel's.
+    at which it holds them; at any other coordinates they are read like another kernel's. The nodes of `written` are
+    read from outputs.
     """
 
-    def __init__(self, stored: Mapping[Node, int], overflow: OverflowCheck, budget: StepBudget) -> None:
-        self.stored, self.overflow, self.budget = stored, overflow, budget
+    def __init__(
+        self,
+        stored: Mapping[Node, int],
+        overflow: OverflowCheck,
+        budget: StepBudget,
+        written: Mapping[Node, WrittenOutput] | None = None,
+    ) -> None:
+        self.stored, self.overflow, self.budget, self.written = stored, overflow, budget, written or {}
         self.homes: MutableMapping[Node, Coords] = {}
         self.held: dict[tuple[Node, Coords], Value] = {}  # likewise its own row-wise nodes
         self._done: dict[Request, Value] = {}
@@ -92,7 +99,7 @@ class ValueBuilder:
         value.axes |= self._axes(indices)
         return value
 
-    def _read(self, node: Node, coords: Coords, doubt: Doubt) -> Value:
+    def _read(self, node: Node | WrittenOutput, coords: Coords, doubt: Doubt) -> Value:
         guards = list(doubt or ())
         for coord, extent in zip(coords, node.shape, strict=True):
             # A read at a fixed coordinate may be hoisted out of the loop whose emptiness would have skipped it.
@@ -101,8 +108,17 @@ class ValueBuilder:
         if node.numel == ZERO or any(guard.hi < 0 for guard in guards):
             return self.literal(0, node.dtype)
         read = self._indexed(Read, node.dtype, coords, node, coords, tuple(dict.fromkeys(guards)))
-        read.after = max(read.after, self.stored.get(node, -1))
+        read.after = max(read.after, node.writer if isinstance(node, WrittenOutput) else self.stored.get(node, -1))
         return read
+
+    def _read_back(self, node: Node, tensor: WrittenOutput, coords: Coords, doubt: Doubt) -> Value | None:
+        if tensor.shape != node.shape:
+            coords = unflatten(flatten(coords, node.shape), tensor.shape)
+            doubt = doubt if doubt is None or node.numel.lo > 0 else (*doubt, node.numel - 1)
+        if not all(map(self.overflow.is_safe, coords)):
+            return None
+        read = self._read(tensor, coords, doubt)
+        return read if tensor.dtype is node.dtype else self.call("cast", node.dtype, read)
 
     def _steps(self, node: Node, coords: Coords, doubt: Doubt) -> Steps:
         if isinstance(node, Reduce) and self.homes.get(node) == coords:
@@ -111,6 +127,8 @@ class ValueBuilder:
             return self.held[node, coords]
         if node in self.stored or isinstance(node, Input):
             return self._read(node, coords, doubt)
+        if node in self.written and (value := self._read_back(node, self.written[node], coords, doubt)):
+            return value
         return (yield from self._formula(node, coords, doubt))
 
     def _formula(self, node: Node, coords: Coords, doubt: Doubt) -> Steps:

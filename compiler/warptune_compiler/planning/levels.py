@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import lru_cache
 
 from ..graph.nodes import BaseNode
 from .cuts import nominal
-from .stages import ReduceStage, Stage, Write
-from .values import Read, ordered
+from .stages import Stage, Write, with_finish
+from .values import Read, WrittenOutput, ordered
 
 Place = BaseNode | int  # an input, a workspace, or the position of an output
 
@@ -20,10 +19,10 @@ def levels(stages: tuple[Stage, ...]) -> tuple[tuple[int, ...], ...]:
     writers: dict[Place, list[int]] = defaultdict(list)
     found: dict[int, list[int]] = defaultdict(list)
     for position, stage in enumerate(stages):
-        parts = _parts(stage)
-        reads = {value.source for part in parts for value in ordered(part.roots) if isinstance(value, Read)}
+        parts = with_finish(stage)
+        reads = {_place(value) for part in parts for value in ordered(part.roots) if isinstance(value, Read)}
         writes = [write for part in parts for write in part.all_writes]
-        needs = [*reads, *map(_place, writes)]
+        needs = [*reads, *(_place(write) for write in writes if not write.is_part)]
         level = max((earlier + 1 for place in needs for earlier in writers[place]), default=0)
         for write in writes:
             writers[_place(write)].append(level)
@@ -35,9 +34,7 @@ def levels(stages: tuple[Stage, ...]) -> tuple[tuple[int, ...], ...]:
     return tuple(tuple(sorted(found[level], key=points, reverse=True)) for level in sorted(found))
 
 
-def _parts(stage: Stage) -> Sequence[Stage]:
-    return (stage, stage.finish) if isinstance(stage, ReduceStage) and stage.finish else (stage,)
-
-
-def _place(write: Write) -> Place:
-    return write.node if write.output is None else write.output
+def _place(item: Read | Write) -> Place:
+    if isinstance(item, Read):
+        return item.source.output if isinstance(item.source, WrittenOutput) else item.source
+    return item.node if item.output is None else item.output

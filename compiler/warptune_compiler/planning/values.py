@@ -53,9 +53,17 @@ class Position(BaseValue):
     index: Index
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class WrittenOutput(BaseNode):
+    """`Op.outputs[output]` as something to read, once the stage with the number `writer` has written it."""
+
+    output: int
+    writer: int
+
+
 @dataclass(eq=False, repr=False)
 class Read(BaseValue):
-    """An element of an input or a workspace; 0 unless every guard is at least 0."""
+    """An element of an input, a workspace or an output; 0 unless every guard is at least 0."""
 
     source: BaseNode
     coords: tuple[Index, ...]

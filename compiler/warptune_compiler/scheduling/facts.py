@@ -80,11 +80,11 @@ class StageFacts:
         self._steps: dict[tuple[int, Var], int] = {}
         self._widths: dict[tuple[int, bool, bool], float] = {}
         self._by_rows: Stage | None = None
-        self.transposition: Transposition | None = None
+        self.transposition: Transposition | None = stage.transposition
         self.inner_rows, self.column_partials = 1, 0
         match stage:
             case PointwiseStage():
-                self._by_rows, self.transposition = stage.by_rows, stage.transposition
+                self._by_rows = stage.by_rows
             case ReduceStage():
                 self.inner_rows, self.column_partials = self.size(stage.inner_rows), len(stage.columns)
             case _:

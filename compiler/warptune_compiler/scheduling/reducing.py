@@ -66,7 +66,7 @@ class Regime(Enum):
 
 
 def regime(facts: StageFacts) -> Regime:
-    """The thresholds were fitted to the H200 trials, except the 16 KiB and those for few waves."""
+    """The thresholds were fitted to the H200 trials, except the 16 KiB, the 8,192 and those for few waves."""
     if facts.across:
         return Regime.ACROSS
     if ceil_div(facts.cols, facts.vector()) <= WARP:
@@ -74,7 +74,8 @@ def regime(facts: StageFacts) -> Regime:
     target, row_bytes, sweeps = facts.target, facts.loaded_bytes(facts.cols), len(facts.work(facts.online))
     once = sweeps == 1
     most_held = target.shared_per_sm // 2 - 4 * KIB  # two blocks an SM
-    if facts.rows < target.sm_count and row_bytes > 64 * KIB:
+    one_chunk = once and facts.cols <= 8192  # many operands make such a row heavy, but a second launch costs more
+    if facts.rows < target.sm_count and row_bytes > 64 * KIB and not one_chunk:
         pays = sweeps > 2 or (facts.rows * target.max_cluster >= target.sm_count and not once)
         return Regime.FEW_FOR_CLUSTERS if pays and row_bytes <= MIB else Regime.FEW
     if row_bytes <= (16 * KIB if once else most_held):

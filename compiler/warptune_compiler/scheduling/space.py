@@ -22,7 +22,7 @@ from ..lowering.whole_plan import side_by_side
 from ..planning.choice import PlanChoice
 from ..planning.plan import Plan, make_plan
 from ..planning.stages import PointwiseStage, ReduceStage, Stage
-from ..planning.values import Read
+from ..planning.values import Read, WrittenOutput, ordered
 from ..tiling import Tiling
 from .editing import all_values, changed, measured_only
 from .facts import StageFacts
@@ -277,7 +277,14 @@ def _settings(facts: StageFacts, strategy: Strategy[Any]) -> list[Knobs]:
 
 def _signature(plan: Plan) -> tuple[object, ...]:
     """Equal for two choices that cut the graph in the same way."""
-    return tuple((stage.row, stage.col, len(stage.writes), *_counts(stage)) for stage in plan.stages)
+    return tuple((stage.row, stage.col, len(stage.writes), *_counts(stage), *_savings(stage)) for stage in plan.stages)
+
+
+def _savings(stage: Stage) -> tuple[object, ...]:
+    """What `reuse` and `merge` can change in a stage of the same counts."""
+    reads = [value.source for value in ordered(stage.roots) if isinstance(value, Read)]
+    outputs = frozenset(source.output for source in reads if isinstance(source, WrittenOutput))
+    return outputs, len(reads) if len(stage.writes) > 1 and isinstance(stage, PointwiseStage) else 0
 
 
 def _counts(stage: Stage) -> tuple[int, ...]:

@@ -19,6 +19,7 @@ class Write:
     output: int | None
     coords: tuple[Index, ...]
     value: Value
+    is_part: bool = field(default=False, kw_only=True)  # other stages write the node's other elements
 
 
 @dataclass(eq=False)

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...core.coordinates import unflatten
+from ...core.coordinates import flatten, unflatten
 from ...core.dtypes import DType
 from ...core.index import ONE, Index, Symbol, Var, exact_quotient, product
-from ...graph.nodes import Concat, Node, topological
+from ...graph.nodes import Concat, topological
 from ...graph.op import Op
 from ..cuts import nominal
 from ..evaluate import ValueBuilder
+from ..pieces import Piece
 from ..values import Position, Read, Value, ordered
 from .base import BaseStage, Write, tuned_offset
-
-Result = tuple[Node, int | None]
 
 MOST_PARTS = 4  # of a concatenation whose parts one point computes together; not measured
 SHORTEST_RUN = 4  # elements along either side of a transposition; not measured
@@ -56,19 +55,25 @@ class Transposition:
     stage: PointwiseStage
     run: Index
     turned: frozenset[Read]
+    turned_writes: frozenset[Write] = frozenset()  # that run along the rows too
+    reduced: tuple[Value, ...] = ()  # for a stage that reduces everything, each reduction's element
+
+    @property
+    def roots(self) -> list[Value]:
+        return [*self.stage.roots, *self.reduced]
 
 
 @dataclass(frozen=True)
 class _Domain:
     """Each point computes `parts` elements, `run` apart: one from each part of a concatenation."""
 
-    results: Sequence[Result]
+    results: Sequence[Piece]
     new_builder: Callable[[], ValueBuilder]
     parts: int = 1
     run: Index = ONE
 
     def stage(self, width: Index | None = None) -> PointwiseStage | None:
-        points = exact_quotient(self.results[0][0].numel, ONE * self.parts)
+        points = exact_quotient(self.results[0].node.numel, ONE * self.parts)
         rows = ONE if width is None or points is None else exact_quotient(points, width)
         if points is None or rows is None:
             return None
@@ -76,25 +81,26 @@ class _Domain:
         flat = stage.row.index * stage.col.extent + stage.col.index
         first = flat + (flat // self.run) * self.run * (self.parts - 1)
         builder = self.new_builder()
-        for node, output in self.results:
+        for piece in self.results:
             for part in range(self.parts):
-                coords = unflatten(first + self.run * part, node.shape)
-                stage.writes.append(Write(node, output, coords, builder.value(node, coords, compute=output is None)))
+                coords = unflatten(first + self.run * part, piece.node.shape)
+                value = builder.value(piece.node, coords, compute=piece.output is None)
+                stage.writes.append(Write(piece.whole, piece.output, piece.place(coords), value, is_part=piece.is_part))
         return stage
 
 
-def pointwise_stage(op: Op, results: Sequence[Result], new_builder: Callable[[], ValueBuilder]) -> PointwiseStage:
+def pointwise_stage(op: Op, results: Sequence[Piece], new_builder: Callable[[], ValueBuilder]) -> PointwiseStage:
     """The stage that writes these results, which all have the same number of elements."""
     domain = _Domain(results, new_builder)
     stage = domain.stage()
     assert stage is not None
     for parts, run in _concatenations(results) if _selects(stage) else ():
         candidate = _Domain(results, new_builder, parts, run)
-        unrolled = exact_quotient(results[0][0].numel, run * parts) and candidate.stage()
+        unrolled = exact_quotient(results[0].node.numel, run * parts) and candidate.stage()
         if unrolled and _selects(unrolled) == 0:
             domain, stage = candidate, unrolled
             break
-    shape = [extent for extent in results[0][0].shape if extent != ONE]
+    shape = [extent for extent in results[0].node.shape if extent != ONE]
     if len(shape) > 1:
         width = exact_quotient(shape[-1], ONE * domain.parts)
         stage.by_rows = domain.stage(width) if width else None
@@ -107,11 +113,11 @@ def _selects(stage: PointwiseStage) -> int:
     return sum(isinstance(value, Position) and value.dtype is DType.BOOL for value in ordered(stage.roots))
 
 
-def _concatenations(results: Sequence[Result]) -> list[tuple[int, Index]]:
+def _concatenations(results: Sequence[Piece]) -> list[tuple[int, Index]]:
     """The last three kinds of concatenation of equal parts, each as its parts and their distance in the result."""
     found = [
         (len(node.parts), product(node.parts[0].shape[node.axis :]))
-        for node in topological(node for node, _ in results)
+        for node in topological(piece.node for piece in results)
         if isinstance(node, Concat) and len(node.parts) <= MOST_PARTS and len({part.shape for part in node.parts}) == 1
     ]
     return list(dict.fromkeys(reversed(found)))[:3]
@@ -138,5 +144,7 @@ def _transposition(op: Op, domain: _Domain, flat: PointwiseStage, shape: list[In
             large = [v for v in ordered(stage.roots) if isinstance(v, Read) and stage.is_large(v) and not v.args]
             turned = frozenset(v for v in large if tuned_offset(op, v).substitute(split).stride(inner) == ONE)
             if turned:
-                return Transposition(stage, run, turned)
+                places = {w: flatten(w.coords, w.node.shape).substitute(split) for w in stage.writes}
+                along = frozenset(w for w, at in places.items() if at.stride(inner) == ONE != at.stride(stage.col))
+                return Transposition(stage, run, turned, along)
     return None

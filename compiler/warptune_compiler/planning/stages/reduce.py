@@ -13,6 +13,7 @@ from ...graph.reducers import Reducer
 from ..evaluate import Coords, ValueBuilder, interleave
 from ..values import Read, Value
 from .base import BaseStage, Write
+from .pointwise import Transposition
 
 MOST_ORDERS = 6  # of a result's axes, that are tried against the rows: all there are up to rank 3
 
@@ -34,7 +35,9 @@ class ReduceStage(BaseStage):
     reductions: list[Reduction] = field(default_factory=list)
     row_writes: list[Write] = field(default_factory=list)  # once a row
     columns: list[Reduction] = field(default_factory=list)  # reductions over the rows, of which it keeps partials
-    finish: ReduceStage | None = None  # combines those partials; its rows are this stage's columns
+    finish: ReduceStage | None = None  # combines those partials; its rows are this stage's columns, in each group
+    groups: Index = ONE  # equal runs of rows, each with column totals of its own
+    transposition: Transposition | None = None  # of a stage with one row, whose results disagree on the fast axis
 
     @property
     def follows_tree(self) -> bool:
@@ -64,7 +67,13 @@ class ReduceStage(BaseStage):
     @property
     def form(self) -> tuple[object, ...]:
         kinds = [reduction.node.kind for reduction in self.reductions + self.columns]
-        return kinds, [write.output for write in self.all_writes], self.finish is None
+        return (
+            kinds,
+            [write.output for write in self.all_writes],
+            self.finish is None,
+            self.groups == ONE,
+            self.transposition is None,
+        )
 
 
 @dataclass(eq=False)

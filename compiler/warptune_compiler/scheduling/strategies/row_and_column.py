@@ -98,10 +98,11 @@ class RowAndColumn(ReducingStrategy):
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
         assert isinstance(facts.stage, ReduceStage)
-        bands, shared = ceil_div(facts.rows, t.band), self.shared_bytes(facts.stage, t)
-        blocks = max(min(bands, t.blocks), ceil_div(bands, LONGEST_CHAIN // t.rows), 1)
-        main = sweeping_outline(facts, t, facts.work(t.online), blocks, ceil_div(bands, blocks), shared)
-        return [main, combining_outline(t, facts.cols, blocks * t.down, facts.column_partials, across=True)]
+        groups, shared = max(facts.size(facts.stage.groups), 1), self.shared_bytes(facts.stage, t)
+        bands = ceil_div(facts.rows // groups, t.band)
+        blocks = max(min(bands, t.blocks // groups), ceil_div(bands, LONGEST_CHAIN // t.rows), 1)
+        main = sweeping_outline(facts, t, facts.work(t.online), groups * blocks, ceil_div(bands, blocks), shared)
+        return [main, combining_outline(t, groups * facts.cols, blocks * t.down, facts.column_partials, across=True)]
 
 
 STRATEGY = RowAndColumn()

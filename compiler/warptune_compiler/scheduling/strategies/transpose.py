@@ -8,20 +8,21 @@ from dataclasses import replace
 from typing import Any
 
 from ...knobs import Knob, Knobs, powers_of_two
+from ...loops.ir import WARP
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...lowering.transpose import lower_transpose, padding, turned_values
-from ...planning.stages import PointwiseStage, Stage
+from ...planning.stages import ReduceStage, Stage
 from ...tiling import Tiling
 from ..facts import StageFacts
-from ..outline import Outline, sweeping_outline
+from ..outline import Outline, combining_outline, sweeping_outline
 from ..shapes import MOST_IN_REGISTERS, SMALL, ceil_div, clamp, combinations, evict_choices, power_above, vector_choices
 from ..strategy import BEST, Strategy, vectors_in_words
 
 MOST_VECTORS = 50  # that a thread reads, or writes
 
 
-class Transpose(Strategy[PointwiseStage]):
+class Transpose(Strategy[Stage]):
     name = "transpose"
     default_for = "operands that disagree on the fast axis"
     how = "tiles turned in padded shared memory"
@@ -32,9 +33,9 @@ class Transpose(Strategy[PointwiseStage]):
     )
 
     def applies(self, stage: Stage) -> bool:
-        return isinstance(stage, PointwiseStage) and stage.transposition is not None
+        return stage.transposition is not None
 
-    def tiling(self, stage: PointwiseStage, knobs: Mapping[str, Any]) -> Tiling:
+    def tiling(self, stage: Stage, knobs: Mapping[str, Any]) -> Tiling:
         """That of the half that writes."""
         common = dict(knobs)
         threads, height, width = common.pop("threads"), common.pop("height"), common.pop("width")
@@ -42,7 +43,7 @@ class Transpose(Strategy[PointwiseStage]):
         down = max(threads // lanes, 1)
         return Tiling(self.name, lanes=lanes, down=down, rows=height // down, **common)
 
-    def objection(self, stage: PointwiseStage, t: Tiling) -> str | None:
+    def objection(self, stage: Stage, t: Tiling) -> str | None:
         lanes = t.band // t.vector  # of the half that reads
         if not t.rows or not lanes or t.threads % lanes or t.chunk % (t.threads // lanes) or t.rows > MOST_VECTORS:
             return "the threads do not divide the tile evenly both ways"
@@ -50,20 +51,21 @@ class Transpose(Strategy[PointwiseStage]):
             return f"a thread would take more than {MOST_VECTORS} vectors"
         return None
 
-    def shared_bytes(self, stage: PointwiseStage, t: Tiling) -> int:
+    def shared_bytes(self, stage: Stage, t: Tiling) -> int:
         assert stage.transposition
         values = turned_values(stage.transposition)
-        return sum((t.band * t.chunk + padding(v, t.vector) * t.lanes) * v.dtype.itemsize + 16 for v in values)
+        tiles = sum((t.band * t.chunk + padding(v, t.vector) * t.lanes) * v.dtype.itemsize + 16 for v in values)
+        return tiles + sum(v.dtype.itemsize * t.threads // WARP + 16 for v in stage.transposition.reduced)
 
-    def lower(self, memory: Memory, stage: PointwiseStage, t: Tiling) -> list[LaunchBuilder]:
-        return [lower_transpose(memory, stage, t)]
+    def lower(self, memory: Memory, stage: Stage, t: Tiling) -> list[LaunchBuilder]:
+        return lower_transpose(memory, stage, t)
 
-    def words(self, stage: PointwiseStage, t: Tiling) -> list[str]:
+    def words(self, stage: Stage, t: Tiling) -> list[str]:
         tile = f"{t.band} x {t.chunk}"
         return [f"Each block turns a tile of {tile} in padded shared memory; a thread moves {vectors_in_words(t)}."]
 
     def rank(self, facts: StageFacts) -> int:
-        return BEST
+        return BEST - isinstance(facts.stage, ReduceStage)  # the reducing strategies would read across memory
 
     def start(self, facts: StageFacts) -> Knobs:
         """Two vectors a thread. These numbers were not fitted to timings."""
@@ -83,14 +85,18 @@ class Transpose(Strategy[PointwiseStage]):
                     yield {"threads": threads, "height": height, "width": width, **more}
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
-        assert isinstance(facts.stage, PointwiseStage)
         view = facts.turned
         assert view and facts.transposition
         run = facts.size(facts.transposition.run)
         blocks = view.rows // max(run, 1) * ceil_div(run, t.band) * ceil_div(view.cols, t.chunk)
-        launch = sweeping_outline(view, t, facts.work(), blocks, 1, self.shared_bytes(facts.stage, t))
+        reduced = len(facts.transposition.reduced)
+        both_ways = reduced or facts.transposition.turned_writes
+        launch = sweeping_outline(
+            view, t, (view if both_ways else facts).work(), blocks, 1, self.shared_bytes(facts.stage, t)
+        )
         # Both halves run along memory, with one barrier between them.
-        return [replace(launch, run_bytes=t.chunk * view.itemsize, barriers=1, exchanged_bytes=0)]
+        launch = replace(launch, run_bytes=t.chunk * view.itemsize, barriers=1 + bool(reduced), exchanged_bytes=0)
+        return [launch, combining_outline(t, 1, blocks, reduced, across=False)] if reduced else [launch]
 
 
 STRATEGY = Transpose()
