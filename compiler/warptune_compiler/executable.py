@@ -133,3 +133,8 @@ class Program:
             spans.append((end, length))
             end += -(-length // WORKSPACE_ALIGNMENT) * WORKSPACE_ALIGNMENT
         return Bound(tuple(launches), tuple(spans), end)
+
+
+def architecture(source: str, arch: int) -> str:
+    """The name to compile for. Blackwell converts to fp4 only in code that is built for exactly one model."""
+    return f"sm_{arch}a" if arch >= 100 and "__CUDA_ARCH_SPECIFIC__" in source else f"sm_{arch}"

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from warptune_compiler.core.errors import DeviceError
-from warptune_compiler.executable import COMPILE_OPTIONS, Program
+from warptune_compiler.executable import COMPILE_OPTIONS, Program, architecture
 
 from .cache import Cache, key_of
 from .cuda_packages import INSTALL_ADVICE, cuda_release, wheel_version
@@ -40,7 +40,7 @@ def compile_program(program: Program) -> Cubin:
 def compile_source(source: str, arch: int, line_table: bool = False) -> Cubin:
     """A line table ties each instruction to the source, and leaves the instructions as they are."""
     # Without --no-cache, a hit in NVRTC's own cache leaves the ptxas log empty.
-    options = [*COMPILE_OPTIONS, f"--gpu-architecture=sm_{arch}", "--ptxas-options=-v", "--no-cache"]
+    options = [*COMPILE_OPTIONS, f"--gpu-architecture={architecture(source, arch)}", "--ptxas-options=-v", "--no-cache"]
     if line_table:
         options.append("--generate-line-info")
     store, name = Cache(), key_of(source, *options, compiler_version()) + ".cubin"

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.small_tasks import smaller_task
-from tests.language.references import cast_reference, reference
+from tests.language.references import map_reference
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Reduce, Scalar, View, topological
@@ -44,7 +44,7 @@ def run_plainly(op, sizes, inputs):
             case Iota():
                 value = node.value.evaluate(grid)
             case Map():
-                value = cast_reference(*args, node.dtype) if node.op == "cast" else reference(node.op, *args)
+                value = map_reference(node, *args)
             case View():
                 value = args[0][tuple(coord.evaluate(grid) for coord in node.coords)]
             case Concat():

@@ -20,6 +20,11 @@ a = sum(tanh(x) * sigmoid(x) / (erf(x) + 2) + sin(x) * cos(x) + expm1(x) % 3 + x
 a = sinh(a) / cosh(a) + arctan2(a, x[:, 0])
 b = log1p(exp2(a)) + rsqrt(abs(log2(a))) + floor(a) + ceil(a) + rint(a) + sign(a) + sqrt(log(a)) + max(exp(x), 1)
 k = (i32(a) << 2) + (n // 3) * (n % 5) - (n >> 1) + (~n ^ abs(n) | 1) + argmin(x, 1) + isnan(a) + isinf(b)
+v = x[:, 0]
+c = tan(v) + arcsin(v) + arccos(v) + arctan(v) + arcsinh(v) + arctanh(v) + cbrt(v) + erfc(v) + erfinv(v) + trunc(v)
+c = fmax(c, arccosh(v)) + fmin(log10(v), lgamma(v)) + copysign(hypot(v, b), a) + fmod(v, 0.3) + signbit(v) + fmod(n, 7)
+d = ldexp(nextafter(v, b), n) + bitcast(bitcast(bf16(v), u16) >> 1, f16) + pack_fp4(v, c) + f32(e5m2(a))
+e, f = e8m0(v), bitcast(e8m0(d), e5m2)
 y = concatenate([f16(b), f16(k), f16(x[:, 0][n])])
 z = i16(n) * 999
 """
@@ -51,7 +56,7 @@ def assert_same_gate(task, machine):
 
 
 def test_traced_passes_agree_with_numpy_on_every_rule(machine):
-    traced = assert_same_gate(task_of(EVERY_RULE, "y z", x="f32[33, 21]", n="i32[33]"), machine)
+    traced = assert_same_gate(task_of(EVERY_RULE, "y z c d e f", x="f32[33, 21]", n="i32[33]"), machine)
     assert "should be" in traced.faults(lambda: None, ["positive"])[0]
 
 

@@ -105,6 +105,8 @@ def test_bounds_are_tight_for_known_operands(op):
             continue
         number = result == result
         scale = np.abs(wide(result)) + (op == "fma") * np.abs(wide(values[0]) * wide(values[-2 if op == "fma" else 0]))
+        scale += 8 * (op == "lgamma") * ((values[0] < 0) | (dtype is DType.F64))  # near its zeros the error is absolute
+        scale *= 1 + (op == "erfc" and dtype is DType.F64) * wide(values[0]) ** 2 / 10  # SciPy's own error
         assert (bounds.nan == ~number).all() and np.isnan(bounds.lo[~number]).all()
         assert (bounds.hi - bounds.lo <= 50 * np.finfo(result.dtype).eps * scale + 1e-37)[np.isfinite(result)].all()
 
@@ -113,7 +115,7 @@ def test_bounds_hold_what_each_cast_gives_and_a_known_value_casts_to_one():
     rng = np.random.default_rng(2)
     for source, target in itertools.product(DType, DType):
         value, uncertain = operand(rng, source)
-        result = cast_reference(value, target)
+        result = cast_reference(value, target) if source is not target else value
         assert_holds(cast(NumpyMath, uncertain, source, target), result, [uncertain])
         known = cast(NumpyMath, exactly(wide(value), source), source, target)
         np.testing.assert_array_equal(known.lo, wide(result), f"{source} to {target}")

@@ -43,8 +43,8 @@ def arithmetic(device):
 @pytest.mark.parametrize("name", twins.EXACT + twins.APPROXIMATE)
 @np.errstate(all="ignore")
 def test_an_arithmetic_primitive_agrees_with_its_twin(device, arithmetic, name):
-    if name == "pack_fp8_native" and device.target.arch < 89:
-        pytest.skip("this GPU has no fp8 conversion")
+    if device.target.arch < {"pack_fp8_native": 89, "pack_e5m2_native": 89, "pack_fp4_native": 100}.get(name, 0):
+        pytest.skip("this GPU has no such conversion")
     (a, b), (real, twin) = arithmetic[0], arithmetic[1][name]
     wrong = real != twin
     if not name.startswith("pack"):

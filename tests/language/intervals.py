@@ -9,9 +9,10 @@ NUMPY = {
     **{"bool": np.bool_, "i8": np.int8, "u8": np.uint8, "i16": np.int16, "i32": np.int32, "i64": np.int64},
     **{"u16": np.uint16, "u32": np.uint32},
     **{"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64},
-    "fp8": ml_dtypes.float8_e4m3fn,
+    **{"fp8": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2, "e8m0": ml_dtypes.float8_e8m0fnu},
 }
-FLOATS = ("fp8", "f16", "bf16", "f32", "f64")
+STORED = ("fp8", "e5m2", "e8m0")
+FLOATS = (*STORED, "f16", "bf16", "f32", "f64")
 ULP = {"f32": 2.0**-23, "f64": 2.0**-52}
 LEAST = {"f32": 2.0**-149, "f64": 2.0**-1074}
 LARGEST = {"f32": float(np.finfo(np.float32).max), "f64": float(np.finfo(np.float64).max)}
@@ -22,7 +23,7 @@ def dtype_name(array):
 
 
 def compute_type(dtype):
-    return "f32" if dtype in ("fp8", "f16", "bf16") else dtype
+    return "f32" if dtype in (*STORED, "f16", "bf16") else dtype
 
 
 @dataclass
@@ -97,22 +98,26 @@ def nearest(x, dtype):
     if dtype in ("f32", "f64"):
         return np.asarray(x).astype(NUMPY[dtype]).astype(np.float64)
     x = np.asarray(x).astype(np.longdouble)
+    if dtype == "e8m0":
+        power = np.ldexp(1.0, np.maximum(np.frexp(x / 1.5)[1], -127))
+        return np.where((x > 0) & (x < 1.5 * 2.0**127), power, np.nan)
     grid = _GRIDS[dtype]
     size = np.minimum(np.abs(np.where(np.isnan(x), 0, x)), grid[-1])
     above = np.clip(np.searchsorted(grid, size), 1, len(grid) - 1)
     middle = (grid[above] + grid[above - 1]) / 2
     chosen = np.where((size > middle) | ((size == middle) & (above % 2 == 0)), above, above - 1)
-    value = grid[chosen] if dtype == "fp8" else np.where(chosen == len(grid) - 1, np.inf, grid[chosen])
+    value = grid[chosen] if dtype in STORED else np.where(chosen == len(grid) - 1, np.inf, grid[chosen])
     return np.where(np.isnan(x), np.nan, np.copysign(value, x)).astype(np.float64)
 
 
 def _grid(dtype, count, beyond):
-    bits = np.arange(count, dtype=np.uint8 if dtype == "fp8" else np.uint16)
+    bits = np.arange(count, dtype=np.uint8 if dtype in STORED else np.uint16)
     return np.array([*bits.view(NUMPY[dtype]).astype(np.float64), *beyond], np.longdouble)
 
 
 _GRIDS = {
     "fp8": _grid("fp8", 0x7F, []),
+    "e5m2": _grid("e5m2", 0x7C, []),
     "f16": _grid("f16", 0x7C00, [2.0**16]),
     "bf16": _grid("bf16", 0x7F80, [2.0**128]),
 }

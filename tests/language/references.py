@@ -1,7 +1,9 @@
 """Each scalar function and cast on NumPy arrays, in the type of its arguments: pass f64 for a wide answer."""
 
+import math
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 import scipy.special
 
@@ -42,6 +44,19 @@ def _shift(a, b, left):
     return np.where(inside, a << count, zero) if left else np.where(inside, a >> count, np.where(a < 0, ~zero, zero))
 
 
+def _lgamma(x):
+    wide = x.astype(np.float64)
+    result = np.where(np.abs(wide) < 1e-300, -np.log(np.abs(wide)), scipy.special.gammaln(wide))
+    return np.where(np.isinf(x), np.inf, result).astype(x.dtype)
+
+
+def _nibble(x):
+    """ml_dtypes takes an f64 through f32, so a value that lands on a tie there is first moved off it."""
+    near = x.astype(np.float32)
+    off = np.nextafter(near, np.where(x > near, np.inf, -np.inf).astype(np.float32))
+    return np.where((near != x) & (near * 4 % 1 == 0), off, near).astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+
+
 # Every other function is the one that its row names in NumPy or SciPy.
 _SPELLED_OUT = {
     "floordiv": lambda a, b: _divmod(a, b)[0],
@@ -52,6 +67,10 @@ _SPELLED_OUT = {
     "sign": lambda x: np.where(x != x, x, (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)),
     "philox": philox.words,
     "fma": lambda a, b, c: (a.astype("float64") * b + c).astype(a.dtype),
+    "erfc": lambda x: np.vectorize(math.erfc, otypes=[x.dtype])(x),  # SciPy's is hundreds of ulps off in the tail
+    "lgamma": _lgamma,
+    "ldexp": lambda x, n: np.ldexp(x, np.nan_to_num(n).clip(-9999, 9999).astype(np.int32)),
+    "pack_fp4": lambda even, odd: _nibble(even) | _nibble(odd) << 4,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
 }
@@ -83,5 +102,13 @@ def cast_reference(x, dtype):
     (digits, least, largest, saturates), x = dtype.format, x.astype("float64")
     exponent = np.clip(np.frexp(x)[1], least + 1, 129) - digits
     rounded = np.ldexp(np.rint(np.ldexp(x, -exponent)), exponent)
+    if dtype.format.is_scale:
+        return np.where((x > 0) & (rounded <= largest), np.maximum(rounded, 2.0**least), np.nan).astype("float32")
     beyond = np.copysign(largest if saturates else np.inf, x)
     return np.where(np.abs(rounded) > largest, beyond, rounded).astype("float32")
+
+
+def map_reference(node, *args):
+    if node.op == "bitcast":
+        return bitcast_reference(*args, node.args[0].dtype, node.dtype)
+    return cast_reference(*args, node.dtype) if node.op == "cast" else reference(node.op, *args)

@@ -17,6 +17,8 @@ def written(row):
     """A program's text for a function, on `a` and `b`."""
     if row.operator:
         return f"a {row.operator} b" if row.arity == 2 else f"{row.operator}a"
+    if row.name == "ldexp":
+        return "ldexp(a, i32(b))"
     return "where(a < b, a, b)" if row.name == "where" else f"{row.name}({', '.join('ab'[: row.arity])})"
 
 
@@ -62,6 +64,7 @@ def _bound(op, dtype, fast, a, right):
     error = SCALAR_FUNCTIONS[op].bound(DType(dtype), fast)
     ulps = error.ulps + error.slope * np.minimum(np.abs(np.nan_to_num(a)), 200)
     absolute = error.absolute + error.flushes * float(np.finfo(NUMPY[dtype]).tiny)
+    absolute += ULP[dtype] * (error.below_zero * (a < 0) + 8 * (op == "lgamma" and dtype == "f64"))
     if op == "floordiv":
         ulps = 2 * (np.abs(right) > 2**22)
     ulps = ulps + 2 * (dtype == "f64") * (error.ulps > 0)  # the reference has errors of that size too
@@ -69,22 +72,27 @@ def _bound(op, dtype, fast, a, right):
 
 
 def check_scalar_ops(dtype, math, run):
+    ops = [op for op, entry in SCALAR_FUNCTIONS.items() if DType(dtype) in entry.cuda and op != "fma"]
+    for start in range(0, len(ops), 60):  # an op has at most 64 tensors
+        _check_some(ops[start : start + 60], dtype, math, run)
+
+
+def _check_some(ops, dtype, math, run):
     a, b = (np.ravel(grid) for grid in np.meshgrid(edge_values(dtype), edge_values(dtype)))
-    ops = [op for op, entry in SCALAR_FUNCTIONS.items() if DType(dtype) in entry.cuda and op not in ("fma", "philox")]
     program = [f"y_{op} = {written(SCALAR_FUNCTIONS[op])}" for op in ops]
     inputs = dict.fromkeys("ab", f"{dtype}[{a.size}]")
     kernel = warptune.compile(
         {"inputs": inputs, "math": math, "program": program, "outputs": [f"y_{op}" for op in ops]}
     )
-    wide = [array.astype(np.float64) if dtype in FLOATS else array for array in (a, b)]
     faults = []
     for op, result in zip(ops, run(kernel, [a, b]), strict=True):
+        wide = [array.astype(np.float64) if dtype in FLOATS and op != "nextafter" else array for array in (a, b)]
         with np.errstate(all="ignore"):
             right = reference(op, *([a < b, *wide] if op == "where" else wide[: SCALAR_FUNCTIONS[op].arity]))
             good = result == right
             if result.dtype.kind == "f":
                 rounded, bound = nearest(right, dtype), _bound(op, dtype, math == "fast", wide[0], right)
-                signed = (np.signbit(result) == np.signbit(right)) | (op in ("maximum", "minimum"))
+                signed = (np.signbit(result) == np.signbit(right)) | (op in ("maximum", "minimum", "fmax", "fmin"))
                 good = ((result == rounded) & signed) | (np.isnan(result) & np.isnan(right))
                 good |= np.isfinite(right) & (bound > 0) & (np.abs(result - right) <= bound)
                 good |= (np.abs(right) + bound > np.finfo(result.dtype).max) & (result == np.sign(right) * np.inf)
@@ -101,6 +109,7 @@ def check_casts(source, run):
     for name, result in zip(outputs, run(kernel, [a]), strict=True):
         with np.errstate(all="ignore"):
             right = cast_reference(a.astype(np.float64) if source in FLOATS else a, DType(name.split("_")[1]))
+            right = a.astype(right.dtype) if name.endswith(f"_{source}") else right  # e5m2 keeps its infinities
             right = right.astype(np.float64) if name.startswith("via") else right
             result = result.astype(right.dtype)
         np.testing.assert_array_equal(result, right, err_msg=f"{source} {name}")

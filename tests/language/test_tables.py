@@ -46,6 +46,7 @@ def in_words(error):
     else:
         size = "correctly rounded"
     absolute = f" + 2^{math.log2(error.absolute):g}" if error.absolute else ""
+    absolute += f", and {error.below_zero:g} ulp of 1 more below 0" * bool(error.below_zero)
     return size + absolute + "; a subnormal result may be 0" * error.flushes
 
 
@@ -82,7 +83,7 @@ def test_every_spelling_of_a_function_gives_one_op(row):
 
 def test_the_function_that_a_row_names_in_pytorch_is_that_function(torch):
     for row in SCALAR_FUNCTIONS.values():
-        if row.name != "philox" and row.arity < 3:
+        if row.arity < 3 and row.name not in ("philox", "pack_fp4", "cbrt", "ldexp"):  # its ldexp takes fractions
             args = np.array([[0.25, 2.5, 7.0], [3.0, 2.5, 0.5]] if DType.F64 in row.cuda else [[1, 6, 7], [3, 2, 7]])
             theirs = getattr(torch, row.torch or row.name)(*map(torch.from_numpy, args[: row.arity]))
             np.testing.assert_allclose(theirs.double(), reference(row.name, *args[: row.arity]), err_msg=row.name)

@@ -39,6 +39,10 @@ def test_conversions_and_extremes_agree_with_numpy():
     same(rows["pack_f16"].view(np.float16).reshape(-1, 2), pairs.astype(np.float16))
     fp8 = ml_dtypes.float8_e4m3fn
     same(rows["pack_fp8_native"].view(fp8).reshape(-1, 4)[:, :2], pairs.clip(-448, 448).astype(fp8))
+    e5m2, e2m1 = ml_dtypes.float8_e5m2, ml_dtypes.float4_e2m1fn
+    same(rows["pack_e5m2_native"].view(e5m2).reshape(-1, 4)[:, :2], pairs.clip(-57344, 57344).astype(e5m2))
+    nibbles = np.stack([rows["pack_fp4_native"] & 15, rows["pack_fp4_native"] >> 4], 1).astype(np.uint8)
+    same(nibbles.view(e2m1), np.where(np.isnan(pairs), 6, pairs).astype(e2m1))
     same(rows["unpack_f16"].view(np.float32)[: 2**16], np.arange(2**16, dtype=np.uint16).view(np.float16))
     zeros = (a == 0) & (b == 0)
     same(rows["max_nan"].view(np.float32), np.where(zeros, a + b, np.maximum(a, b)))

@@ -9,15 +9,20 @@ extern "C" __global__ void arithmetic(const f32* a, const f32* b, i32* y, i32 co
   load_global<4, PLAIN>(&wb, b, I);
   f32 p = __uint_as_float(wa), q = __uint_as_float(wb);
 #if defined(WARPTUNE_EMULATOR) || __CUDA_ARCH__ >= 890
-  u32 packed_fp8 = pack_fp8_native(p, q);
+  u32 packed_fp8 = pack_fp8_native(p, q), packed_e5m2 = pack_e5m2_native(p, q);
 #else
-  u32 packed_fp8 = 0;
+  u32 packed_fp8 = 0, packed_e5m2 = 0;
 #endif
-  u32 results[] = {pack_bf16(p, q), pack_f16(p, q), packed_fp8, __float_as_uint(unpack_f16(I | wa << 16)),
+#if defined(WARPTUNE_EMULATOR) || (defined(__CUDA_ARCH_SPECIFIC__) && __CUDA_ARCH__ >= 1000)
+  u32 packed_fp4 = pack_fp4_native(p, q);
+#else
+  u32 packed_fp4 = 0;
+#endif
+  u32 results[] = {pack_bf16(p, q), pack_f16(p, q), packed_fp8, packed_e5m2, packed_fp4, __float_as_uint(unpack_f16(I | wa << 16)),
                    __float_as_uint(max_nan(p, q)), __float_as_uint(min_nan(p, q)), __float_as_uint(exp2_approx(p)),
                    __float_as_uint(log2_approx(p)), __float_as_uint(sqrt_approx(p)), __float_as_uint(tanh_approx(p)),
                    __float_as_uint(divide_approx(p, q))};
-  for (int row = 0; row < 11; row++) store_global<4, PLAIN>(y, row * count + I, results + row);
+  for (int row = 0; row < 13; row++) store_global<4, PLAIN>(y, row * count + I, results + row);
 }
 
 // Global to shared to global, reversed within the block. The rest of the row's 16 bytes show the zero-extension.

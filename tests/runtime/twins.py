@@ -4,7 +4,16 @@ import numpy as np
 
 from tests.runtime.kernels import aligned, constant, launch, program, source
 
-EXACT = ["pack_bf16", "pack_f16", "pack_fp8_native", "unpack_f16", "max_nan", "min_nan"]
+EXACT = [
+    "pack_bf16",
+    "pack_f16",
+    "pack_fp8_native",
+    "pack_e5m2_native",
+    "pack_fp4_native",
+    "unpack_f16",
+    "max_nan",
+    "min_nan",
+]
 APPROXIMATE = ["exp2_approx", "log2_approx", "sqrt_approx", "tanh_approx", "divide_approx"]
 COUNT = 2**17
 
@@ -17,11 +26,15 @@ def arithmetic(arch=90):
     values = (rng.standard_normal((2, COUNT)) * 2.0 ** rng.integers(-28, 18, (2, COUNT))).astype(np.float32)
     bits = values.view(np.uint32)
     bits[:, 0::8] = rng.integers(0, 2**32, (2, COUNT // 8))
-    for start, dropped in enumerate([12, 15, 19], 1):
+    for start, dropped in enumerate([12, 15, 19, 20, 21], 1):
         bits[:, start::8] &= 2**32 - 2**dropped
     values[:, : edges.size**2] = np.reshape(np.meshgrid(edges, edges), (2, -1))
     kernel = launch("arithmetic", 0, 1, 2, constant(COUNT), grid=COUNT // 64)
-    return program(source("twins.cu"), kernel, arch=arch), list(values), np.zeros((11, COUNT), np.int32)
+    return (
+        program(source("twins.cu"), kernel, arch=arch),
+        list(values),
+        np.zeros((len(EXACT + APPROXIMATE), COUNT), np.int32),
+    )
 
 
 def movement(arch=90):

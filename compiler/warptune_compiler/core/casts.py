@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from .dtypes import BOOL, F32, F64, DType
+from .errors import CompilerBug
 from .folding import Number
 
 
@@ -18,6 +19,10 @@ def convert(value: Number, dtype: DType) -> Number:
             return 0 if math.isnan(value) else int(min(max(value, low), high))
         return (value - low) % (high - low + 1) + low
     digits, least, largest, saturates = dtype.format
+    if dtype.format.is_scale:
+        if not 0 < value < 1.5 * largest:
+            return math.nan
+        value = max(value, 2.0**least)
     if math.isnan(value):
         return math.nan
     size = abs(float(_round_integer(value, digits) if isinstance(value, int) else value))
@@ -37,8 +42,8 @@ def _round_integer(value: int, digits: int) -> int:
 
 
 def spell_cast(source: DType, target: DType) -> str:
-    """A C++ expression of `{0}`. A narrow float `T` needs the helpers `pack_T` and `unpack_T`."""
-    if target in (source, source.compute):
+    """A C++ expression of `{0}`. A narrow float `T` needs the helpers `pack_T` and `unpack_T`, or `round_to_T`."""
+    if target is source.compute or (target is source and target.row.store_casts):
         return "{0}"
     if target is BOOL:
         return "{0} != 0"
@@ -51,6 +56,8 @@ def spell_cast(source: DType, target: DType) -> str:
         value = "odd_f32({0})" if source is F64 else "odd_whole({0})"
     else:
         value = "{0}" if source.is_float else "(f32){0}"
+    if not target.row.store_casts:
+        return f"round_to_{target}({value})"
     if target is DType.BF16:
         return f"__uint_as_float(pack_bf16(0.0f, {value}))"
     return f"unpack_{target}(pack_{target}({value}, 0.0f))"
@@ -58,6 +65,10 @@ def spell_cast(source: DType, target: DType) -> str:
 
 def spell_bitcast(source: DType, target: DType) -> str:
     """The same, between types of one width. A narrow float `T` needs the helpers `T_to_bits` and `T_from_bits`."""
+    if source.itemsize != target.itemsize:
+        source = source.compute  # lowering leaves out the cast that widens a narrow float
+    if source.itemsize != target.itemsize:
+        raise CompilerBug(f"cannot bitcast {source} to {target}")
     to_bits = {F32: "__float_as_uint", F64: "__double_as_longlong"}.get(source, f"{source}_to_bits")
     bits = f"{to_bits}({{0}})" if source.is_float else "{0}"
     if not target.is_float:

@@ -13,6 +13,14 @@ class FloatFormat(NamedTuple):
     largest: float
     saturates: bool = False  # a cast of a larger number gives `largest`, not infinity
 
+    @property
+    def is_scale(self) -> bool:
+        """It holds only positive powers of two, and NaN, which a cast of zero or of too large a number gives too."""
+        return self.digits == 1
+
+
+E2M1 = FloatFormat(2, 0, 6.0, saturates=True)  # no dtype: it exists only in pairs, as the u8 of `pack_fp4`
+
 
 @dataclass(frozen=True)
 class DTypeRow:
@@ -24,6 +32,9 @@ class DTypeRow:
     also: str = ""  # other names that a spec may use
     format: FloatFormat | None = None
     storage_only: bool = False  # it must be cast before any arithmetic
+    store_casts: bool = (
+        True  # storing any f32 as this narrow float is a cast, which leaves each of its own values alone
+    )
 
 
 def _integer(name: str, numpy_name: str, cpp: str, also: str = "") -> DTypeRow:
@@ -55,6 +66,28 @@ class DType(Enum):
         "float8 e4m3 e4m3fn fp8_e4m3 fp8_e4m3fn",
         FloatFormat(4, -6, 448.0, saturates=True),
         storage_only=True,
+    )
+    E5M2 = DTypeRow(
+        "e5m2",
+        "float8_e5m2",
+        1,
+        12,
+        "unsigned char",
+        "fp8_e5m2",
+        FloatFormat(3, -14, 57344.0, saturates=True),
+        storage_only=True,
+        store_casts=False,  # it holds infinities, though a cast gives none
+    )
+    E8M0 = DTypeRow(
+        "e8m0",
+        "float8_e8m0fnu",
+        1,
+        14,
+        "unsigned char",
+        "e8m0fnu",
+        FloatFormat(1, -127, 2.0**127),
+        storage_only=True,
+        store_casts=False,
     )
     F16 = DTypeRow("f16", "float16", 2, 2, "unsigned short", "half fp16", _ieee(11, 5))
     BF16 = DTypeRow("bf16", "bfloat16", 2, 4, "unsigned short", "", _ieee(8, 8))
@@ -101,7 +134,7 @@ class DType(Enum):
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value. Those of a float are finite."""
         if self.is_float:
-            return -int(self.format.largest), int(self.format.largest)
+            return 0 if self.format.is_scale else -int(self.format.largest), int(self.format.largest)
         count = 2 if self is BOOL else 2 ** (8 * self.itemsize)
         return (-count // 2, count // 2 - 1) if self._value_[0] == "i" else (0, count - 1)
 

@@ -81,3 +81,20 @@ def shift_left(a: int, count: int) -> int:
 
 def shift_right(a: int, count: int) -> int:
     return a >> count if count >= 0 else -(a < 0)
+
+
+def truncated_remainder(a: Any, b: Any) -> Any:
+    if isinstance(b, float):
+        return without_errors(math.fmod)(a, b)
+    return remainder(abs(a), abs(b)) * (-1 if a < 0 else 1)
+
+
+def skipping_nan(function: Callable[..., Number]) -> FoldRule:
+    return lambda a, b: b if a != a else a if b != b else extreme(function)(a, b)
+
+
+def ldexp(x: float, exponent: float) -> float:
+    try:
+        return math.ldexp(x, int(max(min(exponent, 2**31), -(2**31))) if exponent == exponent else 0)
+    except OverflowError:
+        return math.copysign(math.inf, x)

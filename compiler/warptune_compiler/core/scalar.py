@@ -15,6 +15,7 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from . import folding
@@ -34,6 +35,7 @@ class ErrorBound:
     slope: float = 0  # more ulps for each unit of the argument's magnitude
     absolute: float = 0
     flushes: bool = False  # a subnormal result may be 0
+    below_zero: float = 0  # more ulps of 1, for a negative argument
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class ScalarFunction:
     called: bool = True  # a spec may call it by those names
 
     predicate: bool = False  # gives a bool
+    gives: DType | None = None  # the result's type, if it is neither a bool nor the operands'
+    on_integers: str = ""  # the function that it means for integers and bools, if another
     on_bools: str = ""  # the function that it means for bools, if another
     keeps_integers: bool = False  # gives an integer or a bool back as it is
     wraps: bool = False  # gives the same if an integer operand is first wrapped to the result's type
@@ -100,8 +104,8 @@ def _libm(
     c = c or name
     cuda = _each(FLOATS, f"{c}$f({', '.join(f'{{{k}}}' for k in range(arity))})")
     fold = folding.without_errors(getattr(math, c), poles) if hasattr(math, c) else None
-    fields: dict[str, Any] = {"fold": fold, "torch": c, "portable": ulps == 0} | more
-    return ScalarFunction(name, arity, cuda, cost=cost, error=ErrorBound(ulps), libm=c, **fields)
+    fields: dict[str, Any] = {"cuda": cuda, "fold": fold, "error": ErrorBound(ulps), "torch": c, "portable": ulps == 0}
+    return ScalarFunction(name, arity, cost=cost, libm=c, **fields | more)
 
 
 def _rounding(name: str, function: Any, **more: Any) -> ScalarFunction:
@@ -152,6 +156,7 @@ def _test(name: str, template: str) -> ScalarFunction:
 _LOG2_E, _LN_2, _INFINITY = "1.44269502f", "0.693147182f", "__uint_as_float(0x7f800000u)"
 _FAST_EXP = Approximation(f"exp2_approx({{0}} * {_LOG2_E})", 2, ErrorBound(2, slope=1.5, flushes=True))
 _FAST_LOG = ErrorBound(3, absolute=2**-21)
+_FMOD = _each(FLOATS, "fmod$f({0}, {1})") | _each(INTEGERS, "integer_fmod<$T>({0}, {1})")
 
 _ROWS = (
     # C's math library: name, cost, error in ulps.
@@ -202,6 +207,27 @@ _ROWS = (
         derivative="g * (1 - y * y)",
     ),
     _libm("erf", 22, 2, derivative="g * exp(-x * x) * 1.1283791670955126"),
+    _libm("tan", 35, 4),
+    _libm("arcsin", 25, 2, c="asin"),
+    _libm("arccos", 28, 2, c="acos"),
+    _libm("arctan", 22, 2, c="atan"),
+    _libm("arcsinh", 45, 3, c="asinh"),
+    _libm("arccosh", 45, 4, c="acosh"),
+    _libm("arctanh", 35, 3, c="atanh", poles={1: math.inf, -1: -math.inf}),
+    _libm("log10", 23, 2, poles={0: -math.inf}),
+    _libm("cbrt", 14, 1),
+    _libm("erfc", 45, 5),
+    _libm("erfinv", 25, 5),
+    _libm("hypot", 25, 3, arity=2),
+    # The guide says only that the error is larger from -23 to -2.26, where it has zeros. This figure is chosen.
+    _libm("lgamma", 90, 6, error=ErrorBound(6, below_zero=128), fold=None, numpy="gammaln"),
+    _libm("copysign", 1, 0, arity=2, selects=True),
+    _libm("nextafter", 12, 0, arity=2, fold=None),
+    _libm("fmax", 1, 0, arity=2, fold=folding.skipping_nan(max), on_integers="maximum", selects=True),
+    _libm("fmin", 1, 0, arity=2, fold=folding.skipping_nan(min), on_integers="minimum", selects=True),
+    _libm("fmod", 25, 0, arity=2, fold=folding.truncated_remainder, cuda=_FMOD),
+    _libm("ldexp", 15, 0, arity=2, fold=folding.ldexp, cuda=_each(FLOATS, "ldexp$f({0}, saturate_to<i32>({1}))")),
+    _rounding("trunc", math.trunc, also="fix"),
     _rounding("floor", math.floor),
     _rounding("ceil", math.ceil),
     _rounding("rint", round, torch="round"),
@@ -243,6 +269,22 @@ _ROWS = (
     _test("isnan", "{0} != {0}"),
     _test("isinf", f"fabs$f({{0}}) == {_INFINITY}"),
     _test("isfinite", f"fabs$f({{0}}) < {_INFINITY}"),
+    ScalarFunction(
+        "signbit",
+        1,
+        {F32: "(i32)__float_as_uint({0}) < 0", F64: "__double_as_longlong({0}) < 0"},
+        lambda x: math.copysign(1, x) < 0,
+        predicate=True,
+    ),
+    ScalarFunction(
+        "pack_fp4",
+        2,
+        {F32: "(u8)pack_fp4({0}, {1})", F64: "(u8)pack_fp4(odd_f32({0}), odd_f32({1}))"},
+        None,
+        24,
+        gives=DType.U8,
+        called=False,
+    ),
     _extreme("maximum", max, ">", "||"),
     _extreme("minimum", min, "<", "&&"),
     ScalarFunction(
@@ -352,7 +394,7 @@ def result_type(name: str, operands: tuple[DType, ...]) -> DType:
     dtype = operands[-1]
     if dtype not in row.cuda or operands != ((BOOL, dtype, dtype) if name == "where" else (dtype,) * row.arity):
         raise CompilerBug(f"{name} does not take ({', '.join(map(str, operands))})")
-    return BOOL if row.predicate else dtype
+    return BOOL if row.predicate else row.gives or dtype
 
 
 @cache
@@ -380,9 +422,9 @@ def cost(name: str, dtype: DType, fast: bool) -> int:
 def libm_declarations() -> str:
     """The table's functions of C's math library, for a host compiler. <math.h> takes longer to read than a kernel."""
     lines = [
-        f"{kind} {row.libm}{suffix}({', '.join([kind] * row.arity)});"
+        f"{kind} {row.libm}{suffix}({', '.join([kind, 'int'] if row.libm == 'ldexp' else [kind] * row.arity)});"
         for row in _ROWS
-        if row.libm
+        if row.libm not in ("", "erfinv")
         for kind, suffix in (("float", "f"), ("double", ""))
     ]
-    return "\n".join(['extern "C" {', *lines, "}", ""])
+    return "\n".join(['extern "C" {', *lines, "}", Path(__file__).with_name("erfinv.h").read_text(encoding="utf-8")])

@@ -64,6 +64,64 @@ WT_FN u32 fp8_to_bits(f32 x) { return (__float_as_uint(x) >> 24 & 0x80u) | pack_
 
 WT_FN f32 fp8_from_bits(u32 bits) { return __uint_as_float((bits & 0x80u) << 24 | __float_as_uint(unpack_fp8(bits & 0x7fu))); }
 
+// The exponent and mantissa fields of the nearest small float, for a size within its range.
+template <int Mantissa, int Bias>
+WT_FN u32 small_float_fields(f32 size) {
+  // Adding a power of two leaves the count of the format's steps, rounded to even, in the low bits.
+  u32 binade = __float_as_uint(fmaxf(size, __uint_as_float((128u - Bias) << 23))) & 0x7f800000u;
+  u32 steps = __float_as_uint(size + __uint_as_float(binade + ((23u - Mantissa) << 23))) & 0xffu;
+  return steps + (binade >> (23 - Mantissa)) - ((128u - Bias) << Mantissa);
+}
+
+// An e5m2 is the high byte of an f16. A cast saturates at 57,344 and keeps NaN.
+WT_FN f32 round_to_e5m2(f32 x) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+  return unpack_f16(pack_e5m2_native(0.0f, x));
+#else
+  u32 fields = x == x ? small_float_fields<2, 15>(fminf(fabsf(x), 57344.0f)) : 0x7fu;
+  return unpack_f16((__float_as_uint(x) >> 16 & 0x8000u) | fields << 8);
+#endif
+}
+
+// Two values that e5m2 holds, in the low 16 bits.
+WT_FN u32 e5m2_pair(f32 low, f32 high) { u32 word = pack_f16(low, high); return (word >> 8 & 0xffu) | (word >> 16 & 0xff00u); }
+
+WT_FN u32 e5m2_to_bits(f32 x) { return f16_to_bits(x) >> 8; }
+
+WT_FN f32 e5m2_from_bits(u32 bits) { return f16_from_bits((bits & 0xffu) << 8); }
+
+// An e8m0 is the exponent field of an f32, but 0 stands for 2^-127 and 255 for NaN.
+WT_FN u32 e8m0_to_bits(f32 x) { return __float_as_uint(x) >> 23 & 0xffu; }
+
+WT_FN f32 e8m0_from_bits(u32 bits) {
+  u32 field = bits & 0xffu;
+  return __uint_as_float(field << 23 | (field == 0 || field == 0xffu ? 0x400000u : 0u));
+}
+
+// To the nearest power of two, ties upward. The hardware's conversion only rounds up or down, so it cannot serve.
+WT_FN f32 round_to_e8m0(f32 x) {
+  u32 word = __float_as_uint(x);
+  return e8m0_from_bits(!(x > 0) ? 0xffu : word < 0x600000u ? 0u : (word + 0x400000u) >> 23);
+}
+
+// NaN becomes the zero of the other sign, as in ml_dtypes. The hardware would make it 6.
+WT_FN f32 fp4_operand(f32 x) { return x == x ? x : __uint_as_float(~__float_as_uint(x) & 0x80000000u); }
+
+WT_FN u32 encode_fp4(f32 x) { return (__float_as_uint(x) >> 28 & 8u) | small_float_fields<1, 1>(fminf(fabsf(x), 6.0f)); }
+
+// Two e2m1 values in the low byte. Saturates at 6.
+WT_FN u32 pack_fp4(f32 low, f32 high) {
+#if defined(__CUDA_ARCH_SPECIFIC__) && __CUDA_ARCH__ >= 1000
+  return pack_fp4_native(fp4_operand(low), fp4_operand(high));
+#else
+  return encode_fp4(fp4_operand(low)) | encode_fp4(fp4_operand(high)) << 4;
+#endif
+}
+
+// Has the dividend's sign, and is 0 for a zero divisor.
+template <class T>
+WT_FN T integer_fmod(T a, T b) { return b == 0 || (i64)b == -1 ? (T)0 : (T)(a % b); }
+
 // Truncates and saturates; NaN gives 0.
 template <class T, class F>
 WT_FN T saturate_to(F x) {

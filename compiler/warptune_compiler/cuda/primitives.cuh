@@ -131,6 +131,20 @@ WT_FN f32 unpack_f16(u32 w) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"((
 WT_FN u32 pack_fp8_native(f32 low, f32 high) { unsigned short w; asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(w) : "f"(high), "f"(low)); return w; }
 #endif
 
+// Two e5m2 values in the low 16 bits; saturates at 57,344 and keeps NaN. Needs sm_89.
+#if __CUDA_ARCH__ >= 890
+WT_FN u32 pack_e5m2_native(f32 low, f32 high) { unsigned short w; asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(w) : "f"(high), "f"(low)); return w; }
+#endif
+
+// Two e2m1 values in the low byte; saturates at 6, which NaN gives too. Needs sm_100a or a later such architecture.
+#if defined(__CUDA_ARCH_SPECIFIC__) && __CUDA_ARCH__ >= 1000
+WT_FN u32 pack_fp4_native(f32 low, f32 high) {
+  u32 w;
+  asm("{ .reg .b8 pair; cvt.rn.satfinite.e2m1x2.f32 pair, %1, %2; cvt.u32.u8 %0, pair; }" : "=r"(w) : "f"(high), "f"(low));
+  return w;
+}
+#endif
+
 // NaN wins, and +0 is greater than -0.
 WT_FN f32 max_nan(f32 a, f32 b) { f32 x; asm("max.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b)); return x; }
 

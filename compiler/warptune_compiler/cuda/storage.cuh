@@ -9,6 +9,8 @@ template <class T> struct InRegister { typedef T type; };
 template <> struct InRegister<f16> { typedef f32 type; };
 template <> struct InRegister<bf16> { typedef f32 type; };
 template <> struct InRegister<fp8> { typedef f32 type; };
+template <> struct InRegister<e5m2> { typedef f32 type; };  // only with: e5m2
+template <> struct InRegister<e8m0> { typedef f32 type; };  // only with: e8m0
 template <class T> using value_of = typename InRegister<T>::type;
 
 // Element `i` of words that lie as they do in memory.
@@ -26,6 +28,8 @@ WT_FN value_of<T> decode(const u32* w, int i) {
   else if constexpr (same_type<T, u16>) return (T)(w[i >> 1] >> (i & 1) * 16);  // only with: u16
   else if constexpr (same_type<T, f16>) return f16_from_bits(w[i >> 1] >> (i & 1) * 16);  // only with: f16_to_bits f16_from_bits
   else if constexpr (same_type<T, fp8>) return fp8_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: fp8_to_bits fp8_from_bits
+  else if constexpr (same_type<T, e5m2>) return e5m2_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: e5m2
+  else if constexpr (same_type<T, e8m0>) return e8m0_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: e8m0
   else if constexpr (same_type<T, f16>) return unpack_f16(w[i >> 1] >> (i & 1) * 16);
   else if constexpr (same_type<T, i16>) return (T)(w[i >> 1] >> (i & 1) * 16);  // only with: i16
   else if constexpr (same_type<T, fp8>) return unpack_fp8(w[i >> 2] >> (i & 3) * 8);
@@ -53,12 +57,15 @@ WT_FN void encode(u32* w, const value_of<T>* v) {
     else if constexpr (same_type<T, bf16>) w[i >> 1] = bf16_stored(v[i]) | bf16_stored(v[i + step - 1]) << 16;  // only with: bf16_from_bits
     else if constexpr (same_type<T, f16>) w[i >> 1] = f16_to_bits(v[i]) | f16_to_bits(v[i + step - 1]) << 16;  // only with: f16_to_bits f16_from_bits
     else if constexpr (same_type<T, fp8>) w[i >> 2] = (i & 2 ? w[i >> 2] : 0u) | (fp8_to_bits(v[i]) | fp8_to_bits(v[i + step - 1]) << 8) << (i & 2) * 8;  // only with: fp8_to_bits fp8_from_bits
+    else if constexpr (same_type<T, e5m2>) w[i >> 2] = (i & 2 ? w[i >> 2] : 0u) | (e5m2_to_bits(v[i]) | e5m2_to_bits(v[i + step - 1]) << 8) << (i & 2) * 8;  // only with: e5m2_from_bits
     else if constexpr (same_type<T, bf16>) w[i >> 1] = pack_bf16(v[i], v[i + step - 1]);
     else if constexpr (same_type<T, f16>) w[i >> 1] = pack_f16(v[i], v[i + step - 1]);
     else if constexpr (same_type<T, i16>) w[i >> 1] = ((u32)v[i] & 0xffffu) | (u32)v[i + step - 1] << 16;  // only with: i16
     else {
       u32 pair;
       if constexpr (same_type<T, fp8>) pair = pack_fp8(v[i], v[i + step - 1]);
+      else if constexpr (same_type<T, e5m2>) pair = e5m2_pair(v[i], v[i + step - 1]);  // only with: e5m2
+      else if constexpr (same_type<T, e8m0>) pair = e8m0_to_bits(v[i]) | e8m0_to_bits(v[i + step - 1]) << 8;  // only with: e8m0
       else if constexpr (!is_byte<T>) static_assert(is_byte<T>, "encode has no branch for this dtype");  // only with: any
       else pair = (u32)(u8)v[i] | (u32)(u8)v[i + step - 1] << 8;
       w[i >> 2] = i & 2 ? w[i >> 2] | pair << 16 : pair;

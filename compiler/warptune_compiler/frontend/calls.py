@@ -90,6 +90,12 @@ def _bitcast(site: CallSite) -> Term:
     return bits.bitcast(site.build, x, site.dtype(dtype))
 
 
+def _pack_fp4(site: CallSite) -> Any:
+    """A printed spec gives the even and the odd elements apart."""
+    x, odd = site.bind("x", odd=None)
+    return bits.pack_fp4(site.build, x) if odd is None else apply(site.build, "pack_fp4", site.build.tensor(x), odd)
+
+
 def _type_as(site: CallSite) -> Term:
     x, other = site.bind("x", "other")
     return cast(site.build, x, site.build.tensor(other).dtype)
@@ -133,9 +139,9 @@ def _math_round(site: CallSite) -> Any:
     return int(result) if isinstance(result, float) and math.isfinite(result) else result
 
 
-def _math_pow(site: CallSite) -> Any:
-    base, exponent = site.bind("x", "other")
-    return apply(site.build, "pow", float(base) if isinstance(base, int) else base, exponent)
+def _math_on_floats(site: CallSite) -> Any:
+    x, other = site.bind("x", "other")
+    return apply(site.build, site.function, float(x) if isinstance(x, int) else x, other)
 
 
 def _math_prod(site: CallSite) -> Any:
@@ -311,6 +317,8 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     "astype": _astype,
     "type_as": _type_as,
     "bitcast": _bitcast,
+    "pack_fp4": _pack_fp4,
+    "unpack_fp4": on_tensor(bits.unpack_fp4),
     **shape_calls.FUNCTIONS,
     **row_calls.FUNCTIONS,
     "reshape": _reshape,
@@ -335,7 +343,9 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
 _MATH_MODULE: dict[str, Callable[[CallSite], Any]] = {
     "floor": _math_round,
     "ceil": _math_round,
-    "pow": _math_pow,
+    "trunc": _math_round,
+    "fmod": _math_on_floats,
+    "pow": _math_on_floats,
     "prod": _math_prod,
     "remainder": _math_remainder,
 }

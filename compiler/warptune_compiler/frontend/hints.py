@@ -8,12 +8,6 @@ from ..language.faults import suggest_spelling
 
 # Each must be right wherever the library's function is, at zeros, infinities and the ends of the range too.
 FORMULAS = {
-    "tan": "sin(x) / cos(x)",
-    "log10": "log(x) / log(10)",
-    "trunc": "where(x < 0, ceil(x), floor(x))",
-    "fmod": "where(x < 0, x % -abs(y), x % abs(y))",
-    "hypot": "where(isinf(x) | isinf(y), inf, maximum(abs(x), abs(y))"
-    " * sqrt(1 + where(x == y, 1, minimum(abs(x / y), abs(y / x))) ** 2))",
     "lerp": "where(abs(weight) < 0.5, x + weight * (y - x), y - (1 - weight) * (y - x))",
     "logaddexp": "where(x == y, x + log(2), maximum(x, y) + log1p(exp(-abs(x - y))))",
     "softplus": "relu(x) + log1p(exp(-abs(x)))",

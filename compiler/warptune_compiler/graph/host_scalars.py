@@ -13,7 +13,7 @@ EXACT_IN_F32 = 2**24
 # Scalar ops that give whole numbers from whole numbers.
 _WHOLE = frozenset(
     ("cast", "add", "sub", "mul", "fma", "floordiv", "mod", "pow", "neg", "abs", "sign", "floor", "ceil", "rint",
-     "maximum", "minimum", "where")
+     "trunc", "fmod", "copysign", "fmax", "fmin", "maximum", "minimum", "where")
 )  # fmt: skip
 
 

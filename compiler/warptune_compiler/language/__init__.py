@@ -3,7 +3,7 @@
     terms.py        the kinds of term, and `Definition`, which is a whole op in terms
     build.py        `TermBuilder`: declares inputs, shares equal terms and checks shapes
     elementwise.py, reductions.py, views.py    the operations, each a function of a builder
-    shapes.py, bits.py    more of them: broadcast_to, pad, split and their kin; bitcast
+    shapes.py, bits.py    more of them: broadcast_to, pad, split and their kin; bitcast and fp4
     library.py      composites such as softmax: one term each, with its expansion
     extents.py      arithmetic on dynamic sizes
     key.py          a definition to the op's key

@@ -48,9 +48,13 @@ def apply(build: TermBuilder, op: str, *operands: Operand) -> Operand:
     args = tuple(map(_unlifted, operands))
     if op == "where" and build.dtype_of(args[0]) is not BOOL:
         args = (cast(build, args[0], BOOL) if not _is_weak(args[0]) else apply(build, "ne", args[0], 0), *args[1:])
+    if op == "ldexp" and not _is_whole(build, args[1]):  # which PyTorch allows
+        return apply(build, "mul", args[0], apply(build, "exp2", args[1]))
     conditions, values = (args[:1], args[1:]) if op == "where" else ((), args)
     weak = all(map(_is_weak, args))
     dtype = common_type(build, values, weak)
+    if not dtype.is_float:
+        op = _row(op).on_integers or op
     if dtype is BOOL:
         op = _row(op).on_bools or op
     row = _row(op)
@@ -63,7 +67,7 @@ def apply(build: TermBuilder, op: str, *operands: Operand) -> Operand:
         dtype = F64
     if weak and (known := _known(build, op, args, dtype)) is not None:
         return known
-    result = BOOL if row.predicate else dtype
+    result = BOOL if row.predicate else row.gives or dtype
     if dtype.is_integer and not row.wraps and not all(_fits(v, dtype) for v in values):
         dtype = I64  # so that `u8 % 256` and `i8 < 200` mean what they say
     terms = [build.lift(arg) for arg in conditions] + [_operand(build, value, dtype) for value in values]
@@ -96,6 +100,10 @@ def masked_fill(build: TermBuilder, x: Operand, mask: Operand, value: Operand) -
             message = f"masked_fill keeps the type of {build.describe(x)}, which cannot hold {quote(value)}"
             raise Fault(message, "cast the tensor first, as in f32(x)")
     return apply(build, "where", mask, value, x)
+
+
+def _is_whole(build: TermBuilder, value: Operand) -> bool:
+    return value.is_integer() if isinstance(value, float) else not build.dtype_of(value).is_float
 
 
 def _unlifted(value: Operand) -> Operand:

@@ -107,12 +107,14 @@ def _apply(graph: GraphBuilder, term: t.ApplyTerm, nodes: list[Node], shape: Sha
     args = nodes[:1] if term.function == "where" else []
     for arg, node in list(zip(term.args, nodes, strict=True))[len(args) :]:
         # An integer tensor takes the float tensor's type first, as in PyTorch. Numbers go straight to the compute type.
-        promoted = node if arg.weak else graph.cast(node, term.operand_type)
+        promoted = node if arg.weak or (args and term.function == "ldexp") else graph.cast(node, term.operand_type)
         args.append(graph.cast(promoted, term.operand_type.compute))
     if term.function == "uniform":
         return expand_uniform(graph, args[0], args[1], shape)
     if term.function in library.ELEMENTWISE:
         return graph.broadcast(library.ELEMENTWISE[term.function].expand(graph, *args), shape)
+    if term.function == "nextafter" and term.dtype is not term.dtype.compute:
+        return library.narrow_nextafter(graph, args[0], args[1], term.dtype, shape)
     if term.function == "pow" and isinstance(args[1], Constant) and not isinstance(args[0], Constant):
         power = _constant_power(graph, args[0], args[1].value)
         if power is not None:

@@ -47,7 +47,7 @@ class GraphBuilder:
         if isinstance(x, Map) and x.op == "cast" and self._is_exact(x.args[0], x.dtype) and x.args[0].dtype is dtype:
             return x.args[0]
         result = self.node(Map, dtype, x.shape, "cast", (x,))
-        if dtype is DType.F32 and x.dtype.compute is dtype:
+        if dtype is DType.F32 and x.dtype.compute is dtype and x.dtype.row.store_casts:
             self._exact[result] = x.dtype
         return result
 

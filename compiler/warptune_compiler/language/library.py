@@ -56,6 +56,16 @@ def _gelu_tanh(graph: GraphBuilder, x: Node) -> Node:
     return do("mul", do("mul", x, 0.5), do("add", do("tanh", inner), 1))
 
 
+def narrow_nextafter(graph: GraphBuilder, x: Node, toward: Node, dtype: DType, shape: Shape) -> Node:
+    """An f32 that rounds to the neighbour of `x` in a narrow float: the step is more than half a gap, and below 1.5."""
+    do, (digits, least, largest, _) = graph.map, dtype.format
+    x, toward = (graph.broadcast(graph.cast(graph.cast(each, dtype), F32), shape) for each in (x, toward))
+    step = do("maximum", do("mul", do("abs", x), 1.25 * 2.0**-digits), 2.0 ** (least + 1 - digits))
+    moved = do("where", do("isinf", x), largest, do("add", x, do("copysign", step, do("sub", toward, x))))
+    moved = do("where", do("eq", x, 0), moved, do("copysign", moved, x))
+    return do("where", do("or", do("eq", x, toward), do("isnan", toward)), toward, moved)
+
+
 def _primitive(kind: str, graph: GraphBuilder, x: Node, axes: Axes) -> Node:
     return graph.reduce(kind, x, axes)
 

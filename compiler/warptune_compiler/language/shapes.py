@@ -38,7 +38,13 @@ def broadcast_to(build: TermBuilder, value: Operand, dimensions: Sequence[Extent
 
 
 def full(build: TermBuilder, shape: Sequence[Extent], value: Operand, dtype: DType) -> Term:
-    return broadcast_to(build, cast(build, value, dtype), shape)
+    return broadcast_to(build, _fill(build, value, dtype), shape)
+
+
+def _fill(build: TermBuilder, value: Operand, dtype: DType) -> Term:
+    """e8m0 has no zero, and a cast would give NaN. Zero bits are what PyTorch fills with, and what a GEMM expects."""
+    is_zero_scale = dtype.is_float and dtype.format.is_scale and value == 0
+    return cast(build, 2.0**dtype.format.least_exponent if is_zero_scale else value, dtype)
 
 
 def sliced(build: TermBuilder, x: Term, axis: int, part: slice) -> Term:
@@ -64,7 +70,7 @@ def pad(build: TermBuilder, x: Term, widths: Sequence[tuple[Extent, Extent]], va
         raise Fault(
             f"{build.describe(x)} needs a (before, after) for each of its {len(x.shape)} axes, not {len(widths)}"
         )
-    fill = cast(build, value, x.dtype)
+    fill = _fill(build, value, x.dtype)
     if fill.shape:
         raise Fault(f"the value to pad with must be one number, not {build.describe(fill)}")
     for axis, pair in enumerate(widths):

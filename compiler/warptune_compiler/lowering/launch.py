@@ -141,6 +141,7 @@ class PointEmitter:
     def unrounded(self, value: Value) -> Value:
         """What to store for `value`: a store to a narrow float rounds by itself, two elements at a time."""
         narrows = isinstance(value, Compute) and value.op == "cast" and value.dtype is not value.dtype.compute
+        narrows = narrows and value.dtype.row.store_casts
         return value.args[0] if narrows and value not in self.kept and value.args[0].dtype is DType.F32 else value
 
     def store(self, writes: Sequence[Write]) -> None:

@@ -11,7 +11,7 @@ import jinja2
 from warptune_compiler import backend
 from warptune_compiler.core.errors import ArgumentError
 from warptune_compiler.core.index import MAX_SIZE, ZERO, Index, maximum, minimum, product, step
-from warptune_compiler.executable import COMPILE_OPTIONS, MAX_GRID, WORKSPACE_ALIGNMENT, Call
+from warptune_compiler.executable import COMPILE_OPTIONS, MAX_GRID, WORKSPACE_ALIGNMENT, Call, architecture
 from warptune_compiler.generate import with_names
 from warptune_compiler.graph.op import Sizes, Tensor
 from warptune_compiler.guards import NARROW
@@ -77,7 +77,8 @@ def export(kernel: _Exportable, prefix: str, header_name: str) -> ExportedFiles:
 
     in_place = frozenset.intersection(*(program.in_place for program in programs.values()))
     host = backend.host_statements(next(iter(programs.values())).host)  # the same in every variant
-    flags = (*COMPILE_OPTIONS, f"-arch=sm_{variants.target.arch}")
+    sources = "".join(program.source for program in programs.values())
+    flags = (*COMPILE_OPTIONS, f"-arch={architecture(sources, variants.target.arch)}")
     names: dict[str, Any] = {
         "op": op,
         "kernel": kernel,

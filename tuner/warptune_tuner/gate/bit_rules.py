@@ -1,12 +1,15 @@
-"""What a bitcast may give. Bounds know neither a NaN's bits nor a zero's sign, so those leave the result open."""
+"""What a bitcast or a small float format may give.
+
+Bounds know neither a NaN's bits nor a zero's sign, so those leave the result open.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.dtypes import E2M1, DType
 
-from .bounds import INF, NAN, Bounds, anything, choose, least_normal, rounded, spanning
+from .bounds import INF, NAN, NOTHING, Bounds, anything, choose, least_normal, round_to_format, rounded, spanning
 from .integer_rules import wrap
 from .machine import I64_MAX, Math, Value
 
@@ -41,6 +44,11 @@ def _fields(xp: Math, size: Value, dtype: DType) -> Value:
 
 def _float_bits(xp: Math, x: Bounds, dtype: DType, signed: DType) -> Bounds:
     """As a signed integer, in which -0.0 is the least."""
+    if dtype.format.is_scale:
+        fields = spanning(
+            xp, [(xp.bits(end) >> 52) - (1023 + dtype.format.least_exponent) for end in rounded(xp, x, dtype).ends]
+        )
+        return _wrapped(xp, Bounds(xp.where(x.only_nan, 255, fields.lo), xp.where(x.nan, 255, fields.hi)), signed)
     x, sign = rounded(xp, x, dtype), np.int64(signed.limits[0])  # a product's bounds include it unrounded
     ends = spanning(xp, [_fields(xp, xp.abs(end), dtype) + xp.where(end < 0, sign, 0) for end in x.ends])
     return choose(
@@ -55,6 +63,8 @@ def _number(xp: Math, bits: Value, dtype: DType) -> Value:
     if dtype is DType.F64:
         return xp.from_bits(bits)
     digits, least, largest, _ = dtype.format
+    if dtype.format.is_scale:
+        return xp.where(bits == -1, NAN, xp.from_bits(((bits & 255) + (1023 + least)) << 52))
     fields = bits & (2 ** (8 * dtype.itemsize - 1) - 1)
     normal = xp.from_bits((fields << (53 - digits)) + ((1022 + least) << 52))
     size = xp.where(
@@ -72,3 +82,25 @@ def _as_float(xp: Math, bits: Bounds, dtype: DType) -> Bounds:
     if len(ends) == 1:
         return result
     return choose(xp, bits.single | ((bits.lo < 0) == (bits.hi < 0)) & ~result.nan, result, anything(dtype))
+
+
+def cast_to_small_float(xp: Math, x: Bounds, dtype: DType) -> Bounds:
+    """To e5m2, which saturates even at infinity, or to e8m0, which gives NaN for what it cannot hold."""
+    if not dtype.format.is_scale:
+        return spanning(xp, [round_to_format(xp, end, dtype.format) for end in x.ends], x.nan)
+    near, beyond = rounded(xp, x, dtype), 1.5 * dtype.format.largest
+    result = Bounds(near.lo, near.hi, x.nan | (x.lo <= 0) | (x.hi >= beyond))
+    return choose(xp, (x.hi <= 0) | (x.lo >= beyond), NOTHING, result)
+
+
+def pack_fp4(xp: Math, even: Bounds, odd: Bounds) -> Bounds:
+    low, high = _nibble(xp, even), _nibble(xp, odd)
+    return Bounds(low.lo + 16 * high.lo, low.hi + 16 * high.hi)
+
+
+def _nibble(xp: Math, x: Bounds) -> Bounds:
+    """NaN gives one of the two zeros."""
+    sizes = [round_to_format(xp, xp.where(end != end, 0.0, xp.abs(end)), E2M1) for end in x.ends]
+    codes = [fields_of(xp, size, *E2M1[:2]) + xp.where(end < 0, 8, 0) for size, end in zip(sizes, x.ends, strict=True)]
+    ends, zero = spanning(xp, codes), x.holds(0) | x.nan
+    return Bounds(xp.where(zero, 0, ends.lo), xp.where(zero, xp.fmax(ends.hi, 8), ends.hi))

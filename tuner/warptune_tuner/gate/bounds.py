@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from warptune_compiler.core.dtypes import DType
+from warptune_compiler.core.dtypes import DType, FloatFormat
 
 from .machine import Math, Value
 
@@ -101,8 +101,15 @@ def round_to(xp: Math, x: Value, dtype: DType) -> Value:
         return x
     if dtype is DType.F32:
         return xp.round_f32(x)
-    digits, _, largest, saturates = dtype.format
-    binade = xp.fmin(xp.fmax(xp.from_bits(xp.bits(x) & 0x7FF << 52), least_normal(dtype)), 2.0**200)
+    if dtype.format.is_scale:
+        x = xp.where(x != x, x, xp.fmin(xp.fmax(x, least_normal(dtype)), dtype.format.largest))
+    near = round_to_format(xp, x, dtype.format)
+    return xp.where(xp.abs(x) == INF, x, near) if dtype is DType.E5M2 else near  # it holds them; only a cast saturates
+
+
+def round_to_format(xp: Math, x: Value, form: FloatFormat) -> Value:
+    digits, least, largest, saturates = form
+    binade = xp.fmin(xp.fmax(xp.from_bits(xp.bits(x) & 0x7FF << 52), 2.0**least), 2.0**200)
     shifter = binade * (1.5 * 2.0 ** (53 - digits))  # adding it rounds away the bits that `dtype` lacks
     near = (x + shifter) - shifter
     beyond = largest if saturates else INF

@@ -134,7 +134,8 @@ class DataMaker:
             special = xp.where(last | (parts[1] % 3 == 0), NAN, sign * INF)
             values["NaN and infinity"] = xp.where(rare | (last & (recipe.position == 0)), special, normal)
             values["masked"] = xp.where(other & 15 == 0, normal, -INF)
-            value = round_to(xp, pick(values, normal), dtype)
+            value = pick(values, normal)
+            value = round_to(xp, value if dtype.is_signed else xp.abs(value), dtype)
         elif dtype is DType.BOOL:
             value = xp.to_int(pick({"NaN and infinity": ~rare & ~last}, pick(values, normal) > 0))
         else:

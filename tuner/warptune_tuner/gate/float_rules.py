@@ -34,9 +34,12 @@ RECIPROCAL_ULPS = 4  # of x * (1 / d), with the margin
 # Functions that only rise, or only fall, with the least argument that each takes.
 MONOTONIC = {
     **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "tanh", "erf", "sigmoid", "floor", "ceil", "rint"], -INF),
-    **dict.fromkeys(["sqrt", "rsqrt", "log", "log2"], 0.0),
-    "log1p": -1.0,
+    **dict.fromkeys(["arctan", "arcsinh", "cbrt", "erfc", "trunc"], -INF),
+    **dict.fromkeys(["sqrt", "rsqrt", "log", "log2", "log10"], 0.0),
+    **dict.fromkeys(["log1p", "arcsin", "arccos", "arctanh", "erfinv"], -1.0),
+    "arccosh": 1.0,
 }
+UP_TO_ONE = ("arcsin", "arccos", "arctanh", "erfinv")  # and which take no argument above 1
 
 
 class FloatRules:
@@ -77,6 +80,10 @@ class FloatRules:
             nan = nan | (x.lo < start)
             if len(ends) == 2:
                 ends[0] = self.xp.where(x.holds(start), start, x.lo)
+        if op in UP_TO_ONE:
+            nan = nan | (x.hi > 1)
+            if len(ends) == 2:
+                ends[1] = self.xp.where(x.holds(1), 1.0, x.hi)
         values = [self._exact(op, end) for end in ends]
         return self._inexact(op, spanning(self.xp, values, nan), x)
 

@@ -58,6 +58,9 @@ def _exact(xp: Math, op: str, dtype: DType, *args: Value) -> Value:
         case "floordiv" | "mod":
             divisor = xp.where((b == 0) | (b == -1), 1, b)
             return a % divisor if op == "mod" else xp.where(divisor == b, a // divisor, a * b)
+        case "fmod":
+            rest = _exact(xp, "mod", dtype, a, b)
+            return xp.where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
         case "pow":
             return _power(xp, a, b, dtype)
         case "philox":

@@ -12,7 +12,7 @@ FN unsigned word(f32 x) { return __float_as_uint(x); }
 FN void add(i64* p, i64 x) { atomicAdd((u64*)p, (u64)x); }
 FN f32 from_word(unsigned x) { return __uint_as_float(x); }
 #else
-extern "C" f64 fabs(f64), fmod(f64, f64), fmin(f64, f64), fmax(f64, f64);
+extern "C" f64 fabs(f64);
 #define FN static inline
 #define KERNEL extern "C" void
 #define EACH_THREAD(t, count) for (i64 t = 0; t < (count); ++t)
@@ -77,3 +77,12 @@ FN void insert_ranked(i64* list, i64 count, i64& filled, const i64* ranks, i64 p
   if (place < count) list[place] = position;
   filled += filled < count;
 }
+
+// An e5m2 is the high byte of an f16.
+FN f32 load(const e5m2* p) { const f16 wide = {(unsigned short)(p->bits << 8)}; return load(&wide); }
+
+FN void store(e5m2* p, f64 x) { f16 wide; store(&wide, x); p->bits = wide.bits >> 8; }
+
+FN f32 load(const e8m0* p) { return from_word(p->bits << 23 | (p->bits % 255 ? 0 : 0x400000)); }
+
+FN void store(e8m0* p, f64 x) { p->bits = x != x ? 0xff : word((f32)x) >> 23; }

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from warptune_compiler.core.dtypes import DType
 
-from .bit_rules import bitcast
+from .bit_rules import bitcast, cast_to_small_float, pack_fp4
 from .bounds import Bounds, anything, choose, rounded, spanning, truth, union
-from .float_rules import FloatRules
 from .integer_rules import apply_integer, wrap
 from .machine import Math, Value
+from .special_rules import SpecialRules
 
 
 def apply_map(xp: Math, op: str, source: DType, target: DType, fast: bool, *args: Bounds) -> Bounds:
@@ -17,6 +17,8 @@ def apply_map(xp: Math, op: str, source: DType, target: DType, fast: bool, *args
         return cast(xp, args[0], source, target)
     if op == "bitcast":
         return bitcast(xp, args[0], source, target)
+    if op == "pack_fp4":
+        return pack_fp4(xp, *args)
     if op == "where":
         condition, a, b = args
         taken = choose(xp, condition.lo != 0, a, b)
@@ -26,7 +28,7 @@ def apply_map(xp: Math, op: str, source: DType, target: DType, fast: bool, *args
         certain = not source.is_float and all(arg.lo is arg.hi for arg in args)
         return Bounds(result.lo, result.lo) if certain else result
     if source.is_float:
-        return FloatRules(xp, source, fast).apply(op, *args)
+        return SpecialRules(xp, source, fast).apply(op, *args)
     return apply_integer(xp, op, source, *args)
 
 
@@ -46,6 +48,9 @@ def _compare(xp: Math, op: str, a: Bounds, b: Bounds) -> Bounds:
 def cast(xp: Math, x: Bounds, source: DType, target: DType) -> Bounds:
     if target is DType.BOOL:
         return truth(xp, x.nan | (x.lo < 0) | (x.hi > 0), x.holds(0))
+    if target.is_float and not target.row.store_casts and target is not source:
+        wide = x if source.is_float else spanning(xp, [_integer_as_float(xp, end, target) for end in x.ends])
+        return cast_to_small_float(xp, wide, target)
     if source.is_float and target.is_float:
         return x if target in (source, source.compute, DType.F64) else rounded(xp, x, target)
     if target.is_float:

@@ -40,6 +40,8 @@ u32 pack_bf16(f32 low, f32 high);
 u32 pack_f16(f32 low, f32 high);
 f32 unpack_f16(u32 word);
 u32 pack_fp8_native(f32 low, f32 high);
+u32 pack_e5m2_native(f32 low, f32 high);
+u32 pack_fp4_native(f32 low, f32 high);
 f32 max_nan(f32 a, f32 b);
 f32 min_nan(f32 a, f32 b);
 f32 exp2_approx(f32 a);

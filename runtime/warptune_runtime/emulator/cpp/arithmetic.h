@@ -28,6 +28,8 @@ static u32 narrow(f32 x, u32 largest) {
 u32 wt::pack_bf16(f32 low, f32 high) { return narrow<8, 7>(low, 0x7f80) | narrow<8, 7>(high, 0x7f80) << 16; }
 u32 wt::pack_f16(f32 low, f32 high) { return narrow<5, 10>(low, 0x7c00) | narrow<5, 10>(high, 0x7c00) << 16; }
 u32 wt::pack_fp8_native(f32 low, f32 high) { return narrow<4, 3>(low, 0x7e) | narrow<4, 3>(high, 0x7e) << 8; }
+u32 wt::pack_e5m2_native(f32 low, f32 high) { return narrow<5, 2>(low, 0x7b) | narrow<5, 2>(high, 0x7b) << 8; }
+u32 wt::pack_fp4_native(f32 low, f32 high) { return narrow<2, 1>(low, 7) | narrow<2, 1>(high, 7) << 4; }
 
 f32 wt::unpack_f16(u32 word) {
   u32 magnitude = word & 0x7fff, sign = (word & 0x8000) << 16;

@@ -17,8 +17,8 @@
 
 // What the helpers of math.cuh call. The functions of the compiler's table are declared before this file.
 extern "C" {
-float fabsf(float), fminf(float, float), fmodf(float, float);
-double fabs(double), fmod(double, double), copysign(double, double);
+float fabsf(float);
+double fabs(double);
 }
 
 static inline double wt_rsqrt(double x) { return 1.0 / sqrt(x); }

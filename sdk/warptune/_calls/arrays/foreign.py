@@ -174,6 +174,8 @@ def _names_its_dtype(array: Any) -> bool:
 
 def _dtype_name(array: Any, typestr: str) -> str:
     order, kind, size = typestr[0], typestr[1], int(typestr[2:])
+    if kind + str(size) == "f1":  # ml_dtypes spells e5m2 so
+        return DType.E5M2.numpy_name
     if kind == "V":  # how NumPy spells bf16 and fp8, and every other type that it does not know
         named = getattr(getattr(array, "dtype", None), "name", None)
         return named or {1: DType.FP8.numpy_name, 2: DType.BF16.numpy_name}.get(size, typestr)
