@@ -132,7 +132,7 @@ class _CustomOp:
         scalars = {self._names[word]: value for word, value in keywords.items() if value is not None}
         if len(arguments) > len(inputs):
             scalars |= {op.scalars[i].name: tensor.item() for i, tensor in schema.scalars(arguments, {}).items()}
-        on_cpu = inputs and inputs[0].is_cpu and all(tensor.is_cpu for tensor in inputs)
+        on_cpu = inputs and not inputs[0].is_cuda and all(tensor.is_cpu for tensor in inputs)
         outputs = (self.kernel.emulate if on_cpu else self.kernel)(*inputs, out=out, **scalars)
         return schema.pack(outputs if len(op.outputs) > 1 else (outputs,))
 
