@@ -32,7 +32,10 @@ def check_outputs(
     outputs: Sequence[np.ndarray],
     scalars: Sequence[float] | None = None,
 ) -> str | None:
-    """What is wrong with the outputs, or None if a right kernel could have given them. Any strides will do."""
+    """What is wrong with the outputs, or None if a right kernel could have given them. Any strides will do.
+
+    After them come the updated inputs, as the kernel left them.
+    """
     machine, symbols = NumpyMachine(), op.symbols(sizes)
 
     def flat(tensor: Tensor, array: np.ndarray) -> FlatArray:
@@ -47,7 +50,7 @@ def check_outputs(
     ]
     reference = Reference(machine, op, sizes, sources, scalars or [scalar.default for scalar in op.scalars])
     reference.compute()
-    for tensor, array, expected in zip(op.outputs, outputs, reference.expected, strict=True):
+    for tensor, array, expected in zip([op.tensors[k] for k in op.written], outputs, reference.expected, strict=True):
         comparison = Comparison(machine, tensor.name, expected, flat(tensor, array))
         if (finding := comparison.run()).wrong:
             return comparison.explain(finding)

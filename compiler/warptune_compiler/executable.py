@@ -111,6 +111,7 @@ class Program:
     # An output with any other overlap must go through a temporary.
     in_place: frozenset[tuple[int, int]]
     host: HostProgram = field(default_factory=HostProgram)
+    patched: frozenset[int] = frozenset()  # what the program's writes land in, numbered through tensors and workspaces
 
     def bind(self, call: Call) -> Bound:
         symbols = call.symbols()

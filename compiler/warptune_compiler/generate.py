@@ -66,6 +66,7 @@ def generate(op: Op, variant: Variant, target: Target, passes: Passes = PIPELINE
         workspaces=memory.workspace_bytes,
         in_place=lowered.in_place,
         host=host,
+        patched=memory.patched,
     )
 
 

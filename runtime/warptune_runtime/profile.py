@@ -106,14 +106,23 @@ def profile_program(program: Program, op: Op, sizes: Sizes, target: Target, time
         chosen = [launch.tensors[number] for number in numbers for launch in within]
         return [tensor.loads for tensor in chosen] + [tensor.stores for tensor in chosen if stores]
 
+    def once(number: int) -> int:
+        """The bytes of one pass over a tensor, and for an updated input one each way."""
+        return tensors[number].nbytes * (2 if number in op.updates else 1)
+
     def moved(within: Sequence[LaunchCounters]) -> float:
-        seen = [(_total("traffic", flows([number], within)), tensor.nbytes) for number, tensor in enumerate(tensors)]
+        seen = [(_total("traffic", flows([number], within)), once(number)) for number in range(len(tensors))]
         return sum(min(traffic, nbytes) if nbytes < target.l2_bytes / 2 else traffic for traffic, nbytes in seen)
 
-    least = [min(tensors[number].nbytes, _total("used", flows([number]))) for number in range(len(op.inputs))]
+    least = [min(once(number), _total("used", flows([number]))) for number in range(len(op.inputs))]
     least += [tensor.nbytes for tensor in tensors[len(op.inputs) : len(op.tensors)]]
     large = [number for number, nbytes in enumerate(least) if nbytes >= LARGE * max(least)]
     vector = 16 // max(tensors[number].itemsize for number in large)
+
+    def touched(number: int, nbytes: float) -> float:
+        """An element that is read and then written counts once."""
+        loaded = _total("used", flows([number], stores=False))
+        return min(tensors[number].nbytes, max(loaded, nbytes - loaded)) if number in op.updates else nbytes
 
     def wide(numbers: Sequence[int]) -> float:
         accesses = [
@@ -137,7 +146,7 @@ def profile_program(program: Program, op: Op, sizes: Sizes, target: Target, time
 
     return Profile(
         kernels=list(map(kernel, launches)),
-        elements=max(nbytes / tensors[number].itemsize for number, nbytes in enumerate(least)),
+        elements=max(touched(number, nbytes) / tensors[number].itemsize for number, nbytes in enumerate(least)),
         least_bytes=sum(least),
         moved_bytes=moved(launches),
         wide=wide(large),

@@ -93,11 +93,31 @@ def overlaps_itself(view: StridedView) -> bool:
     return False
 
 
+def _check_updated(op: Op, views: Sequence[StridedView | None]) -> None:
+    """No temporary can say what an input should hold if two of its elements, or two arguments, are one."""
+    for position in op.updates:
+        view, name = views[position], op.inputs[position].name
+        assert view is not None
+        if overlaps_itself(view):
+            raise ArgumentError(
+                f"input {name} is updated, but has elements that share memory (shape {view.shape}, strides "
+                f"{view.strides}); pass an array in which each element has its own"
+            )
+        for number, other in enumerate(views):
+            if number != position and other is not None and may_overlap(view, other):
+                role = "input" if number < len(op.inputs) else "out= for"
+                raise ArgumentError(
+                    f"input {name} is updated, but overlaps {role} {op.tensors[number].name} in memory; "
+                    "pass arrays that share no element"
+                )
+
+
 def needs_temporary(
     op: Op, in_place: Collection[tuple[int, int]], inputs: Sequence[StridedView], outputs: Sequence[StridedView | None]
 ) -> tuple[bool, ...]:
     """For each output, whether it must be computed elsewhere and copied, to act as if all inputs were read first."""
     given = [(position, view) for position, view in enumerate(outputs) if view is not None]
+    _check_updated(op, [*inputs, *outputs])
     for position, view in given:
         name = op.outputs[position].name
         if overlaps_itself(view):

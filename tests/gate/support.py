@@ -3,10 +3,22 @@ from pathlib import Path
 import numpy as np
 
 from harness.small_tasks import smaller_task
-from tests.language.references import map_reference
+from tests.language.references import map_reference, put_reference
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.frontend import parse_spec, read_document
-from warptune_compiler.graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Reduce, Scalar, View, topological
+from warptune_compiler.graph.nodes import (
+    Concat,
+    Constant,
+    Gather,
+    Input,
+    Iota,
+    Map,
+    Put,
+    Reduce,
+    Scalar,
+    View,
+    topological,
+)
 from warptune_tuner.evaluation import Task
 from warptune_tuner.gate.gate import Gate, as_array
 from warptune_tuner.gate.numpy_machine import NumpyMachine
@@ -56,6 +68,8 @@ def run_plainly(op, sizes, inputs):
                 value = np.where(
                     inside, value, np.nan if node.dtype.is_float else 0 if node.dtype is not DType.BOOL else False
                 )
+            case Put():
+                value = put_reference(node, args, symbols)
             case Reduce():
                 moved = np.moveaxis(args[0], node.axes, range(-len(node.axes), 0))
                 value = getattr(np, node.kind)(moved.reshape(*shape, node.extent.evaluate(symbols)), -1)
@@ -69,7 +83,7 @@ class Trial:
     def __init__(self, task, machine=None):
         self.task, self.gate = task, Gate(machine or NumpyMachine(), task.op, task.sizes)
         self.inputs = [as_array(placed) for placed in self.gate.inputs]
-        self.outputs = [as_array(placed) for placed in self.gate.outputs]
+        self.outputs = [as_array(placed) for placed in self.gate.results]
 
     def right(self):
         for output, value in zip(self.outputs, run_plainly(self.task.op, self.task.sizes, self.inputs), strict=True):

@@ -21,7 +21,7 @@ def test_accepts_a_right_kernel_and_notices_one_wrong_element_of_each_output(nam
             output[last] = not output[last] if output.dtype == bool else float(output[last]) * 1.25 + 1
 
         faults = trial.faults(spoiled, ["positive"])
-        assert faults and f"{trial.task.op.outputs[position].name}[" in faults[0]
+        assert faults and f"{trial.gate.results[position].name}[" in faults[0]
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,18 @@ class Tensor(Interval):
             axis += skipped if item is ... else item is not None
         return padded.moved(lambda array: array[tuple(positions)])
 
+    def __setitem__(self, key, value):
+        """For indices that are sure. No other name sees the write."""
+        size = self.lo.size
+        places = exact(np.arange(1, size + 1).reshape(self.shape))[key]  # 0 where an index is out of range
+        assert not places.unsure.any()
+        value = cast(value, self.dtype)
+        for end in ("lo", "hi", "wild"):
+            old = getattr(self, end)
+            flat = np.concatenate([np.zeros(1, old.dtype), old.ravel()])
+            flat[places.lo] = np.broadcast_to(getattr(value, end), places.shape)
+            setattr(self, end, flat[1:].reshape(old.shape))
+
     def reshape(self, *shape):
         return self.moved(lambda array: array.reshape(*shape))
 
@@ -349,6 +361,10 @@ def execute(program, variables, fast=False):
         exec(program, dict(FUNCTIONS), variables)
 
 
+def results_of(document):
+    return [*document.get("outputs", ()), *document.get("updates", ())]
+
+
 def expected(document, sizes, arrays, scalars=None):
     """The allowed results of a clean document, for these values of all its sizes and these inputs."""
     defaults = document.get("scalars", {}).items()
@@ -360,7 +376,7 @@ def expected(document, sizes, arrays, scalars=None):
             name: exact(array) for name, array in zip(document["inputs"], arrays, strict=True)
         }
     execute(document["program"], variables, document.get("math") == "fast")
-    return [variables[name] for name in document["outputs"]]
+    return [variables[name] for name in results_of(document)]
 
 
 def assert_allowed(names, results, allowed):

@@ -112,3 +112,18 @@ def map_reference(node, *args):
     if node.op == "bitcast":
         return bitcast_reference(*args, node.args[0].dtype, node.dtype)
     return cast_reference(*args, node.dtype) if node.op == "cast" else reference(node.op, *args)
+
+
+def put_reference(node, args, symbols):
+    """A `Put` of the graph, on the values of its operands."""
+    value, *indices = args[: 1 + len(node.indices)]
+    if node.base is None:
+        return value
+    lands, picks = np.ones(value.shape, bool), []
+    for index, length in zip(indices, [extent.evaluate(symbols) for extent in node.lengths], strict=True):
+        lands &= (index >= -length) & (index < length)
+        picks.append(index % max(length, 1))
+    grid = {f"i{axis}": coord for axis, coord in enumerate([*np.indices(value.shape), *picks])} | symbols
+    result = args[-1].copy()
+    result[tuple(np.broadcast_to(coord.evaluate(grid), value.shape)[lands] for coord in node.coords)] = value[lands]
+    return result

@@ -5,7 +5,11 @@ import numpy as np
 
 def emulated(kernel, inputs, out=None, **scalars):
     results = kernel.emulate(*inputs, out=out, **scalars)
-    return list(results) if isinstance(results, tuple) else [results]
+    return _listed(results)
+
+
+def _listed(results):
+    return [] if results is None else list(results) if isinstance(results, tuple) else [results]
 
 
 def on_gpu(kernel, inputs, out=None, **scalars):
@@ -31,11 +35,11 @@ def on_gpu(kernel, inputs, out=None, **scalars):
     given = None if out is None else tuple(None if array is None else mirror(array) for array in out)
     results = kernel(*map(mirror, inputs), out=given, **scalars)
     cupy.cuda.runtime.deviceSynchronize()
-    for _, pointer, start, end in mirrors.values() if out else ():
+    for _, pointer, start, end in mirrors.values() if out or kernel.spec.op.updates else ():
         if end > start:
             pointer.copy_to_host(start, end - start)
     fetched = []
-    for position, result in enumerate(results if isinstance(results, tuple) else [results]):
+    for position, result in enumerate(_listed(results)):
         fetched.append(np.empty(result.shape, result.dtype) if not out or out[position] is None else out[position])
         if result.size and not (out and out[position] is not None):
             result.data.copy_to_host(fetched[-1].ctypes.data, result.nbytes)

@@ -49,15 +49,21 @@ def check_document(name, document, sizes, run, schedules, seed=0):
     for data_set in ("normal", "positive"):
         types = document["inputs"].values()
         inputs = [random_array(rng, dtype_of(text), shape_of(text, sizes), data_set) for text in types]
+        for position, label in enumerate(document["inputs"]):
+            if label == "slot" and "updates" in document:  # a write's index must not repeat
+                inputs[position][...] = rng.permutation(inputs[position].size)
         trials.append((inputs, oracle.expected(document, sizes, inputs)))
-    for position, output in enumerate(document["outputs"]):
+    for position, output in enumerate(oracle.results_of(document)):
         telling = max((allowed[position].sharp() & ~allowed[position].nan).mean() for _, allowed in trials)
         assert telling > 0.5, f"the oracle would not notice a wrong {output}"
     for schedule in warptune.sample_schedules(spec, schedules, seed=seed):
         kernel = warptune.compile(spec, schedule)
         for inputs, allowed in trials:
             try:
-                oracle.assert_allowed(document["outputs"], run(kernel, inputs), allowed)
+                arrays = [array.copy() for array in inputs]
+                results = run(kernel, arrays)
+                results += [arrays[list(document["inputs"]).index(each)] for each in document.get("updates", ())]
+                oracle.assert_allowed(oracle.results_of(document), results, allowed)
             except Exception as error:
                 error.add_note(f"{name} at {sizes} under {schedule}")
                 raise

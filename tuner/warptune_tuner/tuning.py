@@ -296,7 +296,7 @@ class _TuningLoop:
         if self._copy_us is None:
             return None
         symbols = self._op.symbols(self._sizes)
-        written = sum(node.numel.evaluate(symbols) * node.dtype.itemsize for node in self._op.results)
+        written = self._op.written_bytes(symbols)
         return limit_us(self._copy_us, max(0, self._space.least_bytes - written), written)
 
     def _is_legal(self, record: Trial | Winner) -> bool:

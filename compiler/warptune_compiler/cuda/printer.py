@@ -176,7 +176,8 @@ class _Printer:
             self.written.add(buffer.name)
             return f"add_{'shared' if buffer.shared else 'global'}({place}, {self._expr(value)})"
         if buffer.scope is ir.Scope.GRID:
-            return f"write_global<{self._hint(buffer, store=True)}>({place}, {self._expr(value)})"
+            guard = f"if ({self.indices.condition(stmt.guard)}) " if stmt.guard else ""
+            return f"{guard}write_global<{self._hint(buffer, store=True)}>({place}, {self._expr(value)})"
         if stmt.rank is not None:
             return f"write_cluster({place}, {self.indices.text(stmt.rank)}, {self._expr(value)})"
         if buffer.shared:

@@ -16,7 +16,7 @@ from ..language.limits import MAX_COMBINATIONS, MAX_ELEMENTS, MAX_NESTING, MAX_S
 from .document import normal_text
 from .names import identifier
 
-KEYS = ("name", "inputs", "scalars", "sizes", "layouts", "math", "batch_invariant", "program", "outputs")
+KEYS = ("name", "inputs", "scalars", "sizes", "layouts", "math", "batch_invariant", "program", "updates", "outputs")
 
 _EXAMPLES = {
     "inputs": 'inputs: {x: "f32[N]"}',
@@ -24,7 +24,7 @@ _EXAMPLES = {
     "sizes": "sizes: {H: 4096, T: [1, 64]}",
     "layouts": "layouts: {x: {strides: [2*H, 1], offset: 0}}",
     "program": "program: y = 2 * x",
-    "outputs": "outputs: [y]",
+    "outputs": "outputs: [y], or updates: [x] for an input that the program writes to",
 }
 _CALL_KEYWORDS = ("out", "stream", "options")
 _NO_SEPARATOR = "write a number with no thousands separator"
@@ -42,7 +42,7 @@ def clean_document(document: object, overrides: object) -> dict[str, Any]:
             if key == "sizes" and overrides is not None:
                 _check_size(overrides)
                 value = {**(value or {}), **_entries("sizes", overrides, _override)}
-            if not value and key in ("inputs", "program", "outputs"):
+            if not value and (key in ("inputs", "program") or (key == "outputs" and "updates" not in clean)):
                 raise Fault(f"the spec has no {key}", f"add, for example, {_EXAMPLES[key]}")
             if value:
                 clean[key] = value
@@ -75,7 +75,7 @@ def _check_keys(mapping: Mapping[Any, Any], valid: tuple[str, ...]) -> None:
 
 
 def _check_together(clean: dict[str, Any]) -> None:
-    check_limit(len(clean["inputs"]) + len(clean["outputs"]), MAX_TENSORS, "the op has {} tensors")
+    check_limit(len(clean["inputs"]) + len(clean.get("outputs", ())), MAX_TENSORS, "the op has {} tensors")
     with in_field("sizes"):
         lists = [len(value) for value in clean.get("sizes", {}).values() if isinstance(value, list)]
         check_limit(math.prod(lists), MAX_COMBINATIONS, "the sizes make {} combinations")
@@ -89,6 +89,11 @@ def _check_together(clean: dict[str, Any]) -> None:
                     taken = f"is already declared under {owner}" if owner else "is a keyword of every kernel call"
                     raise Fault(f"{quote(name)} {taken}", "choose another name")
             declared[identifier(name)] = key
+    for name in clean.get("updates", ()):
+        if name not in clean["inputs"]:
+            with in_field("updates"):
+                hint = suggest(name, clean["inputs"], "list a result under outputs")
+                raise Fault(f"{quote(name)} is not an input, so it cannot be updated", hint)
     for name in clean.get("layouts", ()):
         if name not in clean["inputs"]:
             with in_field(f"layouts.{name}"):
@@ -267,17 +272,18 @@ def _program(value: object) -> str:
     return text + "\n" if text.strip() else ""
 
 
-def _outputs(value: object) -> list[str]:
+def _names(key: str, value: object) -> list[str]:
     if isinstance(value, str):  # also as a Python tuple
         value = value.strip().removeprefix("(").removesuffix(")").rstrip().removesuffix(",").split(",")
     items = value if isinstance(value, list | tuple) else [value]
     if isinstance(value, Mapping):
-        raise Fault("outputs is a list of names; their types follow from the program", "write outputs: [y]")
+        raise Fault(f"{key} is a list of names; their types follow from the program", f"write {key}: [y]")
     check_limit(len(items), MAX_TENSORS, "the op has at least {} tensors")
     outputs = [_name(item) for item in items]
     for position, name in enumerate(outputs):
         if name in outputs[:position]:
-            raise Fault(f"{quote(name)} is listed twice", f"for a second copy, assign {name}2 = {name} and list that")
+            hint = f"for a second copy, assign {name}2 = {name} and list that" if key == "outputs" else "list it once"
+            raise Fault(f"{quote(name)} is listed twice", hint)
     return outputs
 
 
@@ -290,5 +296,6 @@ _CLEANERS: dict[str, Callable[[Any], Any]] = {
     "math": _math,
     "batch_invariant": _flag,
     "program": _program,
-    "outputs": _outputs,
+    "updates": lambda value: _names("updates", value),
+    "outputs": lambda value: _names("outputs", value),
 }

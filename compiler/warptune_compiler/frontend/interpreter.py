@@ -19,7 +19,7 @@ from ..language.elementwise import apply, plain
 from ..language.faults import Fault, quote, suggest
 from ..language.limits import MAX_NESTING, MAX_NODES, check_limit
 from ..language.terms import CastTerm, Term
-from . import calls, dialects, names
+from . import calls, dialects, in_place, names
 from .aliases import Array, StaleReads
 from .dialects import Dialect
 from .row_calls import ValuesAndIndices
@@ -50,6 +50,7 @@ class Interpreter:
         self._work: Counter[str] = Counter()
         self._statements: list[ast.stmt] = []
         self._stale_reads = StaleReads()
+        self._has_written = False
 
     def run(self, text: str) -> None:
         self._source = ProgramText(text)
@@ -74,6 +75,13 @@ class Interpreter:
             if isinstance(item, Array):
                 self._stale_reads.check(item)
         return _peek(value)
+
+    def current(self, value: Any) -> Any:
+        """The value after the writes that it sees."""
+        if isinstance(value, tuple) and self._has_written:
+            items = [item.current(self.build) if isinstance(item, Array) else item for item in value]
+            return ValuesAndIndices(*items) if isinstance(value, ValuesAndIndices) else tuple(items)
+        return value.current(self.build) if isinstance(value, Array) else value
 
     def _new(self, value: Any) -> Any:
         """A result as a value of the program, in memory of its own."""
@@ -124,21 +132,64 @@ class Interpreter:
                 for part, item in zip(parts, value, strict=True):
                     self._assign(part.value if isinstance(part, ast.Starred) else part, item)
             case ast.Subscript():
-                raise names.refusal("scatter", "assignment to an index")
+                self._write(target.value, target, value)
             case _:
-                raise Fault("only a name can be assigned to")
+                raise Fault("only a name or a subscript can be assigned to")
 
     def _update(self, target: ast.expr, op: ast.operator, node: ast.expr) -> None:
+        if isinstance(target, ast.Subscript):
+            return self._write(target.value, target, self._evaluate(node), op)
         if not isinstance(target, ast.Name):
             return self._assign(target, None)
         old = self._evaluate(target)
+        if isinstance(old, Array) and old.storage.position is not None:
+            return self._write(target, None, self._evaluate(node), op)
         new = self._operate(op, old, self._evaluate(node))
         if isinstance(old, Array):
             if (new.term.dtype, new.term.shape) != (old.term.dtype, old.term.shape):
                 message = f"this update would turn {self._describe(old)} into {self._describe(new)}"
                 raise Fault(message, "write it as a plain assignment, with a cast if you want one")
-            new = old.updated(new.term, target.id, target.lineno)
+            new = old.departed(new.term, target.id, target.lineno)
         self.variables[target.id] = new
+
+    def _write(self, owner: ast.expr, subscript: ast.Subscript | None, value: Any, op: ast.AST | None = None) -> None:
+        """`owner[...] = value`, or with `op` the likes of `owner[...] += value`."""
+        array, name = self._writable(owner)
+        items = [] if subscript is None else self._items(subscript)
+        if op is not None and type(op) not in OPERATORS:
+            raise names.refusal("matmul", "@")
+        value, function = self.use(self.current(value)), None if op is None else OPERATORS[type(op)]
+        if (mask := in_place.mask_in(items)) is not None:
+            target, value = array.term, in_place.masked(self.build, array.term, mask, value, function)
+        else:
+            target = array.term if subscript is None else self._subscripted(array.term, items, subscript)
+            value = value if function is None else in_place.updated_value(self.build, target, function, value)
+        self.use(array.view(target))
+        in_place.write(self.build, array, target, value, name, owner.lineno)
+        self._has_written = True
+
+    def _writable(self, owner: ast.expr) -> tuple[Array, str]:
+        """The array that a write goes to, and the name that it starts from."""
+        array, start = self._evaluate(owner), owner
+        if not isinstance(array, Array):
+            raise Fault(f"cannot write to {self._describe(array)}")
+        while isinstance(start, ast.Subscript | ast.Attribute | ast.Call):
+            start = start.func if isinstance(start, ast.Call) else start.value
+        name = start.id if isinstance(start, ast.Name) else ""
+        root = self.variables.get(name)
+        held = root if isinstance(root, tuple) else (root,)
+        if not any(isinstance(item, Array) and item.storage is array.storage for item in held):
+            hint = "start from a name, and put all the indices in one subscript, as in x[index, :4] = value"
+            raise Fault("this writes to a temporary copy, which no name would see", hint)
+        array = in_place.as_target(array, root if isinstance(root, Array) else None)
+        in_place.check_writable(array)
+        if array.surely_shared and not array.immutable:
+            return array, name
+        if not isinstance(root, Array):
+            raise Fault("this may be a copy and not a view", "give it a name first, and write to that")
+        # It may be a copy, so the name takes memory of its own, and what might have seen the write goes stale.
+        self.variables[name] = replace(root.departed(self.use(root), name, owner.lineno), immutable=False)
+        return self._writable(owner)
 
     def _evaluate(self, node: ast.expr) -> Any:
         self._depth += 1
@@ -190,7 +241,7 @@ class Interpreter:
             if isinstance(self.variables[name], list):
                 raise not_inferable(name)
             self.read.add(name)
-            return self.variables[name]
+            return self.current(self.variables[name])
         if name in names.CONSTANTS:
             return names.CONSTANTS[name]
         if names.find_dtype(name, "torch"):
@@ -296,7 +347,7 @@ class Interpreter:
             args = [arg for arg in args if isinstance(arg, Array) and arg.term in (result, *result.args)][:1]
         source = next((arg for arg in args if isinstance(arg, Array)), None)
         if calls.may_alias(site) and source and (result is source.term or not isinstance(result, CastTerm)):
-            return source.view(result)
+            return source.view(result, in_place.is_sure_view(site.name, source))
         for arg in args:
             self.use(arg)
         return replace(self._new(result), pair=True) if site.gives_pair else self._new(result)
@@ -333,9 +384,7 @@ class Interpreter:
 
     def _subscript(self, node: ast.Subscript) -> Any:
         value = self._evaluate(node.value)
-        items = [self._index(part) for part in (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])]
-        self._spend("operations", 1)
-        self._spend("tuple items", sum(len(item) for item in items if isinstance(item, tuple)))
+        items = self._items(node)
         if isinstance(value, tuple) and len(items) == 1:
             return self._pick(value, items[0])
         if not isinstance(value, Array | Term):
@@ -344,20 +393,31 @@ class Interpreter:
         if alone and isinstance(value, Array) and value.pair and isinstance(items[0], int | slice):
             message = "in PyTorch this picks the values or the indices, and in NumPy a row"
             raise Fault(message, "write max(x, axis) or argmax(x, axis), with keepdims=True if you need it")
-        if alone and isinstance(items[0], tuple) and not _is_list(node.slice):
-            raise Fault("NumPy reads a tuple and a list differently here", "write the indices between the brackets")
-        x = self.build.tensor(_peek(value))
-        result = views.subscript(self.build, x, items)
+        result = self._subscripted(self.build.tensor(_peek(value)), items, node)
         is_element = not result.shape and ... not in items and not self._is_torch  # NumPy copies it
         if not any(isinstance(item, Term | tuple) for item in items):
             view = self._view(value, result)
             return self._new(self.use(view)) if is_element else view
-        if self._is_torch:
-            dialects.check_torch_gather(x, items, alone)
         self.use(value)
         # A tensor of one integer acts as that integer, and so gives a view of an unknown part.
         copies = is_element or any(isinstance(item, tuple) or (isinstance(item, Term) and item.shape) for item in items)
-        return value.somewhere(result) if isinstance(value, Array) and not copies else self._new(result)
+        sure = all(item.weak for item in items if isinstance(item, Term))
+        return value.view(result, sure) if isinstance(value, Array) and not copies else self._new(result)
+
+    def _items(self, node: ast.Subscript) -> list[Any]:
+        items = [self._index(part) for part in (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])]
+        self._spend("operations", 1)
+        self._spend("tuple items", sum(len(item) for item in items if isinstance(item, tuple)))
+        return items
+
+    def _subscripted(self, x: Term, items: list[Any], node: ast.Subscript) -> Term:
+        alone = not isinstance(node.slice, ast.Tuple)
+        if alone and isinstance(items[0], tuple) and not _is_list(node.slice):
+            raise Fault("NumPy reads a tuple and a list differently here", "write the indices between the brackets")
+        result = views.subscript(self.build, x, items)
+        if self._is_torch and any(isinstance(item, Term | tuple) for item in items):
+            dialects.check_torch_gather(x, items, alone)
+        return result
 
     def _view(self, value: Array | Term, term: Term) -> Any:
         return value.view(term) if isinstance(value, Array) else self._new(term)

@@ -47,7 +47,11 @@ _REFUSED = {
     "matmul": ("matmul mm bmm dot einsum tensordot inner linear addmm mv", "a short one is sum(a[:, :, None] * b, 1)"),
     "scan": ("scan cummax cummin logcumsumexp accumulate", "the scans are cumsum and cumprod"),
     "sort": ("sort argsort median partition argpartition kthvalue quantile unique", "topk sorts up to 64"),
-    "scatter": ("scatter scatter_ scatter_add scatter_add_ index_add index_put put put_along_axis at", ""),
+    "scatter": (
+        "scatter scatter_ scatter_add scatter_add_ index_add index_add_ index_put index_put_ index_copy_ "
+        "put put_along_axis at",
+        "to replace elements, write x[index] = value",
+    ),
     "random numbers": (
         "random rand randn randint rand_like randn_like normal uniform_ bernoulli dropout multinomial default_rng",
         "a kernel keeps no generator; build them from uniform(seed, counter), as in uniform(seed, arange(N)) < p",

@@ -177,5 +177,5 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
 # In their libraries these give views. So does NumPy's `flip`, but not PyTorch's.
 VIEWS = frozenset(
     {"broadcast_to", "expand", "expand_as", "view_as", "reshape_as", "moveaxis", "movedim", "unflatten"}
-    | {"split", "chunk", "unbind", "narrow"}
+    | {"split", "chunk", "unbind", "narrow", "flip"}
 )

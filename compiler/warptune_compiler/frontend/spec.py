@@ -16,6 +16,7 @@ from ..language.faults import Fault, in_field, quote, suggest
 from ..language.terms import Definition, Operand, Term
 from .aliases import Array
 from .fields import clean_document
+from .in_place import input_arrays, last_values
 from .interpreter import Interpreter
 from .names import identifier
 from .signature import NewBuilder, Signature, read_signature
@@ -35,13 +36,15 @@ def parse_spec(
     try:
         clean = clean_document(document, sizes)
         signature = read_signature(clean)
-        program = _run(clean, signature)
+        inputs = input_arrays(signature, clean.get("updates", ()))
+        program = _run(clean, signature, inputs)
         if sizes:
             declared = clean_document(document, None).get("sizes", {})
             _check_overrides(clean.get("sizes", {}), declared, signature.read | program.read)
+        updates = last_values(inputs.values())
         with in_field("outputs"):
-            outputs = {name: _output(name, program) for name in clean["outputs"]}
-            definition = signature.build.define(outputs, clean.get("name", "op"), clean.get("math") == "fast")
+            outputs = {name: _output(name, program) for name in clean.get("outputs", ())}
+            definition = signature.build.define(outputs, clean.get("name", "op"), clean.get("math") == "fast", updates)
             definition = replace(definition, batch_invariant=clean.get("batch_invariant", False))
         with in_field("program"):
             op = to_op(definition)
@@ -56,13 +59,16 @@ def parse_spec(
 
 def read_definition(document: Mapping[str, Any], builder: NewBuilder) -> tuple[Definition, Interpreter]:
     """The terms of a document that has been parsed before, made by another kind of builder. Raises Fault."""
-    program = _run(document, read_signature(document, builder))
-    outputs = {name: _output(name, program) for name in document["outputs"]}
-    return program.build.define(outputs, document.get("name", "op"), document.get("math") == "fast"), program
+    signature = read_signature(document, builder)
+    inputs = input_arrays(signature, document.get("updates", ()))
+    program = _run(document, signature, inputs)
+    outputs = {name: _output(name, program) for name in document.get("outputs", ())}
+    name, fast = document.get("name", "op"), document.get("math") == "fast"
+    return program.build.define(outputs, name, fast, last_values(inputs.values())), program
 
 
-def _run(document: Mapping[str, Any], signature: Signature) -> Interpreter:
-    variables = signature.sizes | {identifier(name): Array(term) for name, term in signature.inputs.items()}
+def _run(document: Mapping[str, Any], signature: Signature, inputs: Mapping[str, Array]) -> Interpreter:
+    variables = signature.sizes | {identifier(name): array for name, array in inputs.items()}
     for name, default in document.get("scalars", {}).items():
         value, dtype = (default["default"], DType.I64) if isinstance(default, dict) else (float(default), DType.F64)
         variables[identifier(name)] = signature.build.scalar(name, value, dtype)
@@ -91,7 +97,7 @@ def _output(name: str, program: Interpreter) -> Operand:
     if identifier(name) not in program.variables:
         raise Fault(f"the program never assigns {quote(name)}", suggest(name, program.variables))
     with in_field(f"outputs.{name}"):
-        value = program.use(program.variables[identifier(name)])
+        value = program.use(program.current(program.variables[identifier(name)]))
     if not isinstance(value, Term | Index | int | float):
         raise Fault(f"{quote(name)} is {program.build.describe(value)}, not a tensor")
     return value

@@ -188,7 +188,35 @@ class RowWise(BaseNode):
         return self.source.shape[self.axis]
 
 
-Node = Input | Scalar | Constant | Iota | Map | View | Concat | Gather | Reduce | RowWise
+@dataclass(frozen=True, eq=False, repr=False)
+class Put(BaseNode):
+    """`base` with each element of `value` written at its `coords`, in the memory that held `base`.
+
+    `coords` are in terms of `own_coords(value.shape + lengths)`, whose last ones stand for the `indices`. Those are
+    i64, have the shape of `value`, and follow a gather's rule: one that is out of range writes nothing.
+    """
+
+    base: Input | Put | None  # None if `value` is the whole tensor
+    value: Node
+    indices: tuple[Node, ...]
+    lengths: Shape  # of the axis that each index moves along
+    coords: tuple[Index, ...]
+    home: int | None  # the memory: a position in `Op.tensors`, or None for a workspace
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return (self.value, *self.indices, *([self.base] if self.base else []))
+
+    @property
+    def chain(self) -> list[Put]:
+        """The writes to this memory, from the first to this one."""
+        puts = [self]
+        while isinstance(earlier := puts[-1].base, Put):
+            puts.append(earlier)
+        return puts[::-1]
+
+
+Node = Input | Scalar | Constant | Iota | Map | View | Concat | Gather | Reduce | RowWise | Put
 """To add a kind, put it here: mypy then lists every `match` that must handle it."""
 
 
@@ -204,6 +232,11 @@ def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
             return replace(node, source=operands[0], index=operands[1])
         case View() | Reduce() | RowWise():
             return replace(node, source=operands[0])
+        case Put():
+            value, *indices = operands[: 1 + len(node.indices)]
+            base = operands[-1] if node.base else None
+            assert isinstance(base, Input | Put | None)
+            return replace(node, value=value, indices=tuple(indices), base=base)
         case Input() | Scalar() | Constant() | Iota():
             return node
     assert_never(node)
@@ -223,3 +256,8 @@ def topological(roots: Iterable[Node]) -> list[Node]:
             stack.append((node, True))
             stack += [(operand, False) for operand in reversed(node.operands)]
     return order
+
+
+def home_of(node: BaseNode) -> int | None:
+    """The position in `Op.tensors` of the memory in which an input lies, or a write lands."""
+    return node.position if isinstance(node, Input) else node.home if isinstance(node, Put) else None

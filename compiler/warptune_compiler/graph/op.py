@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from ..core.dtypes import DType
 from ..core.errors import ArgumentError
 from ..core.index import Index, product
-from .nodes import Node, Shape, size_symbol, topological
+from .nodes import Node, Put, Shape, size_symbol, topological
 from .size_limits import SizeLimit, size_limits
 
 Sizes = tuple[int, ...]
@@ -56,16 +57,30 @@ class Op:
     name: str
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
-    results: tuple[Node, ...]  # one for each output
+    results: tuple[Node, ...]  # one for each output, and then a `Put` for each of `updates`
     sizes: tuple[DynamicSize, ...]
     scalars: tuple[HostScalar, ...]
     requirements: tuple[Requirement, ...]
     fast: bool
+    updates: tuple[int, ...] = ()  # the positions of the inputs that it changes in place, ascending
     batch_invariant: bool = False  # an element's bits depend on its own operands alone
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         return self.inputs + self.outputs
+
+    @property
+    def written(self) -> tuple[int, ...]:
+        """For each of `results`, its position in `tensors`."""
+        return (*range(len(self.inputs), len(self.tensors)), *self.updates)
+
+    def written_elements(self, result: Node, symbols: Mapping[str, int]) -> int:
+        """All of an output, and of an updated input no more than its writes name."""
+        parts = [put.value for put in result.chain] if isinstance(result, Put) else [result]
+        return int(min(sum(part.numel.evaluate(symbols) for part in parts), result.numel.evaluate(symbols)))
+
+    def written_bytes(self, symbols: Mapping[str, int]) -> int:
+        return sum(self.written_elements(result, symbols) * result.dtype.itemsize for result in self.results)
 
     @property
     def combinations(self) -> list[Sizes]:

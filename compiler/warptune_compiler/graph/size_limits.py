@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from ..core.index import Apply, Atom, Index, Var
-from .nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View
+from .nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Put, Reduce, RowWise, Scalar, View
 
 MOST_POINTS = 2**46  # in any tensor, even one that is never stored. `planning/overflow.py` relies on it
 _MOST_SUM = 2**62
@@ -39,7 +39,7 @@ def size_limits(nodes: Sequence[Node], others: Iterable[Index]) -> tuple[SizeLim
     indices = [*others, *(extent for shape in shapes for extent in shape)]
     for node in nodes:
         match node:
-            case View():
+            case View() | Put():
                 indices += [Index(tuple((m, c) for m, c in coord.terms if _on_host(m))) for coord in node.coords]
             case Iota():
                 indices.append(node.value)

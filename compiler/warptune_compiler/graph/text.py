@@ -6,7 +6,22 @@ import re
 from typing import assert_never
 
 from ..core.index import Index
-from .nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, Shape, View, topological
+from .nodes import (
+    Concat,
+    Constant,
+    Gather,
+    Input,
+    Iota,
+    Map,
+    Node,
+    Put,
+    Reduce,
+    RowWise,
+    Scalar,
+    Shape,
+    View,
+    topological,
+)
 from .op import Op
 
 
@@ -25,7 +40,8 @@ def format_graph(op: Op) -> str:
     for node in topological(op.results):
         names[node] = f"%{len(names)}"
         lines.append(f"{names[node]}: {node.dtype}{format_shape(op, node.shape)} = {_definition(op, node, names)}")
-    lines += [f"output {tensor.name} = {names[node]}" for tensor, node in zip(op.outputs, op.results, strict=True)]
+    for position, node in zip(op.written, op.results, strict=True):
+        lines.append(f"{'update' if position in op.updates else 'output'} {op.tensors[position].name} = {names[node]}")
     return "\n".join(lines) + "\n"
 
 
@@ -48,6 +64,10 @@ def _definition(op: Op, node: Node, names: dict[Node, str]) -> str:
             return f"concatenate([{operands}], axis={node.axis})"
         case Gather():
             return f"take_along_axis({operands}, axis={node.axis})"
+        case Put():
+            indices = [f", i{k} = {names[index]}" for k, index in enumerate(node.indices, len(node.value.shape))]
+            base = names[node.base] if node.base else "empty"
+            return f"put({base}{format_shape(op, node.coords)} = {names[node.value]}{''.join(indices)})"
         case Reduce():
             return f"{node.kind}({operands}, axes={list(node.axes)})"
         case RowWise():

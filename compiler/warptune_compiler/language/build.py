@@ -76,7 +76,14 @@ class TermBuilder:
         self._scalars[name] = float(default) if dtype.is_float else int(default)
         return self.add(ScalarTerm((), dtype, (), name, weak=True))
 
-    def define(self, outputs: Mapping[str, Operand], name: str = "op", fast: bool = False) -> Definition:
+    def define(
+        self,
+        outputs: Mapping[str, Operand],
+        name: str = "op",
+        fast: bool = False,
+        updates: Mapping[int, Term] | None = None,
+    ) -> Definition:
+        """`updates` has the last value of each input that changes in place, by its position."""
         declared = [size.name for size in self.sizes]
         if (order := self.inference_order(declared)) != declared:
             raise Fault(
@@ -85,7 +92,8 @@ class TermBuilder:
         results = {output: self.tensor(value) for output, value in outputs.items()}
         for result in results.values():
             extents.numel(result.shape)
-        return Definition(name, tuple(self.inputs), self.sizes, dict(self._scalars), results, fast)
+        changed = dict(sorted((updates or {}).items()))
+        return Definition(name, tuple(self.inputs), self.sizes, dict(self._scalars), results, fast, updates=changed)
 
     def inference_order(self, names: Sequence[str]) -> list[str]:
         """These dynamic sizes, in the order in which a call works them out from its inputs' shapes."""

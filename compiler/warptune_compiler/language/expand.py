@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import assert_never
 
-from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
-from ..core.index import ONE, ZERO, Index, product
+from ..core.index import ONE, ZERO, Index
 from ..graph.nodes import Constant, Input, Map, Node, RowWise, Scalar, Shape, own_coords
 from ..graph.op import HostScalar, Op, Requirement, Tensor, contiguous_strides
 from . import library, row_wise
 from . import terms as t
+from .expand_puts import PutExpander
 from .extents import resolve
-from .graph_builder import GraphBuilder, replaced
+from .graph_builder import GraphBuilder, replaced, reshaped_coords
 from .key import op_key
 from .terms import Definition, Term
 from .uniform import expand_uniform
@@ -28,9 +27,10 @@ def to_op(definition: Definition) -> Op:
     scalars = {name: position for position, name in enumerate(dict.fromkeys([*used, *definition.scalars]))}
     graph = GraphBuilder()
     nodes: dict[Term, Node] = {}
+    puts = PutExpander(graph, definition, nodes)
     requirements: dict[Index, Requirement] = {}
     for term in terms:
-        nodes[term] = _expand(graph, term, [nodes[arg] for arg in term.args], scalars)
+        nodes[term] = _expand(graph, term, [nodes[arg] for arg in term.args], scalars, puts)
         for requirement in term.requirements:
             requirements.setdefault(requirement.holds, requirement)
     results = {name: nodes[term] for name, term in definition.outputs.items()}
@@ -42,7 +42,8 @@ def to_op(definition: Definition) -> Op:
             for x in definition.inputs
         ),
         outputs=tuple(Tensor(name, y.dtype, y.shape, contiguous_strides(y.shape), ZERO) for name, y in results.items()),
-        results=tuple(results.values()),
+        results=tuple(puts.results()),
+        updates=tuple(definition.updates),
         sizes=definition.sizes,
         scalars=tuple(_host_scalar(name, definition.scalars[name]) for name in scalars),
         requirements=tuple(requirements.values()),
@@ -55,7 +56,7 @@ def _host_scalar(name: str, default: float) -> HostScalar:
     return HostScalar(name, default, DType.I64 if isinstance(default, int) else DType.F64)
 
 
-def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[str, int]) -> Node:
+def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[str, int], puts: PutExpander) -> Node:
     shape = tuple(map(resolve, term.shape))
     match term:
         case t.ApplyTerm(function="bitcast"):
@@ -79,7 +80,7 @@ def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[
             coords = [resolve(start) + (ZERO if axis is None else own[axis] * step) for start, step, axis in term.walks]
             return graph.view(args[0], shape, coords)
         case t.ReshapeTerm():
-            return graph.view(args[0], shape, _reshaped(args[0].shape, shape))
+            return graph.view(args[0], shape, reshaped_coords(args[0].shape, shape))
         case t.BroadcastTerm():
             return graph.broadcast(args[0], shape)
         case t.ConcatTerm():
@@ -89,6 +90,8 @@ def _expand(graph: GraphBuilder, term: Term, args: list[Node], scalars: Mapping[
             return graph.gather(source, graph.broadcast(graph.cast(args[1], DType.I64), shape), term.axis)
         case t.TakeTerm():
             return _take(graph, args[0], args[1:], shape, term.axes, term.front)
+        case t.PutTerm():
+            return puts.expand(term)
         case t.ReduceTerm():
             row = library.REDUCTIONS[term.kind]
             x = graph.cast(args[0], (row.operand_type(args[0].dtype) if row.operand_type else term.dtype).compute)
@@ -134,22 +137,6 @@ def _constant_power(graph: GraphBuilder, x: Node, exponent: float) -> Node | Non
         result = graph.map("mul", result, result)
         result = graph.map("mul", result, x) if bit == "1" else result
     return result
-
-
-@lru_cache(maxsize=1024)
-def _reshaped(source: Shape, shape: Shape) -> tuple[Index, ...]:
-    """Source coordinates. Runs of axes with equal products map separately, which keeps the divisions few."""
-    if ZERO in source or ZERO in shape:
-        return (ZERO,) * len(source)
-    own, ends = own_coords(shape), {product(shape[:end]): end for end in range(len(shape) + 1)}
-    coords: list[Index] = []
-    start = 0
-    for stop in range(1, len(source) + 1):
-        end = len(shape) if stop == len(source) else ends.get(product(source[:stop]))
-        if end is not None:
-            coords += unflatten(flatten(own[start:end], shape[start:end]), source[len(coords) : stop])
-            start = end
-    return tuple(coords)
 
 
 def _take(graph: GraphBuilder, x: Node, indices: list[Node], shape: Shape, axes: tuple[int, ...], front: int) -> Node:

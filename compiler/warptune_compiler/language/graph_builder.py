@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ..core.casts import convert
+from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
 from ..core.folding import Number
-from ..core.index import ZERO, Apply, Index, Symbol, never_negative
+from ..core.index import ZERO, Apply, Index, Symbol, never_negative, product
 from ..core.scalar import SCALAR_FUNCTIONS, result_type
 from ..graph.nodes import Concat, Constant, Gather, Iota, Map, Node, Reduce, Shape, View, axis_var, own_coords
 from .limits import MAX_EXPANDED_NODES, check_limit
@@ -120,6 +122,22 @@ class GraphBuilder:
 
 def replaced(items: Shape, position: int, item: Index) -> Shape:
     return (*items[:position], item, *items[position + 1 :])
+
+
+@lru_cache(maxsize=1024)
+def reshaped_coords(source: Shape, shape: Shape) -> tuple[Index, ...]:
+    """Source coordinates. Runs of axes with equal products map separately, which keeps the divisions few."""
+    if ZERO in source or ZERO in shape:
+        return (ZERO,) * len(source)
+    own, ends = own_coords(shape), {product(shape[:end]): end for end in range(len(shape) + 1)}
+    coords: list[Index] = []
+    start = 0
+    for stop in range(1, len(source) + 1):
+        end = len(shape) if stop == len(source) else ends.get(product(source[:stop]))
+        if end is not None:
+            coords += unflatten(flatten(own[start:end], shape[start:end]), source[len(coords) : stop])
+            start = end
+    return tuple(coords)
 
 
 def _divides(coords: Sequence[Index]) -> bool:

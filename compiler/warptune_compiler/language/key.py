@@ -31,6 +31,7 @@ def op_key(definition: Definition) -> str:
         lines.append(f"{name} {_text(args)} {_text(parameters)} {term.dtype.value}{' weak' if term.weak else ''}")
         numbers[term] = len(numbers)
     lines.append(f"outputs {_text(tuple(numbers[result] for result in definition.outputs.values()))}")
+    lines += [f"update {position} {numbers[term]}" for position, term in definition.updates.items()]
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:32]
 
 
@@ -63,6 +64,8 @@ def operation(term: Term) -> tuple[str, tuple[object, ...]]:
             return "take_along_axis", (term.axis,)
         case t.TakeTerm():
             return "take", (term.axes, term.front)
+        case t.PutTerm():
+            return "put", ()
         case t.ReduceTerm():
             return term.kind, (term.axes,) if term.ddof is None else (term.axes, term.ddof.hex())
         case t.RowWiseTerm():

@@ -45,6 +45,7 @@ def to_document(definition: Definition, names: Mapping[Term, str] | None = None)
         "math": "fast" if definition.fast else None,
         "batch_invariant": definition.batch_invariant,
         "program": "".join(f"{_tidy(statement)}\n" for statement in statements or ["pass"]),
+        "updates": [definition.inputs[position].name for position in definition.updates],
         "outputs": list(definition.outputs),
     }
     return {field: value for field, value in document.items() if value}
@@ -54,7 +55,10 @@ def to_yaml(definition: Definition) -> str:
     import yaml  # slow to import, and most users of this module need only the document
 
     document = to_document(definition)
-    program, outputs = document.pop("program"), {"outputs": document.pop("outputs")}
+    program, outputs = (
+        document.pop("program"),
+        {key: document.pop(key) for key in ("updates", "outputs") if key in document},
+    )
     before, after = (
         yaml.safe_dump(part, sort_keys=False, allow_unicode=True, default_flow_style=None)
         for part in (document, outputs)
@@ -121,25 +125,49 @@ class _ProgramPrinter:
         self._text: dict[Term, str] = {}  # a variable or an expression
         self._depth: dict[Term, int] = {}
         self._lines: list[str] = []
+        self._in_target = False
 
     def statements(self) -> list[str]:
         terms, outputs = self._definition.terms, self._definition.outputs
         uses = Counter(arg for term in terms for arg in term.args)
         # An output that has the name of an input, a size or a scalar must wait until nothing needs that.
         named = {term: name for name, term in reversed([*outputs.items()]) if _identifiers([name]) - self._declared}
+        named = {term: name for term, name in named.items() if not self._sees_updates(term)}
         for term in terms:
             text = self._expression(term)
             depth = 1 + max([self._depth.get(arg, 0) for arg in term.args], default=0)
             too_much = len(text) > self._width or 2 * depth >= MAX_NESTING - 8
             trivial = isinstance(term, t.InputTerm | t.ScalarTerm) or _is_literal(term)
-            if term in named or (not trivial and (uses[term] > 1 or too_much)):
+            if term in named or isinstance(term, t.PutTerm) or (not trivial and (uses[term] > 1 or too_much)):
                 name = named.get(term) or self._wishes.get(term) or next(self._fresh)
                 self._lines.append(f"{name} = {text}")
                 self._text[term] = name
+                if isinstance(term, t.PutTerm):
+                    self._lines.append(f"{self._target(term, name)} = {self._text[term.args[2]]}")
             else:
                 self._text[term], self._depth[term] = text, depth
-        rest = {name: self._text[term] for name, term in outputs.items() if self._text[term] != name}
+        # One statement does the rest, so that every value is computed before any input changes.
+        inputs = self._definition.inputs
+        ends = {f"{inputs[position].name}[...]": term for position, term in self._definition.updates.items()}
+        ends |= outputs
+        texts = {end: f"copy({self._text[x]})" if self._sees_updates(x) else self._text[x] for end, x in ends.items()}
+        rest = {end: text for end, text in texts.items() if text != end}
         return [*self._lines, f"{', '.join(rest)} = {', '.join(rest.values())}"] if rest else self._lines
+
+    def _sees_updates(self, term: Term) -> bool:
+        """Whether its text may name the memory of an updated input."""
+        while isinstance(term, t.ViewTerm | t.ReshapeTerm | t.BroadcastTerm | t.TakeTerm):
+            term = term.args[0]
+        return isinstance(term, t.InputTerm) and term.position in self._definition.updates
+
+    def _target(self, put: t.PutTerm, name: str) -> str:
+        """The elements that the write replaces, as a subscript of `name`."""
+        texts = self._text
+        self._text, self._in_target = texts | {put.args[0]: name}, True
+        for step in reversed(put.steps):
+            self._text[step] = self._expression(step)
+        target, self._text, self._in_target = self._text[put.args[1]], texts, False
+        return target if target.endswith("]") else f"{target}[...]"
 
     def _expression(self, term: Term) -> str:
         args, size = [self._text[arg] for arg in term.args], self._sizes.text
@@ -174,6 +202,8 @@ class _ProgramPrinter:
                 return f"take_along_axis({', '.join(args)}, {_axes((term.axis,), term)})"
             case t.TakeTerm():
                 return self._take(term)
+            case t.PutTerm():
+                return f"copy({args[0]})"
             case t.ReduceTerm():
                 return self._reduction(term)
             case t.RowWiseTerm():
@@ -213,7 +243,7 @@ class _ProgramPrinter:
 
     def _view(self, term: t.ViewTerm) -> str:
         (x,) = term.args
-        if isinstance(x, t.ReduceTerm) and _keeps_dims(term, x):
+        if isinstance(x, t.ReduceTerm) and _keeps_dims(term, x) and not self._in_target:
             return self._reduction(x, "keepdims=True")
         moving = [walk.axis for walk in term.walks if walk.axis is not None]
         if moving == sorted(moving):

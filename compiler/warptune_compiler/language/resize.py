@@ -22,7 +22,7 @@ _MOST_GAP = 4  # a stride may be this many times what a dense layout needs
 class Resizer:
     def __init__(self, definition: Definition, sizes: Sizes) -> None:
         self._definition = definition
-        self.inputs, self.terms, self.results = definition.inputs, definition.terms, list(definition.outputs.values())
+        self.inputs, self.terms, self.results = definition.inputs, definition.terms, definition.results
         self.ties = Ties(self.inputs, self.terms, sizes)
 
     def op(self, values: Values) -> Op:
@@ -46,6 +46,7 @@ class Resizer:
             inputs=tuple(self._input(position, values) for position in range(len(self.inputs))),
             sizes=tuple(replace(size, values=(value,)) for size, value in pairs),
             outputs={name: terms[result] for name, result in self._definition.outputs.items()},
+            updates={position: terms[result] for position, result in self._definition.updates.items()},
         )
 
     def span(self, position: int, values: Values) -> int:

@@ -7,7 +7,7 @@ Their shapes hold extents in the form of `extents.py`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
 from ..core.dtypes import DType
@@ -144,6 +144,22 @@ class RowWiseTerm(TermFields):
     axis: int
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class PutTerm(TermFields):
+    """`args[0]` after a write. `args[1]` reads the elements that are replaced, and `args[2]` has their new values.
+
+    The reading is made from `args[0]` by views, reshapes and takes. Only its last take may have indices with axes.
+    """
+
+    @property
+    def steps(self) -> list[Term]:
+        """Those of the reading, from the last to the first."""
+        steps = [self.args[1]]
+        while steps[-1].args[0] is not self.args[0]:
+            steps.append(steps[-1].args[0])
+        return steps
+
+
 Term = (
     InputTerm
     | ScalarTerm
@@ -158,6 +174,7 @@ Term = (
     | ConcatTerm
     | TakeAlongTerm
     | TakeTerm
+    | PutTerm
     | ReduceTerm
     | NormaliseTerm
     | RowWiseTerm
@@ -179,10 +196,15 @@ class Definition:
     outputs: Mapping[str, Term]
     fast: bool
     batch_invariant: bool = False
+    updates: Mapping[int, Term] = field(default_factory=dict)  # by ascending position, what an input holds in the end
+
+    @property
+    def results(self) -> list[Term]:
+        return [*self.outputs.values(), *self.updates.values()]
 
     @property
     def terms(self) -> list[Term]:
-        return post_order(self.outputs.values())
+        return post_order(self.results)
 
 
 def post_order(roots: Iterable[Term]) -> list[Term]:

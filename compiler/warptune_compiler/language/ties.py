@@ -152,6 +152,10 @@ class Ties:
                 for axis, index in zip(indexed, term.args[1:], strict=True):
                     self._broadcast(self.axes[index], own[front : front + rank])
                     self._index_by_arange(args[0][axis], index)
+            case t.PutTerm():
+                self._broadcast(args[0], own)
+                self._broadcast(args[2], args[1])
+                self._leave_room(term.args[1])
             case t.ReduceTerm() | t.NormaliseTerm():
                 self.reduced[term] = tuple(args[0][axis] for axis in term.axes)
                 self._broadcast(_without(args[0], term.axes) if isinstance(term, t.ReduceTerm) else args[0], own)
@@ -192,6 +196,15 @@ class Ties:
             index = index.args[0]
         if isinstance(index, t.ArangeTerm):
             self._slice((index, 0), source, index.start, index.step, self.axes[index][0])
+
+    def _leave_room(self, target: Term) -> None:
+        """Keep the axis that a write indexes longer than its index, so that the gate can draw distinct positions."""
+        if isinstance(target, t.TakeTerm):
+            source, *indices = (self.axes[arg] for arg in target.args)
+            room = max((source[axis] for axis in target.axes), key=self.values.__getitem__)
+            count = max(itertools.chain(*indices), key=self.values.__getitem__, default=None)
+            if count is not None and 1 < self.values[count] < self.values[room]:
+                self._cut(room, Span(self._position(0), self._number(1), count))
 
     def _reshape(self, source: Axes, result: Axes) -> None:
         """Each run of axes with equal products is tied on its own."""

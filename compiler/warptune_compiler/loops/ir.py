@@ -95,6 +95,7 @@ class Store:
     value: Expr
     rank: Index | None = None
     adds: bool = False
+    guard: Indices = ()  # of a store to a tensor or workspace: it happens only if this holds
 
 @dataclass(frozen=True, slots=True)
 class Copy:
@@ -323,7 +324,9 @@ def map_own_indices(stmt: Stmt, change: Callable[[Index], Index], move: Relocate
             return Let(stmt.target, map_expr(stmt.value, change, move))
         case Store():
             index, rank = move(stmt.buffer, tuple(map(change, stmt.index))), stmt.rank and change(stmt.rank)
-            return Store(stmt.buffer, index, map_expr(stmt.value, change, move), rank, stmt.adds)
+            return Store(
+                stmt.buffer, index, map_expr(stmt.value, change, move), rank, stmt.adds, tuple(map(change, stmt.guard))
+            )
         case Copy():
             source = map_expr(stmt.value, change, move)
             assert isinstance(source, Load)

@@ -52,8 +52,9 @@ def _lines(stmt: ir.Stmt) -> Iterator[str]:
         case ir.Let():
             yield f"{stmt.target.name} = {_expr(stmt.value)}"
         case ir.Store():
+            guard = "".join(f" if {condition} >= 0" for condition in stmt.guard)
             block = "" if stmt.rank is None else f"block({stmt.rank})."
-            yield f"{block}{_access(stmt.buffer, stmt.index)} {'+=' if stmt.adds else '='} {_expr(stmt.value)}"
+            yield f"{block}{_access(stmt.buffer, stmt.index)} {'+=' if stmt.adds else '='} {_expr(stmt.value)}{guard}"
         case ir.Copy():
             yield f"{_access(stmt.buffer, stmt.index, stmt.width)} = {_expr(stmt.value, stmt.width)}"
         case ir.Prefetch():

@@ -16,6 +16,7 @@ from ..loops import ir
 from ..loops.builder import LoopBuilder
 from ..planning.stages import Stage, Write
 from ..planning.values import (
+    Addressed,
     Binding,
     Compute,
     HostValue,
@@ -126,7 +127,9 @@ class PointEmitter:
                 1 + max((depth.get(arg, 0) for arg in value.args), default=0) if isinstance(expr, ir.Operation) else 0
             )
             from_memory = isinstance(expr, ir.Load) and expr.buffer.scope is not ir.Scope.THREAD
-            if from_memory or (depth[value] and (uses[value] > 1 or depth[value] >= _DEEPEST_EXPRESSION)):
+            if isinstance(value, Addressed):
+                depth[value] = 0  # no new name: it is its argument, which may be wider than its own type
+            elif from_memory or (depth[value] and (uses[value] > 1 or depth[value] >= _DEEPEST_EXPRESSION)):
                 expr, depth[value] = self.launch.let(expr), 0
             self._exprs[value] = expr
         return [self._exprs[root] for root in roots]
@@ -147,7 +150,8 @@ class PointEmitter:
     def store(self, writes: Sequence[Write]) -> None:
         for write, expr in zip(writes, self.values([self.unrounded(write.value) for write in writes]), strict=True):
             access = self.launch.memory.access(write)
-            self.launch.add(ir.Store(access.buffer, (access.offset.substitute(self._at),), expr))
+            guard = tuple(map(self.index, write.value.guards)) if isinstance(write.value, Addressed) else ()
+            self.launch.add(ir.Store(access.buffer, (access.offset.substitute(self._at),), expr, guard=guard))
             self.launch.writes.add(write)
 
     def _emit(self, value: Value) -> ir.Expr:
@@ -167,6 +171,8 @@ class PointEmitter:
                 return ir.IndexValue(var.index, DType.I64)
             case Compute(op="cast", args=(source,)) if source.dtype.compute is value.dtype:
                 return self._exprs[source]
+            case Addressed():
+                return self._exprs[value.args[0]]
             case Compute():
                 return ir.Operation(value.op, value.dtype, tuple(self._exprs[arg] for arg in value.args))
             case Total() | PartialState() | RowValue():

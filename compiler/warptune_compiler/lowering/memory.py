@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.index import ONE, ZERO, Index, Var, ceil_div, product
-from ..graph.nodes import BaseNode, Input
+from ..graph.nodes import BaseNode, Put, home_of
 from ..graph.op import contiguous_strides
 from ..guards import Frame
 from ..loops import ir
 from ..loops.passes.vectorize import LONGEST_STRIDE, widest
 from ..planning.stages import Stage, Write, offset_of
-from ..planning.values import Read, WrittenOutput, ordered
+from ..planning.values import Addressed, Read, WrittenOutput, ordered
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,18 +63,28 @@ class Memory:
         sizes = [product(node.shape) * node.dtype.itemsize for node in self.workspaces]
         return tuple(self.frame.on_host(size) for size in sizes)
 
+    @property
+    def patched(self) -> frozenset[int]:
+        """The buffers that writes land in, numbered through the tensors and then the workspaces."""
+        writes = [item for item in self._accesses if isinstance(item, Write) and isinstance(item.value, Addressed)]
+        buffers = [*self.tensors, *self.workspaces.values()]
+        return frozenset(buffers.index(self._accesses[write].buffer) for write in writes)
+
     def access(self, item: Read | Write) -> Access:
         if item not in self._accesses:
-            node = item.source if isinstance(item, Read) else item.node
-            if isinstance(item, Write):
-                position = None if item.output is None else len(self.frame.op.inputs) + item.output
-            elif isinstance(node, WrittenOutput):
-                position = len(self.frame.op.inputs) + node.output
+            node, coords = item.source if isinstance(item, Read) else item.node, item.coords
+            if isinstance(item, Read) and isinstance(node, WrittenOutput):
+                position: int | None = len(self.frame.op.inputs) + node.output
+            elif isinstance(item, Read):
+                position = home_of(node)
+            elif isinstance(item.value, Addressed):
+                node, coords, position = item.value.put, item.value.coords, item.value.put.home
             else:
-                position = node.position if isinstance(node, Input) else None
+                position = None if item.output is None else len(self.frame.op.inputs) + item.output
+            node = node.chain[0] if isinstance(node, Put) else node  # all versions share their memory
             buffer = self.workspace(node) if position is None else self.tensors[position]
             strides = contiguous_strides(node.shape) if position is None else self.frame.strides(position)
-            offset = self.frame.sized(offset_of(item.coords, strides))
+            offset = self.frame.sized(offset_of(coords, strides))
             self._accesses[item] = Access(buffer, offset, isinstance(item, Write))
         return self._accesses[item]
 

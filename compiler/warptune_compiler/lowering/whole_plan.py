@@ -81,6 +81,7 @@ def lower(
         handover = handovers[parts[0]]
         written = {write.output for part in parts for write in part.writes}
         intact = set(range(len(plan.op.inputs))) - {source for output, source in in_place if output in written}
+        intact -= set(plan.op.updates)
         inputs_settled |= not handover.starts_early
         read_only = frozenset(memory.tensors[position].name for position in intact if inputs_settled)
         signals = [ir.Signal("await_previous_launch")] if handover.starts_early else []
@@ -131,5 +132,6 @@ def _in_place(plan: Plan, launches: Sequence[Sequence[LaunchBuilder]]) -> frozen
         for output, ruled_out in clashes.items()
         for position, tensor in enumerate(op.inputs)
         if position not in ruled_out
+        and position not in op.updates
         and (tensor.shape, tensor.dtype.itemsize) == (op.outputs[output].shape, op.outputs[output].dtype.itemsize)
     )

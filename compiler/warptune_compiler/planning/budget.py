@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import assert_never
 
 from ..core.errors import SpecError
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Put, Reduce, RowWise, Scalar, View
 
 MOST_STEPS = 200_000
 # A step is one value of one kernel. These weights are from rough timings of whole compilations.
@@ -36,7 +36,7 @@ def steps_for(node: Node) -> int:
     match node:
         case Map() | Input() | Constant() | Scalar() | Iota() | Gather() | Reduce() | RowWise():
             return 1
-        case View():
+        case View() | Put():
             return 1 + ATOM_STEPS * sum(arg.atom_count for coord in node.coords for arg in coord.arguments)
         case Concat():
             return len(node.parts)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import assert_never
 
 from ..core.index import Index
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Put, Reduce, RowWise, Scalar, View
 
 # These limits are judgements, not measurements. Changing one changes plans, and so what stored schedules mean.
 SMALL_REDUCTION = 8  # elements, up to which a reduction may be inlined
@@ -66,7 +66,7 @@ def _computes(node: Node) -> bool:
     match node:
         case Map() | Concat() | Gather():
             return True
-        case View() | Input() | Constant() | Scalar() | Iota() | Reduce() | RowWise():
+        case View() | Input() | Constant() | Scalar() | Iota() | Reduce() | RowWise() | Put():
             return False
     assert_never(node)
 
@@ -78,7 +78,7 @@ def _moves(node: Node, position: int) -> bool:
             return True
         case Gather():
             return position == 0
-        case Map() | View() | Input() | Constant() | Scalar() | Iota() | Reduce() | RowWise():
+        case Map() | View() | Input() | Constant() | Scalar() | Iota() | Reduce() | RowWise() | Put():
             return False
     assert_never(node)
 
@@ -116,6 +116,9 @@ def _cut_copies(order: list[Node], results: tuple[Node, ...], inline: bool) -> s
             else:
                 cuts.add(node)
                 reached = {path(node.source.shape)}
+        elif isinstance(node, Put):
+            cuts.add(node)
+            reached = {path(node.value.shape)}
         elif isinstance(node, RowWise):
             cuts.add(node)
             reached = {path(node.source.shape)}

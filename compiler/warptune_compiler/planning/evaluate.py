@@ -10,12 +10,13 @@ from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Reduce, RowWise, Scalar, View, axis_var
+from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Put, Reduce, RowWise, Scalar, View, axis_var
 from ..graph.reducers import pairwise, reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
+from .patch import Patch
 from .rewrite import exact_reciprocal
-from .values import Binding, Compute, HostValue, Immediate, Position, Read, Total, Value, WrittenOutput
+from .values import Addressed, Binding, Compute, HostValue, Immediate, Position, Read, Total, Value, WrittenOutput
 
 Coords = tuple[Index, ...]
 Doubt = tuple[Index, ...] | None
@@ -148,6 +149,8 @@ class ValueBuilder:
                 for arg in node.args:
                     args.append((yield arg, coords, doubt))  # noqa: PERF401, RUF100
                 return self.call(node.op, node.dtype, *args)
+            case Patch():
+                return (yield from self._addressed(node, coords))
             case View():
                 below = doubt if doubt is None else tuple(dict.fromkeys([*doubt, *_nonzero_divisors(node)]))
                 return (yield node.source, self._mapped(node, node.coords, coords, doubt), below)
@@ -157,7 +160,7 @@ class ValueBuilder:
                 return (yield from self._gather(node, coords, doubt))
             case Reduce():
                 return (yield from self._unrolled(node, coords, doubt))
-            case Input() | RowWise():  # the latter is always stored
+            case Input() | RowWise() | Put():  # the others are always stored
                 return self._read(node, coords, doubt)
         assert_never(node)
 
@@ -210,8 +213,15 @@ class ValueBuilder:
         return result
 
     def _gather(self, node: Gather, coords: Coords, doubt: Doubt) -> Steps:
-        i64, boolean, extent = DType.I64, DType.BOOL, node.source.shape[node.axis]
-        index = yield node.index, coords, doubt
+        valid, at = self._checked((yield node.index, coords, doubt), node.source.shape[node.axis])
+        value = yield node.source, _replace(coords, node.axis, at), doubt or ()
+        return self.call(
+            "where", node.dtype, valid, value, self.literal(math.nan if node.dtype.is_float else 0, node.dtype)
+        )
+
+    def _checked(self, index: Value, extent: Index) -> tuple[Value, Index]:
+        """Whether the index is in range, and a coordinate for it: wrapped, or -1 if it is not."""
+        i64, boolean = DType.I64, DType.BOOL
         zero, length = self.literal(0, i64), self.position(extent)
         index = self.call(
             "where", i64, self.call("lt", boolean, index, zero), self.call("add", i64, index, length), index
@@ -220,10 +230,23 @@ class ValueBuilder:
             "and", boolean, self.call("ge", boolean, index, zero), self.call("lt", boolean, index, length)
         )
         index = self.call("where", i64, valid, index, self.literal(-1, i64))
-        value = yield node.source, _replace(coords, node.axis, self._bind(index, extent, -1)), doubt or ()
-        return self.call(
-            "where", node.dtype, valid, value, self.literal(math.nan if node.dtype.is_float else 0, node.dtype)
-        )
+        return valid, self._bind(index, extent, -1)
+
+    def _addressed(self, patch: Patch, coords: Coords) -> Steps:
+        put, picks = patch.put, list[Index]()
+        value = yield put.value, coords, None
+        if isinstance(value, Compute) and value.op == "cast" and value.args[0].dtype is value.dtype.compute:
+            value = value.args[0]  # a store rounds by itself
+        for index, length in zip(put.indices, put.lengths, strict=True):
+            picks.append(self._checked((yield index, coords, None), length)[1])
+        address = View(put.dtype, patch.shape + put.lengths, put, put.coords)
+        place = self._mapped(address, put.coords, (*coords, *picks), () if picks else None)
+        used = sorted({leaf for index in (*place, *picks) for leaf in index.leaves if leaf in self._bindings})
+        args = (value, *(self._bindings[leaf] for leaf in used))
+        addressed = self._make(Addressed, put.dtype, args, put, place, tuple(picks))
+        addressed.axes |= self._axes(coords)
+        addressed.after = max([addressed.after, *(self.stored[node] for node in patch.waits)])
+        return addressed
 
     def _unrolled(self, node: Reduce, coords: Coords, doubt: Doubt) -> Steps:
         """A small reduction as straight-line code."""

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import lru_cache
 
-from ..graph.nodes import BaseNode
+from ..graph.nodes import BaseNode, Put, home_of
 from .cuts import nominal
 from .stages import Stage, Write, with_finish
-from .values import Read, WrittenOutput, ordered
+from .values import Addressed, Read, WrittenOutput, ordered
 
-Place = BaseNode | int  # an input, a workspace, or the position of an output
+Place = BaseNode | int | tuple[int]  # a workspace, the position of an output, or in a tuple a `home_of`
 
 
 @lru_cache(maxsize=64)
 def levels(stages: tuple[Stage, ...]) -> tuple[tuple[int, ...], ...]:
     """Positions of stages, in groups that depend only on earlier groups. The largest stage of each comes first."""
     writers: dict[Place, list[int]] = defaultdict(list)
+    readers: dict[Place, list[int]] = defaultdict(list)
     found: dict[int, list[int]] = defaultdict(list)
     for position, stage in enumerate(stages):
         parts = with_finish(stage)
@@ -24,6 +25,9 @@ def levels(stages: tuple[Stage, ...]) -> tuple[tuple[int, ...], ...]:
         writes = [write for part in parts for write in part.all_writes]
         needs = [*reads, *(_place(write) for write in writes if not write.is_part)]
         level = max((earlier + 1 for place in needs for earlier in writers[place]), default=0)
+        level = max([level, *(earlier + 1 for write in writes for earlier in readers[_place(write)])])
+        for place in reads:
+            readers[place].append(level)
         for write in writes:
             writers[_place(write)].append(level)
         found[level].append(position)
@@ -36,5 +40,13 @@ def levels(stages: tuple[Stage, ...]) -> tuple[tuple[int, ...], ...]:
 
 def _place(item: Read | Write) -> Place:
     if isinstance(item, Read):
-        return item.source.output if isinstance(item.source, WrittenOutput) else item.source
+        return item.source.output if isinstance(item.source, WrittenOutput) else _memory(item.source)
+    if isinstance(item.value, Addressed):
+        return _memory(item.value.put)
     return item.node if item.output is None else item.output
+
+
+def _memory(node: BaseNode) -> Place:
+    """The same for all versions of a tensor that is written."""
+    home = home_of(node)
+    return (home,) if home is not None else node.chain[0] if isinstance(node, Put) else node

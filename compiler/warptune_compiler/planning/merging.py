@@ -15,6 +15,7 @@ from .evaluate import Coords, interleave
 from .layouts import in_one_order, tile_view
 from .pieces import MOST_STRIPS, Piece, parts_of, peelings, small_ratio, strips
 from .planner import MOST_REDUCTIONS, Planner, PointwiseDraft, Way
+from .put_order import Cautions
 from .regroup import MOST_REGROUPED, regroup
 from .stages import ReduceStage, Stage, Transposition
 from .stages.pointwise import MOST_PARTS
@@ -22,14 +23,14 @@ from .stages.reduce import ReduceDraft, keeps_order, reshaped, row_coords
 from .values import Read, Total, Value, ordered
 
 
-def merged_stages(op: Op, results: tuple[Node, ...], choice: PlanChoice) -> tuple[Stage, ...]:
+def merged_stages(op: Op, results: tuple[Node, ...], choice: PlanChoice, cautions: Cautions) -> tuple[Stage, ...]:
     """A reduction is computed in one stage only, so that every use sees the same bits.
 
     So one that was borrowed, but is also needed elsewhere, gets a stage of its own on the next attempt.
     """
     results, barred = regroup(results, choice.inline), set[BaseNode]()
     while True:
-        planner = _MergingPlanner(op, results, choice, barred)
+        planner = _MergingPlanner(op, results, choice, cautions, barred)
         stages = planner.plan()
         if planner.wanted.isdisjoint(planner.borrowed):
             return stages
@@ -37,8 +38,10 @@ def merged_stages(op: Op, results: tuple[Node, ...], choice: PlanChoice) -> tupl
 
 
 class _MergingPlanner(Planner):
-    def __init__(self, op: Op, results: tuple[Node, ...], choice: PlanChoice, barred: set[BaseNode]) -> None:
-        super().__init__(op, results, choice)
+    def __init__(
+        self, op: Op, results: tuple[Node, ...], choice: PlanChoice, cautions: Cautions, barred: set[BaseNode]
+    ) -> None:
+        super().__init__(op, results, choice, cautions)
         self.borrowed = self._repeated_reductions() - barred
         self.stored.update(dict.fromkeys(self.borrowed, -1))
         self._turned: set[ReduceDraft] = set()  # with a result that runs across their data

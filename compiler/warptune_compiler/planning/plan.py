@@ -13,6 +13,8 @@ from ..graph.op import Op
 from .choice import PlanChoice
 from .merging import merged_stages
 from .planner import Planner
+from .put_order import Caution, Cautions
+from .races import racing_homes
 from .rewrite import rewrite
 from .stages import Stage, with_finish
 
@@ -38,5 +40,13 @@ def make_plan(op: Op, choice: PlanChoice) -> Plan:
     for sizes, limit in itertools.product(op.combinations, op.limits):
         if not limit.holds(op.symbols(sizes)):
             raise SpecError(f"{limit.message} (at {op.spell(sizes)})")
-    results = rewrite(op)[0]
-    return Plan(op, merged_stages(op, results, choice) if choice.merge else Planner(op, results, choice).plan())
+    results, cautions = rewrite(op)[0], Cautions()
+    while True:
+        stages = (
+            merged_stages(op, results, choice, cautions)
+            if choice.merge
+            else Planner(op, results, choice, cautions).plan()
+        )
+        if not (racing := racing_homes(stages)):
+            return Plan(op, stages)
+        cautions |= {home: cautions.get(home, Caution.FUSED).raised() for home in racing}

@@ -14,7 +14,7 @@ from typing import NamedTuple, assert_never
 from ..core.coordinates import flatten
 from ..core.errors import CompilerBug
 from ..core.index import ZERO, Var, product
-from ..graph.nodes import BaseNode, Map, Node, Reduce, RowWise, axis_var, own_coords, topological
+from ..graph.nodes import BaseNode, Map, Node, Put, Reduce, RowWise, axis_var, own_coords, topological
 from ..graph.op import Op
 from ..graph.reducers import reducer_for
 from . import row_wise
@@ -24,6 +24,7 @@ from .cuts import choose_cuts
 from .evaluate import Coords, ValueBuilder
 from .overflow import OverflowCheck
 from .pieces import Piece
+from .put_order import Cautions, PutOrder
 from .reuse import recoverable, worth_reading
 from .rewrite import count_uses
 from .stages import ReduceStage, Reduction, Stage, Write, tuned_offset
@@ -53,11 +54,12 @@ class Way(NamedTuple):
 class Planner:
     """Makes the basic plan, which stored schedules rely on. `merging.py` adds further rules."""
 
-    def __init__(self, op: Op, results: tuple[Node, ...], choice: PlanChoice) -> None:
-        self.op, self.results, self.choice = op, results, choice
+    def __init__(self, op: Op, results: tuple[Node, ...], choice: PlanChoice, cautions: Cautions) -> None:
+        self.puts = PutOrder(results, cautions)
+        self.op, self.results, self.choice = op, self.puts.results, choice
         self.order = topological(self.results)
         self.uses = count_uses(self.results)
-        self.cuts = choose_cuts(self.order, self.results, choice.inline)
+        self.cuts = choose_cuts(self.order, self.results, choice.inline) | self.puts.copies
         self.stored: dict[Node, int] = {}
         self.after: dict[Node, int] = {}
         self.placed: dict[int, int] = {}  # the last stage that writes each output
@@ -73,7 +75,16 @@ class Planner:
         return ValueBuilder(self.stored, self.overflow, self.budget, written)
 
     def plan(self) -> tuple[Stage, ...]:
-        cuts = [node for node in self.order if node in self.cuts and node.numel != ZERO]
+        for epoch in range(self.puts.epochs):
+            self._place_all({node for node in self.order if self.puts.is_computed_in(node, epoch)})
+            for patch in self.puts.patches(epoch, self.stored, lambda: 2 * len(self.drafts) - 1):
+                self.stored[patch] = self._place_piece(Piece.of(patch, None))
+        self.budget.spend(KERNEL_STEPS * len(self.drafts))
+        return tuple(reversed([self._complete(draft) for draft in reversed(self.drafts)]))
+
+    def _place_all(self, due: set[Node]) -> None:
+        """The cuts and the outputs among these nodes."""
+        cuts = [node for node in self.order if node in self.cuts and node in due and node.numel != ZERO]
         self.budget.spend(REDUCTION_STEPS * sum(isinstance(node, Reduce | RowWise) for node in cuts))
         steps = {node: self._steps(node) for node in cuts if isinstance(node, Reduce)}
         along: dict[Node, bool] = {node: runs_along_rows(node, steps[node]) for node in steps}
@@ -86,10 +97,8 @@ class Planner:
             else:
                 self.stored[node] = self._place_piece(Piece.of(node, None))
         for output, node in enumerate(self.results):
-            if node.numel != ZERO and output not in self.placed:
+            if node in due and node.numel != ZERO and output not in self.placed:
                 self.placed[output] = self._place_piece(Piece.of(node, output))
-        self.budget.spend(KERNEL_STEPS * len(self.drafts))
-        return tuple(reversed([self._complete(draft) for draft in reversed(self.drafts)]))
 
     def _in_order(self, cuts: list[Node], along: dict[Node, bool]) -> list[Node]:
         """Reductions along memory go first, so that those across it can join their stages."""
@@ -134,7 +143,8 @@ class Planner:
         """Let the stages so far write the outputs that `root` is made from, so that a new one may read them."""
         needed = set(topological([root]))
         for output, node in enumerate(self.results):
-            if output not in self.placed and node.numel != ZERO and not needed.isdisjoint(recoverable(node)):
+            unplaced = output not in self.placed and not isinstance(node, Put)
+            if unplaced and node.numel != ZERO and not needed.isdisjoint(recoverable(node)):
                 number = self._join_reducing(Piece.of(node, output))
                 self.placed.update({} if number is None else {output: number})
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import Index, Symbol, Var
-from ..graph.nodes import BaseNode, Reduce, RowWise
+from ..graph.nodes import BaseNode, Put, Reduce, RowWise
 
 _TRACKED_READS = 32  # enough to tell whether two values share an operand; keeping all would be quadratic
 
@@ -110,7 +110,19 @@ class RowValue(BaseValue):
     node: RowWise
 
 
-Value = Immediate | HostValue | Position | Read | Binding | Compute | Total | PartialState | RowValue
+@dataclass(eq=False, repr=False)
+class Addressed(BaseValue):
+    """Its first argument, on its way to `coords` in the memory of `put`. It is only ever the value of a `Write`.
+
+    Its other arguments are the bindings that `coords` and `guards` mention. It is stored if no guard is negative.
+    """
+
+    put: Put
+    coords: tuple[Index, ...]
+    guards: tuple[Index, ...]
+
+
+Value = Immediate | HostValue | Position | Read | Binding | Compute | Total | PartialState | RowValue | Addressed
 """To add a kind, put it here: mypy then lists every `match` that must handle it."""
 
 
@@ -135,6 +147,6 @@ def frontier(roots: Iterable[Value], inside: Callable[[Value], bool]) -> list[Va
     """The outermost values that `inside` accepts and that are worth keeping in a buffer."""
 
     def keep(value: Value) -> bool:
-        return not isinstance(value, Binding | Immediate) and inside(value)
+        return not isinstance(value, Binding | Immediate | Addressed) and inside(value)
 
     return [value for value in ordered(roots, keep) if keep(value)]

@@ -18,6 +18,7 @@ from ..lowering.memory import Access, Memory, choose_anchor
 from ..planning.stages import PointwiseStage, ReduceStage, Stage, Transposition, Write
 from ..planning.sweeps import Sweep, arrange, has_online_form
 from ..planning.values import (
+    Addressed,
     Binding,
     Compute,
     HostValue,
@@ -66,6 +67,8 @@ def _instructions(value: Value, fast: bool) -> int:
         case Compute():
             return cost(value.op, value.dtype, fast)
         case Read() | Immediate() | HostValue() | Position() | Binding() | Total() | PartialState() | RowValue():
+            return 0
+        case Addressed():
             return 0
     assert_never(value)
 

@@ -226,7 +226,7 @@ class Space:
                 if isinstance(item, Read) and isinstance(item.source, Input):
                     read[item.source.position] = read.get(item.source.position, 0) + size
         whole = [math.prod(extent.evaluate(symbols) for extent in t.shape) * t.dtype.itemsize for t in self.op.tensors]
-        return sum(min(size, whole[position]) for position, size in read.items()) + sum(whole[len(self.op.inputs) :])
+        return sum(min(size, whole[position]) for position, size in read.items()) + self.op.written_bytes(symbols)
 
     def sample(self, count: int, seed: int) -> list[Schedule]:
         """The default, then a schedule of each applicable strategy in turn, some with measured-only settings."""

@@ -15,7 +15,7 @@ from warptune_compiler.graph.op import Op, Sizes
 
 from ..views import call_of, needs_temporary, same_view, view_of
 from .build import host_compiler
-from .request import PackedTensor, Request
+from .request import PackedTensor, Patching, Request
 
 __all__ = ["emulate", "host_compiler", "probe"]
 
@@ -31,12 +31,14 @@ def emulate(
     call: Call | None = None,
     samples: int | None = None,
     timeout: float | None = None,
+    repeats: bool = False,
 ) -> None:
-    """Fill `outputs`, or raise `EmulationError` and leave them as they were.
+    """Fill `outputs` and change the updated inputs, or raise `EmulationError` and leave them as they were.
 
     The program's guard must hold for the arrays' layouts, or for `call` if that is given. An output that is the very
     view of an input shares its memory if `program.in_place` allows it; any other overlap acts as through a temporary.
     With `samples`, only so many clusters of each launch run, the first and last among them.
+    A write whose index repeats is an error, unless `repeats` allows it.
     """
     arrays = [*inputs, *outputs]
     views = [view_of(array) for array in arrays]
@@ -45,6 +47,8 @@ def emulate(
         if (array.shape, array.itemsize) != (tensor.view.shape, tensor.view.itemsize):
             expected = f"{declared.dtype}{list(tensor.view.shape)}"
             raise ArgumentError(f"{tensor.name} must be {expected}, not {array.dtype}{list(array.shape)}")
+    if repeats:
+        request.patch(Patching.ALLOWED)
     first = len(inputs)
     temporary = needs_temporary(op, program.in_place, views[:first], views[first:])
     for output, source in sorted(program.in_place):
@@ -63,7 +67,7 @@ def emulate(
         for packed, strided in pairs[:first] if samples is None else reversed(pairs):
             packed[...] = strided
         request.run(file.fileno(), length, timeout)
-    for packed, strided in pairs[first:]:
+    for packed, strided in (pairs[position] for position in op.written):
         strided[...] = packed
 
 

@@ -31,6 +31,15 @@ class Role(IntEnum):
     INPUT = 0
     OUTPUT = 1
     WORKSPACE = 2
+    UPDATED = 3
+
+
+class Patching(IntEnum):
+    """Whether the program's writes land in a tensor, and if so what becomes of a repeated index."""
+
+    NONE = 0
+    REPORTED = 1
+    ALLOWED = 2
 
 
 @dataclass
@@ -43,6 +52,7 @@ class PackedTensor:
     owner: int  # the tensor whose storage it uses: itself, or the input of an output in place
     holds_indices: bool = False
     start: int = 0
+    patching: Patching = Patching.NONE
 
     @property
     def axes(self) -> list[int]:
@@ -73,7 +83,7 @@ class PackedTensor:
         for stride, extent in merged[1:]:
             axes = [stride, extent, packed, reach, *axes]
             packed, reach = packed * extent, reach + (extent - 1) * stride
-        storage = [self.role, self.owner, self.start, self.nbytes, view.itemsize, self.holds_indices]
+        storage = [self.role, self.owner, self.start, self.nbytes, view.itemsize, self.holds_indices, self.patching]
         return [*storage, self.phase, view.bounds[0] - view.address, run, len(merged) - 1, *axes]
 
 
@@ -86,12 +96,17 @@ class Request:
         for number, (tensor, place) in enumerate(zip(op.tensors, call.tensors, strict=True)):
             shape = tuple(extent.evaluate(symbols) for extent in tensor.shape)
             view = StridedView(place.address, shape, place.strides, tensor.dtype.itemsize)
-            role = Role.INPUT if number < len(op.inputs) else Role.OUTPUT
+            role = Role.UPDATED if number in op.updates else Role.INPUT if number < len(op.inputs) else Role.OUTPUT
             self.tensors.append(PackedTensor(tensor.name, role, view, number, tensor.dtype in (DType.I32, DType.I64)))
         self.first_workspace = len(self.tensors)
         for number, (_, length) in enumerate(self.bound.workspaces):
             view = StridedView(0, (length,), (1,), 1)
             self.tensors.append(PackedTensor(f"workspace {number}", Role.WORKSPACE, view, len(self.tensors)))
+        self.patch(Patching.REPORTED if samples is None else Patching.ALLOWED)  # invented indices repeat
+
+    def patch(self, patching: Patching) -> None:
+        for number in self.program.patched:
+            self.tensors[number].patching = patching
 
     def lay_out(self) -> int:
         """Give each tensor its place in the data file, and return that file's length."""

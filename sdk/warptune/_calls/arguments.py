@@ -40,6 +40,22 @@ def label(op: Op, position: int) -> str:
     return f"{'input' if position < len(op.inputs) else 'output'} {op.tensors[position].name}"
 
 
+def check_writable(op: Op, position: int, writable: bool) -> None:
+    if not writable and position in op.written:
+        what = "is updated, so it must be writable, but it" if position in op.updates else "must be writable, but out="
+        raise ArgumentError(f"{label(op, position)} {what} is read-only")
+
+
+def written_arrays(op: Op, arrays: Sequence[Any]) -> list[int]:
+    """Which of a call's arrays it changes. They are the inputs, and then the outputs that were given."""
+    return [*op.updates, *range(len(op.inputs), len(arrays))]
+
+
+def returned(outputs: Sequence[Any]) -> Any:
+    """What a call gives back: one output bare, several as a tuple, and None for none."""
+    return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+
 def check_dtype(op: Op, position: int, name: str) -> None:
     expected = op.tensors[position].dtype
     if name != expected.numpy_name:

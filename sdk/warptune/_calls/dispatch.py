@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from warptune_compiler.graph.size_inference import infer_sizes
 
-from .arguments import outputs_given, scalar_values
+from .arguments import outputs_given, returned, scalar_values
 from .arrays import LIBRARIES
 from .arrays.library import stream_handle
 from .layout import CallLayout, Overlaps, check_layout
@@ -34,6 +34,7 @@ class Dispatcher:
     def __init__(self, variants: Variants) -> None:
         self._variants, self._op = variants, variants.op
         self._defaults = scalar_values(self._op, {})
+        self._has_outputs = bool(self._op.outputs)  # without them a shortcut gives (), since None is its miss
         self._layouts: dict[tuple[Any, ...], CallLayout] = {}
         self._shortcut: Shortcut = lambda inputs, out, stream, scalars: None
         self._other_shortcut = self._shortcut  # one kernel often serves queries and keys in turn
@@ -43,6 +44,7 @@ class Dispatcher:
         """Run on the arrays' device and the current stream. One output comes back bare, several as a tuple.
 
         `out` takes strided views, and None for an output to allocate. It acts as if all inputs were read first.
+        The inputs that the spec lists under `updates` change in place. With no outputs, the call returns None.
         """
         if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
             from .untraced import call_untraced
@@ -50,11 +52,11 @@ class Dispatcher:
             return call_untraced(self, *inputs, out=out, stream=stream, **scalars)
         latest = self._shortcut
         if (result := latest(inputs, out, stream, scalars)) is not None:
-            return result
+            return result if self._has_outputs else None
         other = self._other_shortcut
         if (result := other(inputs, out, stream, scalars)) is not None:
             self._shortcut, self._other_shortcut = other, latest
-            return result
+            return result if self._has_outputs else None
         return self._call(inputs, out, stream, scalars)
 
     def _call_watched(self, /, *inputs: Any, out: Any = None, stream: Any = None, **scalars: float) -> Any:
@@ -104,7 +106,7 @@ class Dispatcher:
             layout.after(arrays, stream)
         if watchers:
             note_call(self, layout.sizes)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return returned(outputs)
 
     def emulate(self, /, *inputs: Any, out: Any = None, **scalars: float) -> Any:
         """The same call on NumPy arrays or PyTorch CPU tensors: the CUDA source runs on the CPU, with every check."""

@@ -14,7 +14,16 @@ from warptune_compiler.graph.op import Op
 from warptune_runtime.emulator import emulate
 from warptune_runtime.views import call_of, view_of
 
-from .arguments import check_dtype, check_shapes, label, outputs_given, scalar_values
+from .arguments import (
+    check_dtype,
+    check_shapes,
+    check_writable,
+    label,
+    outputs_given,
+    returned,
+    scalar_values,
+    written_arrays,
+)
 from .variants import Variants
 
 
@@ -32,7 +41,9 @@ def run_emulated(variants: Variants, inputs: Sequence[Any], out: Any, scalars: M
     if as_tensors:
         from .arrays import torch_arrays, torch_cpu
 
-        before, _ = torch_arrays.LIBRARY.hooks(-1, given, (), len(inputs), False)  # autograd's rules, as on a GPU
+        before, _ = torch_arrays.LIBRARY.hooks(
+            -1, given, (), written_arrays(op, given), False
+        )  # autograd's rules, as on a GPU
         if before is not None:
             before(given, 0)
     for index, (shape, tensor) in enumerate(zip(shapes, op.outputs, strict=True)):
@@ -43,7 +54,7 @@ def run_emulated(variants: Variants, inputs: Sequence[Any], out: Any, scalars: M
     call = call_of(sizes, [view_of(array) for array in views])
     program = variants.program(variants.select(call))
     emulate(program, op, sizes, views[: len(inputs)], views[len(inputs) :], values, call=call)
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+    return returned(outputs)
 
 
 def _is_tensor(array: Any) -> bool:
@@ -58,7 +69,7 @@ def _as_numpy(op: Op, position: int, array: Any, as_tensors: bool) -> np.ndarray
             array = as_numpy(array)
         except ArgumentError as error:
             raise ArgumentError(f"{label(op, position)} {error}") from None
-    elif isinstance(array, np.generic) and position < len(op.inputs):
+    elif isinstance(array, np.generic) and position not in op.written:
         array = np.asarray(array)
     elif as_tensors or not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
         raise ArgumentError(
@@ -66,6 +77,5 @@ def _as_numpy(op: Op, position: int, array: Any, as_tensors: bool) -> np.ndarray
             f"but {label(op, position)} is a {type(array).__name__}"
         )
     check_dtype(op, position, array.dtype.name if array.dtype.isnative else f"byte-swapped {array.dtype.name}")
-    if position >= len(op.inputs) and not array.flags.writeable:
-        raise ArgumentError(f"{label(op, position)} must be writable, but out= is read-only")
+    check_writable(op, position, array.flags.writeable)
     return array

@@ -12,13 +12,13 @@ from warptune_compiler.graph.op import Op, Sizes
 from warptune_runtime import driver
 from warptune_runtime.views import StridedView
 
-from .arguments import Shape, check_dtype, check_shapes, label
+from .arguments import Shape, check_dtype, check_shapes, check_writable, label, written_arrays
 from .arrays import library_of
 from .arrays.library import ArrayFacts, Hook, Library
 from .route import Route
 
 Overlaps = tuple[int, ...]
-"""For each given output whose span of memory meets another argument's: their positions, and the distance between."""
+"""For each written array whose span of memory meets another argument's: their positions, and the distance between."""
 
 
 @dataclass(slots=True)
@@ -58,14 +58,15 @@ def check_layout(op: Op, inputs: Sequence[Any], outputs: Sequence[Any], stream: 
     device = _common_device(op, facts)
     views = [_view(op, i, facts[i]) if i in facts else None for i in range(len(op.tensors))]
     allocates = len(arrays) < len(op.tensors)
-    before, after = library.hooks(device, list(arrays.values()), list(facts.values()), len(inputs), allocates)
+    written = written_arrays(op, list(arrays))
+    before, after = library.hooks(device, list(arrays.values()), list(facts.values()), written, allocates)
     return CallLayout(
         library=library,
         device=device,
         sizes=sizes,
         shapes=shapes,
         views=views,
-        pairs=_pairs([view for view in views if view], len(inputs)),
+        pairs=_pairs([view for view in views if view], written),
         current_stream=library.current_stream(device, list(facts.values())),
         before=before,
         after=after,
@@ -78,8 +79,7 @@ def _describe(op: Op, position: int, array: Any, stream: int | None) -> ArrayFac
     except ArgumentError as error:
         raise ArgumentError(f"{label(op, position)} {error}") from None
     check_dtype(op, position, facts.dtype)
-    if position >= len(op.inputs) and not facts.writable:
-        raise ArgumentError(f"{label(op, position)} must be writable, but out= is read-only")
+    check_writable(op, position, facts.writable)
     return facts
 
 
@@ -109,8 +109,7 @@ def _view(op: Op, position: int, facts: ArrayFacts) -> StridedView:
     return StridedView(facts.address, facts.shape, tuple(stride // itemsize for stride in facts.strides), itemsize)
 
 
-def _pairs(views: Sequence[StridedView], inputs: int) -> list[tuple[int, int, int, int]]:
+def _pairs(views: Sequence[StridedView], written: Sequence[int]) -> list[tuple[int, int, int, int]]:
     spans = {i: view._replace(address=0).bounds for i, view in enumerate(views) if 0 not in view.shape}
-    return [
-        (i, j, spans[j][0] - spans[i][1], spans[j][1] - spans[i][0]) for i in spans for j in spans if inputs <= i > j
-    ]
+    pairs = [(i, j) for i in spans for j in spans if i > j and (i in written or j in written)]
+    return [(i, j, spans[j][0] - spans[i][1], spans[j][1] - spans[i][0]) for i, j in pairs]

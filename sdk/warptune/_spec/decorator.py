@@ -50,15 +50,19 @@ def spec_from_definition(
         raise SpecError(f"{origin}: the function's body is the program; leave out program=")
     document = {"name": definition.name, **fields, **_signature(definition, defaults, fields, origin)}
     statements = definition.body[1:] if ast.get_docstring(definition) is not None else definition.body
+    if statements and ast.unparse(statements[-1]) in ("return", "return None") and "updates" in fields:
+        statements = statements[:-1]
     if statements and isinstance(last := statements[-1], ast.Return) and last.value is not None:
         if "outputs" in fields and not isinstance(fields["outputs"], list | tuple | str):
             raise SpecError(f"{origin}: outputs= is a list of names")
         lines, document["outputs"] = _returned(last.value, definition, fields.get("outputs"), origin)
         statements = statements[:-1]
-    elif "outputs" in fields:
+    elif "outputs" in fields or "updates" in fields:
         lines = []
     else:
-        raise SpecError(f"{origin}: the function must end by returning its outputs")
+        raise SpecError(
+            f"{origin}: the function must end by returning its outputs, or list the inputs that it writes in updates="
+        )
     document["program"] = "\n".join([*map(ast.unparse, statements), *lines])
     return Spec(document, origin=origin)
 

@@ -26,6 +26,8 @@ class BackwardKernel:
         if not isinstance(kernel, Dispatcher) or not isinstance(names, Mapping):
             raise ArgumentError('backward= is a Kernel, "auto", or (kernel, {"its name": "the forward op\'s name"})')
         op = kernel._op
+        if op.updates:
+            raise ArgumentError("a backward kernel cannot update its inputs, which autograd may use again")
         if unknown := set(names) - {tensor.name for tensor in op.tensors} - {scalar.name for scalar in op.scalars}:
             raise ArgumentError(f"the backward kernel has no input, output or scalar {min(map(str, unknown))!r}")
         self.kernel, self._forward = kernel, forward

@@ -37,6 +37,8 @@ def register(
     schema = OpSchema(op, inplace or {})
     if schema.written and backward is not None:
         raise ArgumentError("PyTorch has no autograd for in-place custom ops; give inplace= or backward=, not both")
+    if op.updates and backward is not None:
+        raise ArgumentError(f"PyTorch has no autograd for a custom op that updates its inputs, as {op.name} does")
     wiring = None if backward is None else BackwardKernel(op, backward)
     role = "backward" if is_backward else wiring and wiring.meaning
     # Of all that a compiled graph may hold of this op. Schedules are found at each call, so they are left out.

@@ -26,6 +26,7 @@ class OpSchema:
     def __init__(self, op: Op, inplace: Mapping[str, str]) -> None:
         self.op = op
         self.written = _written_inputs(op, inplace)
+        self.mutated = {*self.written.values(), *op.updates}  # positions of inputs
         self.returned = [position for position in range(len(op.outputs)) if position not in self.written]
         names = [tensor.name for tensor in op.inputs] + [scalar.name for scalar in op.scalars]
         names = [name if _is_plain(name) else f"argument_{i}_" for i, name in enumerate(names)]
@@ -35,7 +36,7 @@ class OpSchema:
 
     def text(self, tensor_scalars: bool = False) -> str:
         """With `tensor_scalars`, each scalar may also come as a tensor, after the inputs."""
-        written = self.written.values()
+        written = self.mutated
         arguments = [f"Tensor(a{i}!) {n}" if i in written else f"Tensor {n}" for i, n in enumerate(self._inputs)]
         if tensor_scalars:
             arguments += [f"Tensor? {name}=None" for name in self.tensor_keywords]
@@ -100,6 +101,8 @@ def _written_inputs(op: Op, inplace: Mapping[str, str]) -> dict[int, int]:
         new, old = op.outputs[outputs.index(output)], op.inputs[inputs.index(input)]
         if (new.dtype, new.shape) != (old.dtype, old.shape):
             raise ArgumentError(f"output {output} cannot overwrite input {input}: their dtypes or shapes differ")
+        if inputs.index(input) in op.updates:
+            raise ArgumentError(f"output {output} cannot overwrite input {input}, which the op updates itself")
         if inputs.index(input) in written.values():
             raise ArgumentError(f"inplace= writes two outputs over input {input}")
         written[outputs.index(output)] = inputs.index(input)

@@ -38,6 +38,8 @@ def sdk_snippet(op: Op, document: Mapping[str, Any], origin: str, target: str, n
         kernel += "_"
     arguments += [f"{scalar.name}={scalar.default!r}" for scalar in op.scalars]
     text = spec_text(document).replace("\\", "\\\\").replace('"""', r"\"\"\"")
+    results = f"{', '.join(tensor.name for tensor in op.outputs)} = " if op.outputs else ""
+    changes = f"  # changes {', '.join(op.inputs[k].name for k in op.updates)} in place" if op.updates else ""
     token = "  # reads your token from WARPTUNE_TOKEN" if needs_token else ""
     return (
         "import warptune\n\n"
@@ -45,7 +47,7 @@ def sdk_snippet(op: Op, document: Mapping[str, Any], origin: str, target: str, n
         f"with warptune.Client({origin!r}) as client:{token}\n"
         f"    {kernel} = client.lookup(spec, target={target!r})\n\n"
         "# Then, with your CuPy or PyTorch arrays:\n"
-        f"# {', '.join(tensor.name for tensor in op.outputs)} = {kernel}({', '.join(arguments)})\n"
+        f"# {results}{kernel}({', '.join(arguments)}){changes}\n"
     )
 
 

@@ -49,7 +49,7 @@ class SmallerOps:
         if whole.elements <= MEDIUM // self.weight:
             return [whole]
         reductions = self._shrinker.reductions
-        rows = max(LARGE // -(-(reductions + len(whole.op.outputs)) // PASSES), MEDIUM)
+        rows = max(LARGE // -(-(reductions + len(whole.op.results)) // PASSES), MEDIUM)
         versions = [self._shrink(plan, MEDIUM, rows)] if reductions else []
         wanted = _several_blocks(whole, schedule, target)
         for elements in (SMALL, MEDIUM, LARGE) if versions else (MEDIUM, LARGE):
@@ -84,7 +84,10 @@ def run_gate(op: Op, sizes: Sizes, program: Program, every_data_set: bool = True
     inputs, outputs = ([as_array(placed) for placed in group] for group in (gate.inputs, gate.outputs))
 
     def check() -> str | None:
-        return gate.check(lambda: emulate(program, op, sizes, inputs, outputs, gate.scalars, call=call))
+        repeats = gate.reference.may_repeat
+        return gate.check(
+            lambda: emulate(program, op, sizes, inputs, outputs, gate.scalars, call=call, repeats=repeats)
+        )
 
     first = gate.load_most_informative()
     for data_set in dict.fromkeys([first, *(gate.data_sets if every_data_set else ["small integers"])]):

@@ -13,6 +13,9 @@ from warptune_compiler.core.dtypes import DType
 from .bounds import INF, NAN, Bounds, rounded
 from .machine import I64_MAX, Accumulator, Coords, FlatArray, Machine, Math, Value, new_buffer, read_element
 
+Layout = tuple[int, tuple[int, ...]]
+"""The offset of a tensor's first element, and its strides."""
+
 
 class Expected:
     """Two values for each element, whose order says whether NaN is right too.
@@ -50,7 +53,11 @@ class Finding:
 
 
 class Comparison:
-    def __init__(self, machine: Machine, name: str, expected: Expected, actual: FlatArray) -> None:
+    def __init__(
+        self, machine: Machine, name: str, expected: Expected, actual: FlatArray, layout: Layout | None = None
+    ) -> None:
+        """Without a `layout`, the actual elements are contiguous."""
+        self._layout = layout
         self._machine, self._expected, self._actual = machine, expected, actual
         self.name, self.count = name, math.prod(expected.shape)
         folds = {
@@ -63,7 +70,7 @@ class Comparison:
     def _judge(self, xp: Math, coords: Coords) -> Mapping[str, Value]:
         expected, position = self._expected, coords[0]
         right = _decode(xp, xp.load(expected.first, position), xp.load(expected.second, position))
-        value = xp.load(self._actual, position)
+        value = xp.load(self._actual, self._place(position))
         wrong = ~(right.holds(value) | (right.nan & (value != value)))
         low, high = (-INF, INF) if expected.dtype.is_float else expected.dtype.limits
         bounded = ~right.has_infinity if expected.dtype.is_float else (right.lo > low) | (right.hi < high)
@@ -74,15 +81,24 @@ class Comparison:
             "first": xp.where(wrong, position, I64_MAX),
         }
 
+    def _place(self, position: Value) -> Value:
+        """Where the element at that row-major position lies."""
+        if self._layout is None:
+            return position
+        place, strides = self._layout
+        for extent, stride in zip(self._expected.shape[::-1], strides[::-1], strict=True):
+            place, position = position % max(extent, 1) * stride + place, position // max(extent, 1)
+        return place + position * 0
+
     def run(self) -> Finding:
         self._step()
         return Finding(*(read_element(self._machine, total) for total in self._totals.values()))
 
     def explain(self, finding: Finding) -> str:
         expected = self._expected
-        value, first, second = (
-            read_element(self._machine, buffer, finding.first_wrong)
-            for buffer in (self._actual, expected.first, expected.second)
+        value = read_element(self._machine, self._actual, self._place(finding.first_wrong))
+        first, second = (
+            read_element(self._machine, end, finding.first_wrong) for end in (expected.first, expected.second)
         )
         numbers = sorted({number for number in (first, second) if number == number})
         right = [" to ".join(map(repr, numbers))] if numbers else []

@@ -14,9 +14,10 @@ from warptune_compiler.graph.op import Op, Sizes
 
 from .bounds import INF, NAN, round_to
 from .integer_rules import wrap
-from .machine import I64_MAX, Coords, FlatArray, Machine, Math, Value, new_buffer
+from .machine import I64_MAX, Coords, FlatArray, Machine, Math, Step, Value, new_buffer
 from .normalising import normalised_nodes
 from .structure import index_limits, wrapping_inputs
+from .write_indices import Positions, write_indices
 
 DATA_SETS = (
     "normal",
@@ -67,6 +68,7 @@ class _Recipe:
     count: int
     limit: int | None  # of an index
     wraps: bool
+    positions: Positions | None  # if it says where a write lands
 
 
 class DataMaker:
@@ -82,10 +84,13 @@ class DataMaker:
         self._run = max(rows[0].extent.evaluate(symbols), 1) if rows else I64_MAX
         self._request = new_buffer(machine, DType.I64, 2)
         limits, wrapping = index_limits(op, symbols), wrapping_inputs(op)
-        self._steps = []
+        self._steps, self._recipes, positions = [], [], write_indices(op, symbols)
         for position, buffer in enumerate(buffers):
             count = len(buffer.memory) // buffer.dtype.itemsize
-            recipe = _Recipe(buffer, position, count, limits.get(position), position in wrapping)
+            recipe = _Recipe(
+                buffer, position, count, limits.get(position), position in wrapping, positions.get(position)
+            )
+            self._recipes.append(recipe)
             self._steps.append(machine.each([count], partial(self._fill, recipe)))
 
     def fill(self, data_set: str, seed: int = 0) -> None:
@@ -93,6 +98,15 @@ class DataMaker:
         self._machine.upload(self._request.memory, np.array([kind, _signed(seed * len(DATA_SETS) + kind)], np.int64))
         for step in self._steps:
             step()
+
+    def restorer(self, position: int, shape: Sequence[int], offset: int, strides: Sequence[int]) -> Step:
+        """A step that gives an input's elements their values of the last `fill` again, and leaves its gaps alone."""
+
+        def restore(xp: Math, coords: Coords) -> None:
+            place = sum((coord * stride for coord, stride in zip(coords, strides, strict=True)), np.int64(offset))
+            self._fill(self._recipes[position], xp, (place,))
+
+        return self._machine.each(shape, restore)
 
     def _fill(self, recipe: _Recipe, xp: Math, coords: Coords) -> None:
         kind, place, dtype = xp.load(self._request, 0), coords[0], recipe.buffer.dtype
@@ -106,6 +120,12 @@ class DataMaker:
                 otherwise = xp.where(kind == DATA_SETS.index(name), value, otherwise)
             return otherwise
 
+        if recipe.positions is not None:
+            signed = (other & 1 == 0) & np.bool_(dtype.is_signed)
+            negative, stray = (kind == DATA_SETS.index(name) for name in ("negative", "NaN and infinity"))
+            index = recipe.positions.draw(xp, place, recipe.count, negative & signed, stray & (other & 6 == 0))
+            xp.store(recipe.buffer, place, wrap(index, dtype))
+            return
         if recipe.limit is not None:
             limit = max(1, min(recipe.limit, dtype.limits[1]))
             index = other % limit

@@ -119,10 +119,17 @@ class Gate:
         self._data = DataMaker(machine, op, sizes, [placed.buffer for placed in self.inputs])
         sources = [StridedInput(placed.buffer, placed.offset, placed.strides) for placed in self.inputs]
         self.reference = Reference(machine, op, sizes, sources, self.scalars)
+        updated = [self.inputs[position] for position in op.updates]
+        self.results = self.outputs + updated  # as `Op.results`
+        layouts = [None] * len(self.outputs) + [(placed.offset, placed.strides) for placed in updated]
         self.comparisons = [
-            Comparison(machine, placed.name, expected, placed.buffer)
-            for placed, expected in zip(self.outputs, self.reference.expected, strict=True)
+            Comparison(machine, placed.name, expected, placed.buffer, layout)
+            for placed, expected, layout in zip(self.results, self.reference.expected, layouts, strict=True)
         ]
+        self._restorers = [
+            self._data.restorer(k, p.shape, p.offset, p.strides) for k, p in zip(op.updates, updated, strict=True)
+        ]
+        self._written = [op.written_elements(node, symbols) for node in op.results]
         self._checksums = [_Checksum(machine, placed.region.whole) for placed in self.inputs]
         self._sums: list[int] = []
         self.loaded: str | None = None
@@ -157,12 +164,12 @@ class Gate:
         """Those for which no data set so far required a number. That NaN matches NaN shows nothing."""
         return [
             p.name
-            for n, p in enumerate(self.outputs)
+            for n, p in enumerate(self.results)
             if not any(shares[n] for shares in self._informative_shares.values())
         ]
 
     def check(self, run: Step, workspace: Guarded | None = None) -> str | None:
-        """Call `run`, which computes the outputs from the inputs, and say what is wrong, if anything."""
+        """Call `run`, which computes the outputs and updates the inputs, and say what is wrong, if anything."""
         assert self.loaded is not None, "load a data set first"
         written = {placed.name: placed.region for placed in self.outputs}
         for placed in self.outputs:
@@ -172,7 +179,10 @@ class Gate:
             self.machine.fill(workspace.inside, NAN_POISON)
         for region in written.values():
             region.fill_guards()
+        self.restore()  # timing, too, has run on them
         run()
+        wrong = self._compare()
+        self.restore()  # so that the checksums see only what else was written
         faults = [
             f"it wrote {side} of {name}" for name, region in written.items() if (side := region.overwritten_side())
         ]
@@ -182,14 +192,21 @@ class Gate:
         if changed:
             faults.append(f"it wrote to the input {changed[0]}, or next to it")
             self._fill(self.loaded)
-        faults += self._compare()
+        faults += wrong
         return f"on {self.loaded} data, {faults[0]}" if faults else None
+
+    def restore(self) -> None:
+        """Give the updated inputs their data again."""
+        for step in self._restorers:
+            step()
 
     def _compare(self) -> list[str]:
         assert self.loaded is not None
         pairs = [(comparison, comparison.run()) for comparison in self.comparisons]
+        # The elements that a write leaves alone say nothing about those that it computes.
         self._informative_shares[self.loaded] = [
-            found.informative / each.count if each.count else 1.0 for each, found in pairs
+            max(0.0, 1 - (each.count - found.informative) / written) if written else 1.0
+            for (each, found), written in zip(pairs, self._written, strict=True)
         ]
         return [comparison.explain(found) for comparison, found in pairs if found.wrong]
 

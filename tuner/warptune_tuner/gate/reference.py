@@ -20,10 +20,13 @@ from warptune_compiler.graph.nodes import (
     Iota,
     Map,
     Node,
+    Put,
     Reduce,
     RowWise,
     Scalar,
     View,
+    home_of,
+    topological,
 )
 from warptune_compiler.graph.op import Op, Sizes
 
@@ -31,6 +34,7 @@ from .bounds import NAN, NOTHING, Bounds, anything, choose, clamped, exactly, un
 from .comparison import Expected
 from .machine import Coords, FlatArray, Machine, Math, Step, Value, flatten, new_buffer
 from .normalising import normalised_nodes
+from .put_rule import PutRule
 from .reductions import ReductionFacts, ReductionRule, Totals, rule_for
 from .row_wise import RowPasses
 from .rules import apply_map
@@ -78,8 +82,19 @@ class Reference:
         self._machine = machine
         self._random_signs = new_buffer(machine, DType.I64, 1)
         self._steps: list[Step] = []
+        self.may_repeat = False  # whether, on the data of the last `compute`, a write may name an element twice
         rewritable = rewritable_sums(op)
-        for node in stored_nodes(op):
+        stored, order = set(stored_nodes(op)), topological(op.results)
+        self.puts = {
+            node: PutRule(machine, node, self.symbols, partial(_PointEvaluator, self))
+            for node in order
+            if isinstance(node, Put) and node.base
+        }
+        for node in order:
+            if isinstance(node, Put) and node in self.puts:
+                self._steps.append(self.puts[node].run)
+            if node not in stored:
+                continue
             table = _StoredBounds(machine, node.dtype, math.prod(self.shape(node)))
             if isinstance(node, Reduce):
                 self._plan_reduction(node, table, node in rewritable)
@@ -95,7 +110,12 @@ class Reference:
     def compute(self, random_signs: bool = False) -> None:
         """Fill `expected` from what the inputs hold now. `random_signs` promises that each sign is a coin toss."""
         self._machine.fill(self._random_signs.memory, int(random_signs))
+        for rule in self.puts.values():
+            rule.forget()
         for step in self._steps:
+            step()
+        self.may_repeat = any(rule.may_repeat() for rule in self.puts.values())
+        for step in self._steps if self.may_repeat else ():  # now that it is known which reads a write may spoil
             step()
 
     def shape(self, node: Node) -> tuple[int, ...]:
@@ -171,14 +191,17 @@ class _PointEvaluator:
             case Input():
                 source = reference.inputs[node.position]
                 steps = [coord * stride for coord, stride in zip(self.coords, source.strides, strict=True)]
-                return exactly(xp.load(source.buffer, sum(steps, np.int64(source.offset))), node.dtype)
+                value = exactly(xp.load(source.buffer, sum(steps, np.int64(source.offset))), node.dtype)
+                return self._unless_raced(node, value) if node.position in reference.op.updates else value
+            case Put():
+                return self._unless_raced(node, self._put(node))
             case Scalar():
                 number = reference.scalars[node.position]
                 return exactly(np.float64(number) if node.dtype.is_float else np.int64(number), node.dtype)
             case Constant():
                 return exactly(np.float64(node.value) if node.dtype.is_float else np.int64(node.value), node.dtype)
             case Iota():
-                return exactly(self._evaluate(node.value) + np.int64(0), node.dtype)
+                return exactly(self.evaluate(node.value) + np.int64(0), node.dtype)
             case Map():
                 args = [self.value(arg) for arg in node.args]
                 op = "div_by_reciprocal" if node.by_reciprocal else node.op
@@ -186,7 +209,7 @@ class _PointEvaluator:
                 return clamped(xp, value, reference.normalised[node].limit) if node in reference.normalised else value
             case View():
                 if node.coords not in self._views:
-                    self._views[node.coords] = _PointEvaluator(reference, xp, tuple(map(self._evaluate, node.coords)))
+                    self._views[node.coords] = _PointEvaluator(reference, xp, tuple(map(self.evaluate, node.coords)))
                 return self._views[node.coords].value(node.source)
             case Concat():
                 return self._concatenate(node)
@@ -195,6 +218,24 @@ class _PointEvaluator:
             case Reduce() | RowWise():
                 return self.value(node)  # it always has a table
         assert_never(node)
+
+    def _put(self, node: Put) -> Bounds:
+        if node.base is None:
+            return self.value(node.value)
+        xp, rule, old = self.xp, self.reference.puts[node], self.value(node.base)
+        if rule.is_empty:
+            return old
+        written, coords = rule.source(xp, self.coords)
+        new = choose(xp, written, _PointEvaluator(self.reference, xp, coords).value(node.value), old)
+        return choose(xp, rule.is_unsettled(xp, self.coords), anything(node.dtype), new)
+
+    def _unless_raced(self, node: Input | Put, value: Bounds) -> Bounds:
+        """A thread may read an element and then write it. If another's index is the same, that read is a race."""
+        earlier = set(node.chain) if isinstance(node, Put) else set()
+        for put, rule in self.reference.puts.items():
+            if put.indices and put not in earlier and not rule.is_empty and home_of(node) == put.home is not None:
+                value = choose(self.xp, rule.is_unsettled(self.xp, self.coords), anything(node.dtype), value)
+        return value
 
     def _along(self, node: Node, axis: int, coord: Value) -> Bounds:
         inside = self.xp.fmax(self.xp.fmin(coord, self.reference.shape(node)[axis] - 1), 0)
@@ -224,7 +265,7 @@ class _PointEvaluator:
             return picks[0]
         return choose(xp, index.single | (index.hi - 1 == index.lo), union(xp, *picks), anything(node.dtype))
 
-    def _evaluate(self, index: Index) -> Value:
+    def evaluate(self, index: Index) -> Value:
         """As `Index.evaluate`, for coordinates that are arrays or traced."""
         total: Value = 0
         for monomial, term in index.terms:
@@ -235,7 +276,7 @@ class _PointEvaluator:
                     factor = self.coords[int(atom.name[1:])]
                 else:
                     assert isinstance(atom, Apply)
-                    factor = self._function(atom.function, *map(self._evaluate, atom.args))
+                    factor = self._function(atom.function, *map(self.evaluate, atom.args))
                 term = factor * term
             total = total + term
         return total

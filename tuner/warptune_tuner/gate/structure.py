@@ -15,6 +15,7 @@ from warptune_compiler.graph.nodes import (
     Iota,
     Map,
     Node,
+    Put,
     Reduce,
     RowWise,
     Scalar,
@@ -39,7 +40,7 @@ def reachable(roots: Iterable[Node], through: Callable[[Node], Iterable[Node]]) 
 
 def _elementwise(node: Node) -> tuple[Node, ...]:
     match node:
-        case Map() | View() | Concat() | Gather():
+        case Map() | View() | Concat() | Gather() | Put():
             return node.operands
         case Reduce() | RowWise() | Input() | Scalar() | Constant() | Iota():
             return ()
@@ -64,6 +65,8 @@ def _coordinate_changes(node: Node, position: int) -> list[object]:
             return [node.coords]
         case Concat():
             return [(node, position)]
+        case Put():
+            return [(node, position)] if node.base and position <= len(node.indices) else [None]
         case Gather() if position == 0:
             return [(node, 0), (node, 1)] if _may_be_uncertain(node.index) else [node]
         case Map() | Gather() | Reduce() | RowWise() | Input() | Scalar() | Constant() | Iota():
@@ -166,12 +169,16 @@ def wrapping_inputs(op: Op) -> set[int]:
 
 def touched_bytes(op: Op, symbols: Mapping[str, int]) -> int:
     """At most how much one call reads and writes: less than its tensors where it slices or gathers."""
-    needed = Counter({node: node.numel.evaluate(symbols) for node in op.results})
-    total = sum(node.numel.evaluate(symbols) * node.dtype.itemsize for node in op.results)
+    needed = Counter({node: node.numel.evaluate(symbols) for node in op.results[: len(op.outputs)]})
+    total = op.written_bytes(symbols)
     for node in reversed(topological(op.results)):
         count = min(needed[node], node.numel.evaluate(symbols))
         if isinstance(node, Input):
             total += count * node.dtype.itemsize
+        if isinstance(node, Put):
+            needed.update(dict.fromkeys((node.value, *node.indices), node.value.numel.evaluate(symbols)))
+            needed.update({node.base: count} if node.base else {})
+            continue
         for operand in set(node.operands):
             needed[operand] += count * (node.extent.evaluate(symbols) if isinstance(node, Reduce | RowWise) else 1)
     return total

@@ -91,7 +91,9 @@ class _Widener:
         for run in self._runs(loads, inner):
             self._load(run, rest, loads)
         stores = {
-            i: ir.Load(s.buffer, s.index) for i, s in enumerate(rest) if isinstance(s, ir.Store) and s.rank is None
+            i: ir.Load(s.buffer, s.index, s.guard)
+            for i, s in enumerate(rest)
+            if isinstance(s, ir.Store) and s.rank is None
         }
         for run in self._runs(stores, inner):
             self._store(run, rest)
@@ -106,7 +108,9 @@ class _Widener:
             if isinstance(stmt.value, ir.Load) and stmt.value.guard:
                 guard = tuple(_for_all_lanes(condition, self.lane) or condition for condition in stmt.value.guard)
                 stmt = replace(stmt, value=replace(stmt.value, guard=guard))
-            own_place = isinstance(stmt, ir.Store) and (stmt.buffer in reread or stmt.index[0].leaves & varying)
+            own_place = isinstance(stmt, ir.Store) and (
+                stmt.buffer in reread or any(index.leaves & varying for index in (stmt.index[0], *stmt.guard))
+            )
             if own_place or not varying.isdisjoint(_mentions(stmt.value)):
                 varying.add(stmt.target if isinstance(stmt, ir.Let) else stmt.buffer)
                 yield stmt
@@ -183,8 +187,11 @@ class _Widener:
         buffer = self._temporary(target.name, target.dtype.compute, run.count, packed=False)
         for position, store in zip(run.members, stores, strict=True):
             body[position] = ir.Store(buffer, (store.index[0] - run.first,), store.value)
-        for offset in range(0, run.count, run.width):
-            self.after.append(ir.Copy(target, (run.first + offset,), ir.Load(buffer, (const(offset),)), run.width))
+        copies = tuple(
+            ir.Copy(target, (run.first + offset,), ir.Load(buffer, (const(offset),)), run.width)
+            for offset in range(0, run.count, run.width)
+        )
+        self.after += [ir.If(stores[0].guard, copies)] if stores[0].guard else copies
 
 
 def _mentions(expr: ir.Expr) -> Iterator[object]:

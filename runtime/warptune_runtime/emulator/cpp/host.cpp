@@ -64,10 +64,11 @@ static void read_tensors(int data_fd) {
     i64 start = next();
     buffer.data = data ? data + start : nullptr;
     buffer.bytes = next();
-    if (tensor->role == INPUT) buffer.initialised = true;
-    else buffer.shadow.cover(buffer.bytes);
+    if (tensor->role == INPUT || tensor->role == UPDATED) buffer.initialised = true;
+    if (tensor->role != INPUT) buffer.shadow.cover(buffer.bytes);
     tensor->itemsize = next();
     tensor->holds_indices = next();
+    tensor->patching = (Patching)next();
     tensor->phase = next();
     tensor->lowest = next();
     tensor->run = next();

@@ -2,7 +2,8 @@
 #pragma once
 #include "shadow.h"
 
-enum Role { INPUT, OUTPUT, WORKSPACE };
+enum Role { INPUT, OUTPUT, WORKSPACE, UPDATED };
+enum Patching { NONE, REPORTED, ALLOWED };  // see emulator/request.py
 
 // A tensor's elements, packed without the gaps of its view. An output in place shares its input's.
 struct Buffer {
@@ -20,6 +21,7 @@ struct Tensor {
   Buffer* buffer;
   int itemsize;
   bool holds_indices;
+  Patching patching;
   i64 phase;   // the low bits of its first element's address
   i64 lowest;  // its lowest byte, from the first element
   i64 run;     // contiguous bytes inside the last axis
@@ -109,11 +111,19 @@ static void invent(const Tensor& tensor, i64 position, char* to, int bytes) {
   for (int at = 0; tensor.holds_indices && at < bytes; at += tensor.itemsize) to[at] = (position + at) / tensor.itemsize % 16;
 }
 
+// The compiler gives overlapping writes launches of their own, and lets only its writer read an element in that launch.
+// So where two accesses of a launch meet all the same, the program's indices brought them together.
+static void check_for_repeats(const Cell& cell, Place place, bool is_store) {
+  if (cell.written >= launch_start || (is_store && !comes_before(cell.read, cell.reader, launch_start)))
+    report("repeated index", place, "a write names this element more than once, so what it ends with is not specified");
+}
+
 static inline void read_global(void* to, Place place, int bytes, int hint) {
   const Tensor& tensor = tensors[place.tensor];
   Buffer& buffer = *tensor.buffer;
   each_piece(place, bytes, "loads", [&](i64 position, int at, int length) {
-    if (buffer.shadow.exists()) buffer.shadow.each(position, length, [&](Cell& cell) {
+    if (buffer.shadow.exists() && tensor.patching != ALLOWED) buffer.shadow.each(position, length, [&](Cell& cell) {
+      if (tensor.patching) check_for_repeats(cell, place, false);
       if (cell.written == NEVER && !buffer.initialised && !sampling) report("uninitialised", place, "loads what nothing has written");
       if (hint == wt::READ_ONLY && cell.written >= launch_start) report("read-only load", place, "a READ_ONLY load of what this launch wrote");
       cell.read_only = hint == wt::READ_ONLY || (cell.read_only && cell.read >= launch_start);
@@ -137,7 +147,9 @@ void wt_store_global(const u32* words, const void* base, i64 index, int size, in
   if (tensor.role == INPUT) report("write to input", place, "stores to an input");
   each_piece(place, bytes, "stores", [&](i64 position, int at, int length) {
     tensor.buffer->shadow.each(position, length, [&](Cell& cell) {
-      if (tensor.role == OUTPUT && cell.written != NEVER && (cell.written < cluster_start || cell.writer != me->id))
+      if (tensor.patching == ALLOWED) return void(cell.written = now);
+      if (tensor.patching) check_for_repeats(cell, place, true);
+      else if (tensor.role == OUTPUT && cell.written != NEVER && (cell.written < cluster_start || cell.writer != me->id))
         report("two writers", place, "stores an output element that another thread has stored");
       if (cell.read_only && cell.read >= launch_start) report("read-only load", place, "stores what this launch loaded as READ_ONLY");
       note_write(cell, place, launch_start);

@@ -60,7 +60,7 @@ class CuPy:
         return lambda: current(device).ptr
 
     def hooks(
-        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], written: Sequence[int], allocates: bool
     ) -> Hooks:
         return None, None
 

@@ -123,7 +123,7 @@ class Foreign:
         return lambda: stream
 
     def hooks(
-        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], written: Sequence[int], allocates: bool
     ) -> Hooks:
         """The interface's rule: our work follows what is on an array's stream, and that stream's later work, ours."""
         gpu, theirs = driver.get_device(device), sorted({fact.stream for fact in facts if fact.stream is not None})

@@ -59,9 +59,9 @@ class Library(Protocol):
     def current_stream(self, device: int, facts: Sequence[ArrayFacts]) -> Callable[[], int]: ...
 
     def hooks(
-        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], written: Sequence[int], allocates: bool
     ) -> Hooks:
-        """`arrays` are the inputs and then the given outputs; `allocates` says whether any output is new."""
+        """`arrays` are the inputs and then the given outputs. `written` change; `allocates` if any is new."""
 
     def allocator(self, device: int, shape: tuple[int, ...], dtype: DType) -> Allocator: ...
 

@@ -51,9 +51,9 @@ class Torch:
         return partial(torch._C._cuda_getCurrentRawStream, device)
 
     def hooks(
-        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], inputs: int, allocates: bool
+        self, device: int, arrays: Sequence[Any], facts: Sequence[ArrayFacts], written: Sequence[int], allocates: bool
     ) -> Hooks:
-        tracked, written = any(array.requires_grad for array in arrays), len(arrays) > inputs
+        tracked = any(array.requires_grad for array in arrays)
         mark_changed, is_tracing = torch._C._increment_version, torch._C._is_tracing
 
         def before(arrays: Sequence[Any], stream: int) -> None:
@@ -63,7 +63,7 @@ class Torch:
             if tracked and torch.is_grad_enabled():
                 raise ArgumentError(NEEDS_GRADIENT)
             if written:
-                mark_changed(arrays[inputs:])
+                mark_changed([arrays[position] for position in written])
 
         return before, None
 
