@@ -100,7 +100,7 @@ def test_random_programs_match_finite_differences(seeds):
 
 
 def test_every_float_function_has_a_derivative_that_matches_finite_differences():
-    rows = {name: row for name, row in SCALAR_FUNCTIONS.items() if F64 in row.cuda and not row.predicate}
+    rows = {name: row for name, row in SCALAR_FUNCTIONS.items() if F64 in row.cuda and not (row.predicate or row.gives)}
     rng = np.random.default_rng(0)
     for name, row in (rows | library.ELEMENTWISE).items():
         assert len(row.derivative.split(";")) == row.arity or name in NO_DERIVATIVE, name
@@ -218,6 +218,8 @@ KINKS = [
     *["torch.amax(x, -1)", "torch.amin(x * w, 0)", "x.max()", "x.prod(-1)", "x.prod(0)", "torch.cumprod(x, -1)"],
     *["x.std(-1, correction=1)", "torch.abs(x) ** torch.abs(w * 2)", "x ** 0", "x ** 2", "torch.sign(x) * x"],
     *["x % (w * w + 1)", "torch.floor(x) * x", "x * x.detach()", "x.masked_fill(w > 0, 1.0)", "torch.atan2(x, w)"],
+    *["torch.fmax(x, w)", "torch.fmin(x, w)", "torch.copysign(x, w)", "torch.fmod(x, w * w + 1)", "torch.hypot(x, w)"],
+    *["torch.nextafter(x, w)", "torch.trunc(x) * x"],
 ]
 
 
