@@ -83,7 +83,9 @@ def test_an_illegal_schedule_is_refused_with_its_cause(schedule, cause):
 
 def test_samples_are_distinct_seeded_and_cover_each_strategy():
     found = set()
-    for document in (SOFTMAX, example("layernorm_backward", T=9, H=70), example("add_permute_relu", B=2, M=20, N=36)):
+    documents = [SOFTMAX, example("layernorm_backward", T=9, H=70), example("add_permute_relu", B=2, M=20, N=36)]
+    documents += [example("moe_router"), example("expert_offsets"), spec("y = cumsum(x, 1)", {"x": "f32[9, 70]"})]
+    for document in documents:
         schedules = warptune.sample_schedules(document, 12, seed=3)
         assert schedules == warptune.sample_schedules(document, 12, seed=3) != warptune.sample_schedules(document, 12)
         assert schedules[0] == space_of(document).default.to_json()

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.small_tasks import smaller_task
-from tests.language.references import map_reference, put_reference
+from tests.language.references import map_reference, put_reference, row_reference
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph.nodes import (
@@ -15,6 +15,7 @@ from warptune_compiler.graph.nodes import (
     Map,
     Put,
     Reduce,
+    RowWise,
     Scalar,
     View,
     topological,
@@ -70,6 +71,8 @@ def run_plainly(op, sizes, inputs):
                 )
             case Put():
                 value = put_reference(node, args, symbols)
+            case RowWise():
+                value = row_reference(node.kind, args[0], node.axis, shape[node.axis])
             case Reduce():
                 moved = np.moveaxis(args[0], node.axes, range(-len(node.axes), 0))
                 value = getattr(np, node.kind)(moved.reshape(*shape, node.extent.evaluate(symbols)), -1)

@@ -34,6 +34,19 @@ SPECS = {
         ({"x": "bf16[300, 1024]", "z": "bf16[300, 1024]"}, BACKWARD),
         ({"x": "bf16[77, 1001]", "z": "bf16[77, 1001]"}, BACKWARD),
     ],
+    "row_scan": [
+        ({"x": "f32[262144]"}, "y = cumsum(x, 0)"),
+        ({"x": "bf16[37, 1001]"}, "y = cumsum(softmax(x, -1), -1)"),
+    ],
+    "column_scan": [({"x": "f32[600, 256]"}, "y = cumsum(x, 0)"), ({"x": "i32[3, 301, 67]"}, "y = cumsum(x, 1)")],
+    "top_k": [
+        ({"x": "f32[70, 128]"}, "y = softmax(topk(x, 8).values, -1)"),
+        ({"x": "bf16[3, 50257]"}, "y = topk(x, 50).indices"),
+    ],
+    "histogram": [
+        ({"x": "i32[65536]"}, "y = cumsum(bincount(x, 256), 0)"),
+        ({"x": "i64[3, 7001]"}, "y = bincount(x, 5000)"),
+    ],
     "transpose": [
         ({"x": "f32[128, 256]"}, "y = x.T * 2"),
         ({"x": "f16[3, 131, 77]"}, "y = relu(x.transpose(0, 2, 1))"),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.language.intervals import NUMPY
-from tests.language.references import bitcast_reference, cast_reference, reference
+from tests.language.references import bitcast_reference, cast_reference, reference, row_reference
 from warptune_compiler.core.scalar import result_type
 from warptune_compiler.graph import nodes as graph
 from warptune_compiler.graph.size_inference import infer_sizes
@@ -48,6 +48,8 @@ def _value(node, shape, args, symbols, arrays, numbers):
             coords = tuple(map(at_each_element, node.coords))
             assert all((coord >= 0).all() for coord in coords)
             return np.broadcast_to(args[0][coords], shape) if 0 not in shape else np.zeros(shape)
+        case graph.RowWise():
+            return row_reference(node.kind, args[0], node.axis, shape[node.axis])
         case graph.Concat():
             return np.concatenate(args, node.axis)
         case graph.Gather():

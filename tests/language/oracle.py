@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 
 from tests.language import oracle_reductions as reductions
+from tests.language import oracle_rows as row_wise
 from tests.language import philox
 from tests.language.intervals import (
     FLOATS,
@@ -285,6 +286,19 @@ def _reduce(kind, x, axis=None, keepdims=False):
     return result.moved(lambda array: np.expand_dims(array, axes)) if keepdims else result
 
 
+def _along(x, axis, function, *args):
+    """For a function of rows that gives an interval, or several."""
+    results = function(x.moved(lambda array: np.moveaxis(array, axis, -1)), *args)
+    parts = [Tensor(**vars(part)).moved(lambda array: np.moveaxis(array, -1, axis)) for part in np.ravel(results)]
+    return parts if len(parts) > 1 else parts[0]
+
+
+def _scan(kind, x, axis=None):
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
+    dtype = x.dtype if x.is_float else "i64"
+    return cast(_along(cast(x, compute_type(dtype)), axis, getattr(row_wise, f"{kind}_of")), dtype)
+
+
 def _mean(x, axis=None, keepdims=False, ddof=0):
     total = _reduce("sum", x, axis, keepdims)
     count = max(x.lo.size // max(total.lo.size, 1) - ddof, 0)
@@ -348,8 +362,12 @@ FUNCTIONS = {
     "relu": lambda x: binary("maximum", x, 0),
     "clip": lambda x, low, high: binary("minimum", binary("maximum", x, low), high),
     "silu": _floating(lambda x: x * _growing("sigmoid", x)),
+    "softplus": _floating(lambda x: binary("maximum", x, 0) + _growing("log1p", _growing("exp", -_abs(x)))),
     "gelu": _floating(lambda x: x * 0.5 * (1 + _growing("erf", x * 0.5**0.5))),
     "uniform": _uniform,
+    **{name: functools.partial(_scan, name) for name in ("cumsum", "cumprod")},
+    "topk": lambda x, k, axis=-1: _along(x, axis, row_wise.topk_of, k),
+    "bincount": lambda ids, bins: _along(ids, -1, row_wise.bincount_of, bins),
     "arange": lambda *bounds: exact(np.arange(*bounds)),
 }
 

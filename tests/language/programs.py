@@ -35,6 +35,31 @@ IDIOMS = [
     "i32({x} * 41 / 41)",
     "floor({x} * {y} / {y})",
 ]
+ROW_IDIOMS = [
+    *["cumsum({x}, {axis})"] * 4,
+    *["topk({x}, {k}, {axis})[0]", "topk({x}, {k}, {axis})[1]"] * 2,
+    *["bincount(i32({x}), {bins})", "bincount({x}, {bins})"],
+    "cumsum({x})",
+    "cumprod({x}, {axis})",
+    "cumprod(1 + f32({x}) / 512, {axis})",
+    "cumsum({x} > {y}, {axis}) - 1",
+    "cumsum({x}[..., ::-1], -1)[..., ::-1]",
+    "cumsum(softmax({x}, {axis}), {axis})",
+    "cumsum(cumsum({x}, {axis}) * {y}, {axis})",
+    "cumsum({x}, {axis}) / sum(abs({x}), {axis}, keepdims=True)",
+    "cumsum({x}, {axis}) - max(cumsum({x}, {axis}), {axis}, keepdims=True)",
+    "take_along_axis({x}, cumsum({x} > 0, {axis}) - 1, {axis})",
+    "topk({x}, {k}, {axis})[0] - logsumexp({x}, {axis}, keepdims=True)",
+    "softmax(topk({x}, {k}, {axis})[0], {axis}) * topk({x}, {k}, {axis})[1]",
+    "cumsum(topk({x}, {k}, {axis})[0], {axis})",
+    "take_along_axis({y}, topk({x}, {k}, {axis})[1], {axis})",
+    "topk(cumsum({x} > 0, {axis}), {k}, {axis})[1]",
+    "{x} >= topk({x}, {k}, -1)[0][..., -1:]",
+    "{x} - sum(topk({x}, {k}, {axis})[0], {axis}, keepdims=True)",
+    "cumsum(bincount(i64(abs({x}) * 9), {bins}), -1)",
+    "bincount(topk({x}, {k}, -1)[1].reshape(-1), {bins})",
+    "argmax(bincount(u8({x}), {bins} + 1), -1)",
+]
 
 
 class Writer:
@@ -62,13 +87,14 @@ class Writer:
         self.variables[name] = oracle.exact(np.ones(shape_of(self.inputs[name], self.sizes), NUMPY[dtype]))
         self.tensors.append(name)
 
-    def add_statement(self):
+    def add_statement(self, row_wise=False):
         makers = [self.unary, self.binary, self.select, self.reduce, self.idiom, self.view, self.join, self.gather]
         makers.append(self.shuffle)
-        for _ in range(30):
+        for attempt in range(30):
             name = f"v{len(self.lines)}"
             try:
-                line = f"{name} = {self.rng.choices(makers, [3, 7, 1, 5, 3, 5, 1, 2, 1])[0]()}"
+                maker = self.row_wise if row_wise and attempt < 10 else None
+                line = f"{name} = {maker() if maker else self.rng.choices(makers, [3, 7, 1, 5, 3, 5, 1, 2, 1])[0]()}"
                 oracle.execute(line, self.variables)
             except (ValueError, IndexError, TypeError, AttributeError, MemoryError):
                 continue
@@ -125,6 +151,12 @@ class Writer:
     def idiom(self):
         x, shape = self.pick()
         return self.rng.choice(IDIOMS).format(x=x, y=self.pick(like=shape)[0], axes=self.axes(len(shape)))
+
+    def row_wise(self):
+        (x, shape), rng = self.pick(), self.rng
+        axis = rng.choice([-1, -1, rng.randrange(-len(shape), len(shape))])
+        k, bins = min(rng.choice([1, 2, 3, 8, 20, 33, 64]), shape[axis]), rng.choice([0, 1, 5, 40, 4100, *self.sizes])
+        return rng.choice(ROW_IDIOMS).format(x=x, y=self.pick(like=shape)[0], axis=axis, k=k, bins=bins)
 
     def view(self):
         (x, shape), rng = self.pick(stored=True), self.rng
@@ -195,13 +227,13 @@ def dtype_of(declaration):
     return declaration.partition("[")[0]
 
 
-def random_document(rng, max_elements=20_000, statements=9):
-    """A spec with fixed sizes."""
+def random_document(rng, max_elements=20_000, statements=9, row_wise=False):
+    """A spec with fixed sizes. With `row_wise`, about half its statements have a scan, a top-k or a bincount."""
     writer = Writer(rng, max_elements)
     for _ in range(rng.choice([1, 1, 2, 2, 3, 4])):
         writer.add_input()
     for _ in range(rng.randint(1, statements)):
-        writer.add_statement()
+        writer.add_statement(row_wise and rng.random() < 0.55)
     names = writer.tensors[len(writer.inputs) :] or writer.tensors
     outputs = list(dict.fromkeys([names[-1], *rng.choices(names, k=rng.choice([0, 1, 1, 2, 3]))]))
     floats = any(dtype_of(text) in FLOATS for text in writer.inputs.values())

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 
 from tests.language import philox
+from tests.language.oracle_rows import descending
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 
@@ -74,6 +75,19 @@ _SPELLED_OUT = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
 }
+
+
+def row_reference(kind, x, axis, length):
+    """A `RowWise` node, whose result is `length` long on that axis."""
+    rows = np.moveaxis(x, axis, -1)
+    if kind == "bincount":
+        result = (rows[..., None] == np.arange(length)).sum(-2)
+    elif kind.startswith("top_"):
+        order = descending(rows)[..., :length]
+        result = order if kind == "top_indices" else np.take_along_axis(rows, order, -1)
+    else:
+        result = getattr(np, kind)(rows.astype(np.float64) if x.dtype.kind == "f" else rows, -1)
+    return np.moveaxis(result, -1, axis)
 
 
 def reference(op, *args):

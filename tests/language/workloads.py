@@ -14,6 +14,7 @@ from tests.language.programs import dtype_of, shape_of
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WORKLOADS = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
 FIELD_OPS = yaml.safe_load((Path(__file__).parent / "field_ops.yaml").read_text())
+LEAST_ROW = {"moe_router": 9, "top_logprobs": 21}  # a top-k needs k elements
 
 
 def load(name):
@@ -31,7 +32,7 @@ def shrunk(document, row, others):
 
 def check_workload(name, run, schedules, row=131, others=(7, 5, 3), seed=0):
     document = load(name)
-    check_document(name, document, shrunk(document, row, others), run, schedules, seed)
+    check_document(name, document, shrunk(document, max(row, LEAST_ROW.get(name, 0)), others), run, schedules, seed)
 
 
 def check_field_op(name, run, schedules):
