@@ -6,6 +6,7 @@ import pytest
 import warptune
 from tests.backend.helpers import example
 from tests.language import random_cases
+from tests.language.programs import row_wise_document
 from tests.language.row_checks import FORCED, FUSED, check_forced, check_fused, check_order
 from tests.language.running import on_gpu
 
@@ -26,7 +27,7 @@ def test_an_unusual_schedule_matches_the_oracle(name):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_a_random_kernel_matches_the_oracle(seed):
-    random_cases.check(replace(random_cases.draw(seed, statements=4, row_wise=True), target=None), on_gpu)
+    random_cases.check(replace(random_cases.draw(seed, statements=4, programs=row_wise_document), target=None), on_gpu)
 
 
 def test_a_long_scan_has_the_same_bits_on_every_run():

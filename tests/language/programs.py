@@ -1,6 +1,7 @@
 """Random programs. Each statement is tried on the oracle, and kept if NumPy takes it."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -245,3 +246,6 @@ def random_document(rng, max_elements=20_000, statements=9, row_wise=False):
         "program": "\n".join(writer.lines or ["pass"]) + "\n",
         "outputs": outputs,
     }
+
+
+row_wise_document = partial(random_document, row_wise=True)

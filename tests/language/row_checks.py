@@ -32,6 +32,8 @@ FUSED = {
     "top-p": (TOP_P, {"x": "f32[6, 400]"}, "y i", 1),
     "router with a bias": (BIASED_ROUTER, {"x": "f32[9, 160]", "b": "f32[160]"}, "y i", 1),
     "router with groups": (GROUPED_ROUTER, {"x": "f32[5, 256]"}, "y i", 4),
+    "top-1": ("y = cumsum(topk(x, 1)[0], -1) * 2", {"x": "f16[4, 33]"}, "y", 1),
+    "one bin": ("y = bincount(x, 1)", {"x": "bool[4, 33]"}, "y", 1),
     "top-k down columns": ("y, i = topk(x, 3, 0)", {"x": "u8[50, 70]"}, "y i", 1),
     "top-k of a long row": ("y, i = topk(x, 64)", {"x": "i64[12001]"}, "y i", 2),
     "a histogram's shares": ("c = bincount(x, 40)\ny = c / sum(c, -1, keepdims=True)", {"x": "i8[11, 999]"}, "y c", 1),
@@ -51,6 +53,12 @@ FORCED = {
         "y = cumsum(x, -1)",
         "f32[2, 4500]",
         {"lanes": 2, "down": 16, "tiles": 1, "vector": 1, "hold": "none"},
+    ),
+    "several rows a thread": (
+        "row_scan",
+        "y = cumsum(x, -1)",
+        "i32[21, 250]",
+        {"lanes": 64, "down": 2, "rows": 4, "tiles": 2, "vector": 2},
     ),
     "shared columns": (
         "column_scan",

@@ -4,6 +4,7 @@ import pytest
 import warptune
 from tests.backend.helpers import H100, default_program, example, op_of, schedule_with, space_of, spec
 from tests.language import graph_evaluator, oracle, random_cases
+from tests.language.programs import row_wise_document
 from tests.language.row_checks import FORCED, FUSED, check, check_forced, check_fused, check_order
 from tests.language.running import emulated
 from tests.language.specs import check_printing
@@ -73,7 +74,7 @@ def test_neighbours_fuse(name):
     assert len(default_program(spec(program, inputs, outputs)).launches) <= launches
 
 
-@pytest.mark.parametrize("name", ["reversed scan", "scan as an index", "top-p", "many bins"])
+@pytest.mark.parametrize("name", ["reversed scan", "scan as an index", "top-p", "top-1", "many bins"])
 def test_a_fused_op_matches_the_oracle(name):
     check_fused(name, emulated)
 
@@ -94,6 +95,10 @@ def test_an_unusual_schedule_matches_the_oracle(name):
 def test_sizes_that_were_not_listed(size):
     program = "y = cumsum(x, 1)\nc = bincount(i32(x * 3), N)\ni = topk(x, 2, 0)[1]"
     check(spec(program, {"x": "f32[3, N]"}, "y c i", sizes={"N": [64]}), emulated, sizes={"N": size})
+
+
+def test_an_op_whose_results_are_all_empty_has_no_launch():
+    assert default_program(spec("y, i = topk(x, 0)", X, "y i")).launches == ()
 
 
 def test_a_row_shorter_than_k_is_refused_at_the_call():
@@ -132,6 +137,7 @@ def test_the_examples_take_few_launches_and_their_outlines_tell_the_truth(name, 
             assert real == [(outline.blocks, outline.threads) for outline in outlines]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", FORCED)
 def test_the_bound_on_shared_memory_holds(name):
     _, program, x, _ = FORCED[name]
@@ -145,7 +151,7 @@ def test_the_bound_on_shared_memory_holds(name):
 def test_the_graph_of_a_random_program_matches_the_oracle():
     sharp = []
     for seed in range(120):
-        case = random_cases.draw(seed, max_elements=1500, statements=4, row_wise=True)
+        case = random_cases.draw(seed, max_elements=1500, statements=4, programs=row_wise_document)
         inputs = random_cases.make_inputs(case)
         allowed = oracle.expected(case.document, case.sizes, inputs)
         results = graph_evaluator.evaluate(op_of(case.document), inputs)
@@ -157,4 +163,4 @@ def test_the_graph_of_a_random_program_matches_the_oracle():
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_kernel_matches_the_oracle(seed):
-    random_cases.check(random_cases.draw(seed, statements=4, row_wise=True), emulated)
+    random_cases.check(random_cases.draw(seed, statements=4, programs=row_wise_document), emulated)

@@ -13,7 +13,7 @@ from warptune_runtime.emulator import emulate
 from warptune_runtime.handwritten import handwritten, integer, symbol, tensor
 
 WORKSPACE = Parameter("workspace", "pointer", 0)
-PLANTED = ["copy", "reverse", "warp_sums", "swap_blocks", "stage", "scatter", "collect", "reverse_in_place"]
+PLANTED = ["copy", "reverse", "warp_sums", "swap_blocks", "stage", "scatter", "collect", "tally", "reverse_in_place"]
 DTYPES = {dtype.numpy_name: dtype for dtype in DType}
 
 

@@ -98,6 +98,20 @@ KERNEL(collect) {
   put(y, I, get(workspace, I));
 }
 
+// Each block counts its threads in shared memory, and twice in the workspace.
+KERNEL(tally) {
+  i32* s = shared_array<i32>(0, 1);
+  i64* totals = (i64*)workspace + blockIdx.x;
+  const u32 zeros[2] = {};
+  if (T == 0 && bug != 1) poke(s, 0, 0);
+  if (T == 0 && bug != 2) store_global<8, PLAIN>(totals, 0, zeros);
+  if (bug != 3) sync_block();
+  add_shared(s, 0, 1);
+  add_global(totals, bug == 4 ? -(i64)blockIdx.x : 0, 2);
+  if (bug != 5) sync_block();
+  put(y, I, peek(s, 0) + get(workspace, 2 * blockIdx.x));
+}
+
 // Meant to run with y the same array as x. Reverses each block's elements.
 KERNEL(reverse_in_place) {
   u32 w;

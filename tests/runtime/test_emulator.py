@@ -21,6 +21,7 @@ RIGHT = {
     "swap_blocks": BLOCKS[::-1].ravel(),
     "stage": X,
     "scatter": X[::-1],
+    "tally": np.full(128, 192),
     "reverse_in_place": BLOCKS[:, ::-1].ravel(),
 }
 
@@ -73,6 +74,11 @@ BUGS = [
     ("scatter", 2, "race", "another block wrote"),
     ("scatter", 3, "out of bounds", "workspace 0 at byte 512 of 512"),
     ("scatter", 4, "race", "before await_previous_launch"),
+    ("tally", 1, "uninitialised", "adds to what no thread has stored"),
+    ("tally", 2, "uninitialised", "adds to what nothing has written"),
+    ("tally", 3, "race|uninitialised", "with no barrier between|adds to what"),
+    ("tally", 4, "race", "another block"),
+    ("tally", 5, "race", "with no barrier between"),
     ("reverse_in_place", 1, "read-only load", "loaded as READ_ONLY"),
     ("reverse_in_place", 2, "race", "another block read"),
     ("reverse_in_place", 3, "race", "reads what thread"),

@@ -301,7 +301,9 @@ class Planner:
             for way in self._ways(draft, piece, after):
                 if all(self.overflow.is_safe(coord) for coords in way.coords for coord in coords):
                     values = self._values(way, piece)
-                    if all(map(way.draft.accepts, values)):
+                    # A row of one column may hold a scan or a top-k, which exists only within a sweep.
+                    in_sweep = way.by_row and any(way.draft.stage.col in value.axes for value in values)
+                    if not in_sweep and all(map(way.draft.accepts, values)):
                         self._write(way, piece, values)
                         return way.draft.number
         return None

@@ -18,7 +18,7 @@ from ..tiling import Tiling
 from .facts import StageFacts
 from .outline import Outline, combining_outline, sweeping_outline
 from .shapes import ceil_div, power_below
-from .strategy import Strategy, vectors_in_words
+from .strategy import BEST, Strategy, vectors_in_words
 
 MOST_POINTS = 64  # in a thread's chunk. Each takes a register or two beside its operands
 _WIDEST = 8  # bytes of any value
@@ -37,7 +37,12 @@ class RowWiseStrategy(Strategy[RowWiseStage]):
     def objection(self, stage: RowWiseStage, t: Tiling) -> str | None:
         if t.hold not in ("none", "input"):
             return 'hold must be "none" or "input"'
-        return f"a thread takes at most {MOST_POINTS} elements at once" if t.tiles * t.vector > MOST_POINTS else None
+        points = t.tiles * t.rows * t.vector
+        return (
+            f"a thread would take {points} elements at once; the limit is {MOST_POINTS}"
+            if points > MOST_POINTS
+            else None
+        )
 
     def shared_bytes(self, stage: RowWiseStage, t: Tiling) -> int:
         tail = stage.tail if stage.runs_tail else None
@@ -53,7 +58,7 @@ class RowWiseStrategy(Strategy[RowWiseStage]):
         return [*words, f"A row of up to {t.chunk:,} is read once."] if t.hold != "none" else words
 
     def start_for_any_length(self, facts: StageFacts) -> Knobs | None:
-        return {**self.start(facts), "hold": "none"} if self.rank(facts) == 0 else None
+        return {**self.start(facts), "hold": "none"} if self.rank(facts) == BEST else None
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
         stage = facts.stage
@@ -88,8 +93,8 @@ def _exchanged_bytes(stage: RowWiseStage, t: Tiling) -> int:
 def _with_scans(outline: Outline, stage: RowWiseStage, t: Tiling, chunks: int) -> Outline:
     """Counted from the source."""
     (in_warp, warps), scans = team_shape(t), len(stage.scans)
-    runs, steps = scans * runs_of(t) * (t.vector if t.across else 1), in_warp.bit_length() - 1
-    points = scans * t.tiles * t.vector
+    runs, steps = scans * t.rows * runs_of(t) * (t.vector if t.across else 1), in_warp.bit_length() - 1
+    points = scans * t.rows * t.tiles * t.vector
     return replace(
         outline,
         registers=min(outline.registers + points + 2 * runs, 255),

@@ -97,7 +97,9 @@ class Space:
     def _may_improve(self) -> bool:
         """Whether planning again may pay, and is quick."""
         facts = self.facts(self._basic.plan)
-        several = len(facts) > 1 or (len(self.op.outputs) > 1 and isinstance(facts[0].stage, PointwiseStage))
+        several = len(facts) > 1 or (
+            len(self.op.outputs) > 1 and any(isinstance(f.stage, PointwiseStage) for f in facts)
+        )
         return several and len(facts) <= _MOST_MERGED_KERNELS and sum(each.values for each in facts) <= _MOST_MERGED
 
     def _shares_cheaply(self, schedule: Schedule) -> bool:

@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Sequence
 
-from warptune_compiler.graph.nodes import Gather, Reduce, topological
+from warptune_compiler.graph.nodes import Gather, Reduce, RowWise, topological
 from warptune_compiler.graph.op import Op, Sizes
 from warptune_compiler.knobs import KnobValue
 from warptune_compiler.scheduling.schedule import KernelSchedule
@@ -23,8 +23,9 @@ def structure(op: Op) -> str:
     """Equal for ops that reduce the same axes of tensors of the same ranks, whatever their extents and arithmetic."""
     nodes = topological(op.results)
     reductions = sorted((len(node.source.shape), node.axes) for node in nodes if isinstance(node, Reduce))
+    rows = sorted((node.kind, node.axis) for node in nodes if isinstance(node, RowWise))
     ranks = [[len(tensor.shape) for tensor in tensors] for tensors in (op.inputs, op.outputs)]
-    text = repr((ranks, reductions, any(isinstance(node, Gather) for node in nodes)))
+    text = repr((ranks, reductions, any(isinstance(node, Gather) for node in nodes), *rows))
     return "1-" + hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

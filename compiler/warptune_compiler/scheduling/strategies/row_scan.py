@@ -10,7 +10,17 @@ from ...knobs import Knobs, powers_of_two
 from ...loops.ir import WARP
 from ..facts import StageFacts
 from ..row_wise import RowWiseStrategy, down_to_fill, even_splits, sharings
-from ..shapes import SMALL, ceil_div, clamp, combinations, evict_choices, power_above, vector_choices
+from ..shapes import (
+    ONE_CHUNK_BYTES,
+    SMALL,
+    ceil_div,
+    clamp,
+    combinations,
+    evict_choices,
+    power_above,
+    vector_choices,
+    vectors_a_thread,
+)
 from ..strategy import BEST, WORTH_A_TRY, shared_knobs
 
 
@@ -18,7 +28,7 @@ class RowScan(RowWiseStrategy):
     name = "row_scan"
     default_for = "scans along the contiguous axis"
     how = "a thread scans its vectors, and a butterfly the team; blocks that share a row first total their parts"
-    own_knobs = shared_knobs("lanes down tiles splits hold online chain")
+    own_knobs = shared_knobs("lanes down tiles rows splits hold online chain")
 
     def rank(self, facts: StageFacts) -> int | None:
         if facts.across:
@@ -34,7 +44,8 @@ class RowScan(RowWiseStrategy):
         knobs: Knobs = {"lanes": lanes, "down": down_to_fill(facts, lanes), "tiles": tiles, "vector": vector}
         chunks = ceil_div(vectors, lanes * tiles)
         if chunks == 1:
-            return knobs | {"hold": "input"}
+            rows = vectors_a_thread(facts, vector, ONE_CHUNK_BYTES) if tiles == 1 else 1
+            return knobs | {"hold": "input", "rows": min(rows, 2)}
         few = facts.rows < sms and facts.loaded_bytes(facts.cols) > 64 * KIB
         return knobs | {
             "online": facts.online,
@@ -46,9 +57,10 @@ class RowScan(RowWiseStrategy):
             chunk, chunks = lanes * vector * tiles, ceil_div(facts.cols, lanes * vector * tiles)
             if (chunk >= 2 * facts.cols and lanes * tiles > 1) or (lanes < WARP and chunks > 1):
                 continue
+            rows = (1, 2, 4) if chunks == 1 and tiles <= 2 and facts.bytes >= SMALL else (1,)
             for down in sorted({down_to_fill(facts, lanes), max(256 // lanes, 1)}):
                 shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector}
-                others = combinations(online=sorted({False, facts.online}), evict=evict_choices(facts))
+                others = combinations(rows=rows, online=sorted({False, facts.online}), evict=evict_choices(facts))
                 for sharing, more in itertools.product(sharings(facts, ceil_div(facts.rows, down), chunks), others):
                     yield shape | sharing | more
 

@@ -62,7 +62,9 @@ class TopK(RowWiseStrategy):
         if facts.across and facts.rows >= WARP and least == 1:  # a thread for each row keeps the loads coalesced
             return {"lanes": 1, "down": down_to_fill(facts, 1), "tiles": clamp(facts.cols, 1, 8), "vector": 1}
         if vectors * vector <= MOST_HELD * WARP:
-            lanes = clamp(power_above(vectors), least, WARP)
+            # Every lane takes part in each round, so with rows to spare, fewer lanes do less in all.
+            to_fill = min(power_above(512 * sms / max(facts.rows, 1)), power_above(vectors), WARP)
+            lanes = max(to_fill, least, power_above(vectors * vector / MOST_HELD))
             shape: Knobs = {"lanes": lanes, "down": down_to_fill(facts, lanes), "vector": vector}
             return shape | {"tiles": ceil_div(vectors, lanes), "hold": "input"}
         lanes, tiles = WARP if facts.rows >= 16 * sms else 128, max(8 // vector, 1)

@@ -50,11 +50,14 @@ static void note_write(Cell& cell, Place place, u32 horizon) {
 // Atomic additions do not race with one another, but with any other access. `writer` then counts as `reader` does.
 static void note_addition(Cell& cell, Place place, u32 horizon) {
   if (!cell.added || comes_before(cell.written, cell.writer, horizon)) {
+    const Cell before = cell;
     note_write(cell, place, horizon);
     cell.added = true;
+    // The other threads' additions must come after the last plain store too, so it is kept as if it were a read.
+    if (!before.added && before.written >= before.read) cell.read = before.written, cell.reader = before.writer;
     return;
   }
-  if (!comes_before(cell.read, cell.reader, horizon)) report_race(place, "adds to", "read", cell.read, cell.reader);
+  if (!comes_before(cell.read, cell.reader, horizon)) report_race(place, "adds to", "read or stored", cell.read, cell.reader);
   if (cell.written < cluster_start) return;
   cell.writer = rank_of(cell.writer) == my_rank() ? SEVERAL + my_rank() : SEVERAL_BLOCKS;
   cell.written = now;
