@@ -118,7 +118,6 @@ def test_a_long_serial_scan_does_not_drift():
 @pytest.mark.parametrize(
     ("name", "launches", "fills"),
     [
-        ("chunk_cumsum", 1, False),
         ("running_total", 2, True),
         ("moe_router", 1, False),
         ("top_logprobs", 2, True),
@@ -164,3 +163,12 @@ def test_the_graph_of_a_random_program_matches_the_oracle():
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_kernel_matches_the_oracle(seed):
     random_cases.check(random_cases.draw(seed, statements=4, programs=row_wise_document), emulated)
+
+
+def test_a_scan_places_the_writes_of_a_compaction_in_one_launch():
+    program = "kept[where(x > 0, cumsum(x > 0, 0) - 1, 900)] = x"
+    document = {"inputs": {"x": "f32[900]", "kept": "f32[900]"}, "program": program, "updates": ["kept"]}
+    x, kept = np.random.default_rng(0).standard_normal(900, np.float32), np.zeros(900, np.float32)
+    warptune.compile(document).emulate(x, kept)
+    assert kept.tolist() == [*x[x > 0], *np.zeros((x <= 0).sum())]
+    assert len(default_program(document).launches) == 1

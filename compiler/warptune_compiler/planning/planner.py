@@ -192,7 +192,7 @@ class Planner:
                     return self._add_reduction(draft, node, coords)
             may_cross = self.choice.columns and draft.along_rows and not node.kind.startswith("arg")
             may_cross &= not node.pairwise and not stage.follows_tree  # partials of columns cannot follow the tree
-            if may_cross and self._join_as_column(draft, node):
+            if may_cross and not isinstance(stage, RowWiseStage) and self._join_as_column(draft, node):
                 return None
         draft = self._new_draft(node, steps, along_rows)
         return self._add_reduction(draft, node, draft.coords)
@@ -219,7 +219,7 @@ class Planner:
             if not draft.stage.follows_tree and (coords := row_wise.joining_coords(draft, node, steps)):
                 break
         else:
-            draft = self._new_draft(rows, steps, False)
+            draft = self._new_draft(rows, steps, runs_along_rows(rows, steps))
             coords = draft.coords
         self.stored[node] = draft.number
         if node.is_scan:

@@ -86,7 +86,7 @@ def add_summary(draft: ReduceDraft, node: RowWise, coords: Coords, new_builder: 
         # The tail may use the totals of the row, and nothing before it may use the tail's.
         builder.homes = ChainMap({}, draft.builder.homes)
         places = _along(coords, node, stage.tail.col.index)
-        draft.tail = ReduceDraft(draft.number, stage.tail, builder, first, places, False, is_tail=True)
+        draft.tail = ReduceDraft(draft.number, stage.tail, builder, first, places, draft.along_rows, is_tail=True)
     _hold(draft.tail, node, _along(coords, node, draft.tail.stage.col.index), ())
 
 
@@ -104,7 +104,6 @@ def _promoted(draft: ReduceDraft) -> RowWiseStage:
     draft.builder.homes.setdefault(
         draft.first, tuple(c for axis, c in enumerate(draft.coords) if axis not in draft.first.axes)
     )
-    draft.along_rows = False  # so that it takes no reductions down its columns
     return draft.stage
 
 
