@@ -81,6 +81,7 @@ def test_every_spelling_of_a_function_gives_one_op(row):
     assert len({key(name) for name in row.names}) == 1
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_the_function_that_a_row_names_in_pytorch_is_that_function(torch):
     for row in SCALAR_FUNCTIONS.values():
         if row.arity < 3 and row.name not in ("philox", "pack_fp4", "cbrt", "ldexp"):  # its ldexp takes fractions

@@ -38,7 +38,13 @@ class CallSite:
     def gives_pair(self) -> bool:
         """Whether PyTorch would give values and indices here."""
         with_axis = len(self.args) > 1 or "axis" in self.keywords
-        return self.name in ("max", "min") and self.dialect is Dialect.TORCH and with_axis
+        return self.name in ("max", "min") and self.dialect is Dialect.TORCH and with_axis and not self.compares_tensors
+
+    @property
+    def compares_tensors(self) -> bool:
+        """Whether this is PyTorch's `max(a, b)`."""
+        other = self.args[1] if len(self.args) == 2 else None
+        return self.dialect is Dialect.TORCH and isinstance(other, Term) and not other.weak
 
     def bind(self, *required: str, positional: int | None = None, **optional: Any) -> list[Any]:
         """The arguments in the order of the parameters, of which only the first `positional` may go unnamed."""
@@ -78,6 +84,17 @@ class CallSite:
 
     def with_args(self, *args: Any) -> CallSite:
         return replace(self, args=list(args))
+
+    def check_some_axes(self, axis: object) -> None:
+        if axis == () and self.dialect is Dialect.TORCH:
+            message = "given an empty list of axes, PyTorch reduces all of them, and NumPy none"
+            raise Fault(message, "leave the axis out to reduce all of them")
+
+    def not_in_place(self) -> CallSite:
+        """The call without the `inplace=False` that PyTorch's activations take."""
+        if self.keywords.get("inplace", False) is not False:
+            raise Fault(f"{self.name} cannot work in place", "leave out inplace=, and assign the result")
+        return replace(self, keywords={name: value for name, value in self.keywords.items() if name != "inplace"})
 
     def dtype(self, value: object) -> DType:
         if isinstance(value, str):

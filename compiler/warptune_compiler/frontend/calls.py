@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..core.dtypes import DType
 from ..core.index import Index, as_index
 from ..core.scalar import SCALAR_FUNCTIONS
-from ..language import bits, extents, library, reductions, views
+from ..language import bits, composites, extents, library, reductions, views
 from ..language.elementwise import apply, cast, clip, masked_fill, plain, relu
 from ..language.faults import Fault, quote
 from ..language.terms import ApplyTerm, ConstantTerm, SizeTerm, Term
 from ..language.uniform import uniform
-from . import names, row_calls, shape_calls
+from . import library_calls, names, row_calls, shape_calls
 from .call_site import CallSite, on_tensor
 from .dialects import Dialect
 from .hints import hint_for
@@ -41,6 +42,8 @@ def check_callable(name: str) -> None:
 
 def may_alias(site: CallSite) -> bool:
     """Whether a library may give a view of the tensor, or the tensor itself if there is nothing to convert."""
+    if site.function in ("positive", "byte", "char"):
+        return site.dialect is Dialect.TORCH
     if site.function == "flip":
         return site.dialect is not Dialect.TORCH
     if site.function in FUNCTIONS:
@@ -108,7 +111,7 @@ def _where(site: CallSite) -> Any:
 
 
 def _unary(site: CallSite) -> Any:
-    (x,) = site.bind("x")
+    (x,) = site.not_in_place().bind("x")
     if _gives_floats(site, site.build.dtype_of(x)):
         if isinstance(x, Term) and not x.weak:
             keeps = "abs(x)" if site.name == "fabs" else "x"
@@ -116,6 +119,15 @@ def _unary(site: CallSite) -> Any:
             raise Fault(message, f"write {site.name}(f32(x)) for a float, or {keeps} to keep the type")
         x = float(x) if isinstance(x, int) else x
     return apply(site.build, site.function, x)
+
+
+def _round(site: CallSite) -> Any:
+    x, decimals = site.bind("x", decimals=0) if site.name != "rint" else (*site.bind("x"), 0)
+    return (
+        _unary(replace(site, args=[x], keywords={}))
+        if decimals == 0
+        else composites.round_to_decimals(site.build, x, decimals)
+    )
 
 
 def _gives_floats(site: CallSite, dtype: DType) -> bool:
@@ -184,6 +196,8 @@ def _reduction(site: CallSite) -> Term:
         "x", positional=2, axis=None, keepdims=False, **({"dtype": None} if typed else {})
     )
     if site.name in ("max", "min"):
+        if site.compares_tensors:
+            return site.build.tensor(apply(site.build, f"{kind}imum", *site.bind("x", "other")))
         if "dim" in site.keywords:
             message = f"with dim=, PyTorch's {kind} gives values and indices, while NumPy's gives values"
             raise Fault(
@@ -194,15 +208,9 @@ def _reduction(site: CallSite) -> Term:
     if kind == "mean" and dtype[0] is not None and not site.dtype(dtype[0]).is_float:
         raise Fault("the dtype of a mean must be a float", "for an integer, cast the result, as in i32(mean(x))")
     if kind not in ("any", "all"):
-        _check_some_axes(site, axis)
+        site.check_some_axes(axis)
     result = reductions.reduce(site.build, kind, site.converted(x, *dtype or [None]), axis, keepdims)
     return site.converted(result, *dtype or [None])
-
-
-def _check_some_axes(site: CallSite, axis: object) -> None:
-    if axis == () and site.dialect is Dialect.TORCH:
-        message = "given an empty list of axes, PyTorch reduces all of them, and NumPy none"
-        raise Fault(message, "leave the axis out to reduce all of them")
 
 
 def _arguments(axis: object, keepdims: object) -> str:
@@ -233,7 +241,7 @@ def _spread(site: CallSite) -> Term:
         form = f"{site.name}({_arguments(axis, keepdims)}"
         message = f"PyTorch's {site.name} divides by n - 1, and NumPy's by n"
         raise Fault(message, f"write {form}, ddof=1) for PyTorch's, or {form}, ddof=0) for NumPy's")
-    _check_some_axes(site, axis)
+    site.check_some_axes(axis)
     return reductions.reduce(site.build, site.function, x, axis, keepdims, 0 if ddof is None else ddof)
 
 
@@ -306,7 +314,7 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], _logical),
     **{name: _spread if row.takes_ddof else _reduction for name, row in library.REDUCTIONS.items()},
     **dict.fromkeys(library.NORMALISERS, _normaliser),
-    "relu": lambda site: relu(site.build, *site.bind("x")),
+    "relu": lambda site: relu(site.build, *site.not_in_place().bind("x")),
     "square": lambda site: apply(site.build, "pow", *site.bind("x"), 2),
     "reciprocal": _reciprocal,
     "gelu": _gelu,
@@ -319,6 +327,8 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     "bitcast": _bitcast,
     "pack_fp4": _pack_fp4,
     "unpack_fp4": on_tensor(bits.unpack_fp4),
+    "rint": _round,
+    **library_calls.FUNCTIONS,
     **shape_calls.FUNCTIONS,
     **row_calls.FUNCTIONS,
     "reshape": _reshape,
@@ -348,6 +358,7 @@ _MATH_MODULE: dict[str, Callable[[CallSite], Any]] = {
     "pow": _math_on_floats,
     "prod": _math_prod,
     "remainder": _math_remainder,
+    **library_calls.MATH_MODULE,
 }
 
 _VIEWS = frozenset(

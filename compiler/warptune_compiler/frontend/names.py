@@ -30,6 +30,8 @@ SYNONYMS = {
     **{"amax": "max", "amin": "min", "clamp": "clip", "cat": "concatenate", "concat": "concatenate"},
     **{"take_along_dim": "take_along_axis", "unsqueeze": "expand_dims", "view": "reshape", "ravel": "flatten"},
     **{"to": "astype", "type": "astype", "clone": "copy"},
+    **{"sgn": "sign", "around": "rint", "radians": "deg2rad", "degrees": "rad2deg", "multigammaln": "mvlgamma"},
+    **{"log_sigmoid": "logsigmoid", "log_expit": "logsigmoid", "swish": "silu"},
 }
 
 # A variable that holds a dtype can be called, as in `t = x.dtype; y = t(v)`, and then hides any function but these.

@@ -4,6 +4,7 @@
     build.py        `TermBuilder`: declares inputs, shares equal terms and checks shapes
     elementwise.py, reductions.py, views.py    the operations, each a function of a builder
     shapes.py, bits.py    more of them: broadcast_to, pad, split and their kin; bitcast and fp4
+    composites.py, norms.py    functions written in those operations, with the operators of formulas.py
     library.py      composites such as softmax: one term each, with its expansion
     extents.py      arithmetic on dynamic sizes
     key.py          a definition to the op's key
