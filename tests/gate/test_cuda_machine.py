@@ -61,6 +61,12 @@ def test_traced_passes_agree_with_numpy_on_every_rule(machine):
 
 
 @pytest.mark.long
+def test_traced_passes_agree_with_numpy_on_writes_and_random_numbers(machine):
+    program = "y = c[i] + uniform(7, i)[:, None]\nc[i, ::2] = y[:, 1::2]\nc[arange(9), argmax(exp(y), 1)] = 0"
+    assert_same_gate(task_of(program, more={"updates": "c"}, c="f32[33, 6]", i="i32[9]"), machine)
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_traced_passes_agree_with_numpy_on_each_workload(name, machine):
     assert_same_gate(workload(name, 2**12, "fast"), machine)

@@ -25,6 +25,9 @@ _WORTH_A_REDUCTION = 1.02  # more bytes that may be read to spare one. Not measu
 def backward_document(document: Mapping[str, Any], wrt: Sequence[str] | None, origin: str | None) -> dict[str, Any]:
     """`document` is a clean one. Raises only SpecError."""
     try:
+        if "updates" in document:
+            with in_field("updates"):
+                raise Fault("an op that updates its inputs has no backward op", "return the new values as outputs")
         forward = read_forward(document)
         try:
             return _derive(forward, _chosen(forward.definition, wrt))

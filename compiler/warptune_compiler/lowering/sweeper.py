@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..core.dtypes import DType
-from ..core.index import ONE, ZERO, Index, ceil_div, minimum, step
+from ..core.index import ONE, ZERO, Index, Symbol, ceil_div, minimum, step
 from ..loops import ir
 from ..loops.builder import read
 from ..planning.stages import Write
 from ..planning.sweeps import Fold, Sweep
-from ..planning.values import Binding, Compute, Immediate, Read, Value, frontier, ordered
+from ..planning.values import Binding, Compute, Immediate, Position, Read, Value, frontier, ordered
 from .geometry import Chunk, Geometry
 from .launch import Kept, Point, PointEmitter, buffer_fetch
 
@@ -33,6 +33,10 @@ class Share:
 
 def _by_row(point: Point) -> ir.Indices:
     return (point.row_slot,)
+
+
+def _by_first_lane(point: Point) -> ir.Indices:
+    return (point.row_slot - point.lane,)
 
 
 def _by_point(point: Point) -> ir.Indices:
@@ -59,7 +63,27 @@ class Sweeper:
         buffers = [self.launch.temporary("per_row", value.dtype, (self.geometry.rows,)) for value in values]
         with self.geometry.each_row() as point:
             self.launch.assign(buffers, _by_row(point), PointEmitter(self.launch, point, self.kept).values(values))
-        self.kept.update((value, buffer_fetch(b, _by_row)) for value, b in zip(values, buffers, strict=True))
+        shared = self._indices_for_all_lanes(roots)
+        for value, buffer in zip(values, buffers, strict=True):
+            self.kept[value] = buffer_fetch(buffer, _by_first_lane if value in shared else _by_row)
+
+    def _indices_for_all_lanes(self, roots: Sequence[Value]) -> set[Value]:
+        """Gathered indices that the rows of a vector share. Fetched for its first lane, they let accesses be wide.
+
+        Only for ops that update an input, since the others have stored results that rely on their code.
+        """
+        geometry, frame = self.geometry, self.launch.frame
+        if not geometry.tiling.across or not frame.op.updates:
+            return set()
+        row: dict[Symbol, Index] = {self.stage.row: geometry.origin + geometry.row_slot}
+        lane, steady = geometry.row_loops[-1].var, set[Value]()
+        for value in (values := ordered(roots)):
+            indices = (*value.coords, *value.guards) if isinstance(value, Read) else ()
+            indices = (value.index,) if isinstance(value, Position) else indices
+            moves = value.uses_total or any(lane in frame.sized(i).substitute(row).leaves for i in indices)
+            if not moves and steady.issuperset(value.args):
+                steady.add(value)
+        return steady & {value.args[0] for value in values if isinstance(value, Binding)}
 
     def new_states(self, folds: Sequence[Fold], stem: str = "acc") -> States:
         launch, geometry = self.launch, self.geometry
