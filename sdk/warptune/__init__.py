@@ -25,6 +25,7 @@ from ._spec.decorator import op
 from ._spec.op_file import read_ops
 
 if TYPE_CHECKING:
+    from ._inductor import inductor_pass
     from ._kernel import Kernel, compile, sample_schedules
     from ._recording import record
     from ._results import Result, WarptuneWarning
@@ -38,6 +39,7 @@ _MODULES = {
     "Kernel": "._kernel",
     "compile": "._kernel",
     "sample_schedules": "._kernel",
+    "inductor_pass": "._inductor",
     "record": "._recording",
     "Result": "._results",
     "WarptuneWarning": "._results",
@@ -68,6 +70,7 @@ __all__ = [
     "WarptuneWarning",
     "compile",
     "grad",
+    "inductor_pass",
     "load_bundle",
     "op",
     "read_ops",
