@@ -11,17 +11,11 @@ import warptune
 EVERY_REGION = {"warptune.regions": "all", "warptune.emulate": True}
 
 
-def after_post_grad(finish, **settings):
-    """A backend for `torch.compile` that runs what `finish(module, inputs, is_inference, is_backward)` returns."""
+def partitioned(finish, **settings):
+    """A backend for `torch.compile`. `finish(module, inputs, is_inference, is_backward)` gives each graph's function."""
 
     def inner(module, inputs, is_inference=False, is_backward=False, **others):
-        view_to_reshape(module)
-        with torch.no_grad():
-            mode = compile_fx.fake_tensor_prop(module, inputs)
-        compile_fx._recursive_record_original_output_strides(module)
-        with V.set_fake_mode(mode):
-            compile_fx._recursive_post_grad_passes(module, is_inference)
-            return make_boxed_func(finish(module, inputs, is_inference, is_backward))
+        return make_boxed_func(finish(module, inputs, is_inference, is_backward))
 
     def backend(module, inputs):
         with torch._functorch.config.patch(enable_autograd_cache=False):
@@ -30,13 +24,25 @@ def after_post_grad(finish, **settings):
     return backend
 
 
+def run_post_grad(module, inputs, is_inference, custom_pass):
+    """What Inductor does to a graph before it lowers it. Returns the graph's fake mode."""
+    view_to_reshape(module)
+    with torch.no_grad():
+        mode = compile_fx.fake_tensor_prop(module, inputs)
+    compile_fx._recursive_record_original_output_strides(module)
+    with V.set_fake_mode(mode), torch._inductor.config.patch(post_grad_custom_post_pass=custom_pass):
+        compile_fx._recursive_post_grad_passes(module, is_inference)
+    return mode
+
+
 def compile_lightly(function, options=EVERY_REGION, graphs=None, settings=None, **keywords):
     """With our pass. What it leaves runs eagerly, and `graphs` gets each graph."""
+    ours = warptune.inductor_pass(**options)
 
-    def finish(module, *others):
+    def finish(module, inputs, is_inference, is_backward):
+        run_post_grad(module, inputs, is_inference, ours)
         if graphs is not None:
             graphs.append(module)
         return module.forward
 
-    backend = after_post_grad(finish, post_grad_custom_post_pass=warptune.inductor_pass(**options), **settings or {})
-    return torch.compile(function, backend=backend, **keywords)
+    return torch.compile(function, backend=partitioned(finish, **settings or {}), **keywords)

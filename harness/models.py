@@ -54,7 +54,10 @@ def make_model(name, real=False, layers=1, **more):
         for field, value in config.to_dict().items():
             if ("dropout" in field or "pdrop" in field) and value:
                 setattr(config, field, 0.0)
-    return getattr(transformers, row.model)(config).train()
+    model = getattr(transformers, row.model)(config).train()
+    if row.model == "GPT2LMHeadModel":
+        model.loss_type = "ForCausalLM"  # its default, of which it would otherwise warn, breaking the graph
+    return model
 
 
 def make_batch(model, samples, length):

@@ -13,7 +13,6 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 from torch.fx import Node
 
 from warptune_compiler.core.dtypes import BOOL
-from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
 from warptune_compiler.language.row_wise import MAX_K
 
 from .steps import Inexpressible, Step, dtype_of, size_of
@@ -237,9 +236,10 @@ _FUNCTIONS |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2"
 _FUNCTIONS |= {f"bitwise_{name}": name for name in ("and", "or", "xor", "not")}
 _FUNCTIONS |= {"clamp_min": "maximum", "clamp_max": "minimum", "remainder": "mod", "floor_divide": "floordiv"}
 _FUNCTIONS |= {"bitwise_left_shift": "shl", "bitwise_right_shift": "shr", "round.default": "rint"}
+_FUNCTIONS |= {"__lshift__": "shl", "__rshift__": "shr"}
 
 _ATEN: dict[str, Rule] = {
-    **{name: partial(_map, function) for name, function in _FUNCTIONS.items() if function in SCALAR_FUNCTIONS},
+    **{name: partial(_map, function) for name, function in _FUNCTIONS.items()},
     **{name: partial(_compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge", "isnan", "isinf")},
     **{f"logical_{name}": partial(_logic, name) for name in ("and", "or", "xor", "not")},
     **{name: partial(_reduce, name) for name in ("sum", "mean", "prod", "argmax", "argmin")},
