@@ -12,7 +12,7 @@ EVERY_REGION = {"warptune.regions": "all", "warptune.emulate": True}
 
 
 def partitioned(finish, **settings):
-    """A backend for `torch.compile`. `finish(module, inputs, is_inference, is_backward)` gives each graph's function."""
+    """A backend for which `finish(module, inputs, is_inference, is_backward)` gives each graph's function."""
 
     def inner(module, inputs, is_inference=False, is_backward=False, **others):
         return make_boxed_func(finish(module, inputs, is_inference, is_backward))
