@@ -115,6 +115,4 @@ class Crew:
 
     def close(self) -> None:
         for child in self._children:
-            child.interrupt()
-        for child in self._children:
             child.stop()

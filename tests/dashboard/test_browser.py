@@ -275,6 +275,7 @@ def test_a_typed_spec_outlives_a_sign_in_and_no_more(page, service):
         assert page.input_value("#spec") == SPEC
         page.click("#tune" if token == writer else ".notice a:text-is('Sign in')")
     page.wait_for_selector("#state")
+    page.wait_for_load_state()  # the job page's script drops the draft
     assert [(job.name, job.trials) for job in service.jobs().items] == [(NAME, 7)]
     page.goto("/submit?example=softmax")
     assert "name: softmax" in page.input_value("#spec")
