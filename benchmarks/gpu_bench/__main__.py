@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import json
+import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,6 +47,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run_layer(options: Options, seconds: float) -> int:
+    """The PyTorch backend's benchmark, after all the cases. Its own process can be stopped when the time is up."""
+    command = [sys.executable, "-m", f"{__package__}.layer", f"--out={options.folder}", f"--commit={options.commit}"]
+    try:
+        return subprocess.run(command, timeout=max(seconds, 0)).returncode
+    except subprocess.TimeoutExpired:
+        print(f"No time was left for the Llama layer; `python -m {__package__}.layer` runs it alone.")
+        return OUT_OF_TIME
+
+
 def _run(args: argparse.Namespace) -> int:
     if args.report:
         print(write_report(json.loads(args.report.read_text()), args.report))
@@ -68,9 +80,13 @@ def _run(args: argparse.Namespace) -> int:
         lock=args.lock,
     )
     if not args.rehearse:
-        run = Run(options, Platform(CudaDevice, Case.load, "inductor"))
+        run, deadline = Run(options, Platform(CudaDevice, Case.load, "inductor")), time.monotonic() + args.seconds
         run.run()
-        return 1 if run.failed else OUT_OF_TIME if run.waiting else 0
+        status = 1 if run.failed else OUT_OF_TIME if run.waiting else 0
+        if args.cases or args.defaults or run.waiting:
+            return status
+        layer_status = _run_layer(options, deadline - time.monotonic())
+        return status or layer_status
     with tempfile.TemporaryDirectory() as folder:
         options = replace(options, folder=Path(folder), resume_from=[], peers=[p for p in options.peers if p != CUPY])
         run = Run(options, Platform(HostDevice, Case.toy, args.rehearse))

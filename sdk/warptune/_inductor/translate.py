@@ -215,7 +215,7 @@ class _Translator:
                 literal = function in ("copy", "pow") or bool(step.options)
                 value = self._number(operand, dtype, stem, literal)
                 # A comparison sees both sides as eager would, or a maximum would not equal its own element.
-                value = self._typed(value, dtype, True) if step.options and dtype.is_float else value
+                value = self._typed(value, dtype, True) if step.options and not dtype.is_integer else value
             else:
                 value = self._aligned(step, number, position)
                 if step.options:
