@@ -32,7 +32,9 @@ def assert_same_step(torch, function, model, x, tolerance=1e-5):
     results = []
     for each in function, model:
         y = each(x)
-        results.append([y.detach().clone(), *(g.clone() for g in torch.autograd.grad(y[:, 0].sum(), model.parameters()))])
+        results.append(
+            [y.detach().clone(), *(g.clone() for g in torch.autograd.grad(y[:, 0].sum(), model.parameters()))]
+        )
     for ours, theirs in zip(*results, strict=True):
         assert (ours - theirs).float().norm() <= tolerance * theirs.float().norm()
 

@@ -78,7 +78,9 @@ def test_keys_ignore_operand_order_leading_axes_constants_and_batch_sizes(torch)
     w = torch.ones(8)
     found = [specs_of(lambda x, w: norm(x, w), torch.ones(shape), w) for shape in ((6, 8), (2, 5, 8))]
     found.append(specs_of(turned, w, torch.ones(7, 8)))
-    found.append(specs_of(lambda x, w: norm(x.view(*x.shape[:2], 8), w.view(8)), torch.ones(3, 5, 8), w, tracing="symbolic"))
+    found.append(
+        specs_of(lambda x, w: norm(x.view(*x.shape[:2], 8), w.view(8)), torch.ones(3, 5, 8), w, tracing="symbolic")
+    )
     assert len({spec.key for (spec,), _ in found}) == 1
     assert len({specs_of(torch.tanh, torch.ones(shape))[0][0].key for shape in ((6, 8), (48,), (5,))}) == 1
 
@@ -137,7 +139,9 @@ def test_sixteen_bit_floats_round_as_inductor_is_set_to(torch, light):
 
 @pytest.mark.long
 def test_autocast_and_dropout(torch, light):
-    layers = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.LayerNorm(16), torch.nn.GELU(), torch.nn.Linear(16, 4))
+    layers = torch.nn.Sequential(
+        torch.nn.Linear(16, 16), torch.nn.LayerNorm(16), torch.nn.GELU(), torch.nn.Linear(16, 4)
+    )
     x = torch.randn(6, 16)
     with torch.autocast("cpu", torch.bfloat16), warptune.record() as seen:
         found, expected = light.compile_lightly(layers)(x), layers(x)

@@ -26,7 +26,9 @@ def step(function, model, batch):
     result = function(**batch)
     result.loss.backward()
     gradients = {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
-    return {name: x.detach().float() for name, x in ({"loss": result.loss, "logits": result.logits} | gradients).items()}
+    return {
+        name: x.detach().float() for name, x in ({"loss": result.loss, "logits": result.logits} | gradients).items()
+    }
 
 
 def errors(found, expected):
