@@ -365,6 +365,7 @@ FUNCTIONS = {
     "softplus": _floating(lambda x: binary("maximum", x, 0) + _growing("log1p", _growing("exp", -_abs(x)))),
     "gelu": _floating(lambda x: x * 0.5 * (1 + _growing("erf", x * 0.5**0.5))),
     "uniform": _uniform,
+    "rms_norm": _floating(lambda x, eps: x * _rsqrt(_mean(x * x, -1, True) + eps)),
     **{name: functools.partial(_scan, name) for name in ("cumsum", "cumprod")},
     "topk": lambda x, k, axis=-1: _along(x, axis, row_wise.topk_of, k),
     "bincount": lambda ids, bins: _along(ids, -1, row_wise.bincount_of, bins),

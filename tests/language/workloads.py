@@ -27,6 +27,8 @@ def shrunk(document, row, others):
     last = next(iter(document["inputs"].values())).rstrip("]").split("[")[1].split(",")[-1].split("*")[-1].strip()
     values = iter(others * len(sizes))
     called = {name: row if name == last else next(values) for name in sizes}
+    if slots := document["inputs"].get("slot"):  # each gets a row of its own, of N
+        called["N"] = shape_of(slots, called)[0] + 2
     return {name: min(value, np.max(sizes[name]).item() | 1) for name, value in called.items()}
 
 
