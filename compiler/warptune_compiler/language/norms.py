@@ -53,8 +53,10 @@ def normalize(x: Formula, p: Any = 2, axis: AxisChoice = 1, eps: Any = 1e-12) ->
     return x / call("maximum", _vector_norm(x, p, axis, True), eps)
 
 
-def _last_axes(x: Formula, normalized_shape: Extent | tuple[Extent, ...]) -> tuple[int, ...]:
+def _last_axes(x: Formula, normalized_shape: Extent | tuple[Extent, ...] | None) -> tuple[int, ...]:
+    """With no shape, the last axis alone."""
     build, shape = x.build, x.term.shape
+    normalized_shape = shape[-1:] if normalized_shape is None else normalized_shape
     given = normalized_shape if isinstance(normalized_shape, tuple) else (normalized_shape,)
     wanted = [build.extent(extent, "a dimension of normalized_shape") for extent in given]
     message = f"{build.show_shape(tuple(wanted))} is not the shape of the last axes of {build.describe(x.value)}"
@@ -74,13 +76,15 @@ def _affine(y: Formula, weight: Operand | None, bias: Operand | None) -> Formula
 
 
 @composite()
-def layer_norm(x: Formula, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5) -> Formula:
+def layer_norm(
+    x: Formula, normalized_shape: Any = None, weight: Any = None, bias: Any = None, eps: Any = 1e-5
+) -> Formula:
     axes = _last_axes(x, normalized_shape)
     return _affine((x - x.reduce("mean", axes, True)) * call("rsqrt", x.reduce("var", axes, True) + eps), weight, bias)
 
 
 @composite()
-def rms_norm(x: Formula, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Formula:
+def rms_norm(x: Formula, normalized_shape: Any = None, weight: Any = None, eps: Any = None) -> Formula:
     """The default `eps` is that of the type that it computes in, as in PyTorch."""
     eps = 2.0 ** (1 - x.term.dtype.format.digits) if eps is None else eps
     return _affine(x * call("rsqrt", (x * x).reduce("mean", _last_axes(x, normalized_shape), True) + eps), weight, None)
