@@ -24,6 +24,7 @@ INPUTS = {
 LISTED = {"B": [33], "S": [4099]}  # large enough for bytes to outweigh launches
 NORM = "y = x * sum(x * d, 2, keepdims=True)\n"
 GROUPS = "v = x.reshape(B * S, 4, 16)\ns = max(abs(v), 2)\nn = (v / s[..., None]).reshape(B * S, 64)\n"
+SEGMENTS = "v = (x * sum(x * x, 2, keepdims=True)).reshape(B, S, 4, 16)\ns = max(abs(v), 3)\n"
 
 # The program, and its launches. Each reads x once.
 MERGED = {
@@ -31,7 +32,21 @@ MERGED = {
     "columns of each sample": (NORM + "z = sum(x * d, 1)", 2),
     "columns of each sample, reshaped": (NORM + "z = max(y.reshape(B, S, 8, 8), 1) * 2", 2),
     "columns of each sample and of all": (NORM + "z = sum(y, 1) + sum(d * x, (0, 1))", 3),
-    "a total beside rows": (NORM + "z = max(abs(y))", 2),
+    "a sum over the batch": (NORM + "z = sum(y, 0)", 2),
+    "a sum of sums": (NORM + "z = sum(sum(y, 0, keepdims=True), 1)", 2),
+    "columns of a concatenation": ("y = f16(concatenate([x * d, x + d], 2))\nz = sum(f32(y), (0, 1))", 2),
+    "a count that the rows need": ("n = sum(k > 0)\nz = sum(x, 2)\ny = x * z[..., None] / n", 3),
+    "halves, rotated": (
+        "z = sum(x * x, 2)\nv = x * z[..., None]\ny = v + concatenate([-v[..., 32:], v[..., :32]], 2)",
+        1,
+    ),
+    "segments of a normed row": (SEGMENTS + "y = (v / s[..., None]).reshape(B, S, 64)\nz = s * 2", 1),
+    "segments that a later kernel reads": (SEGMENTS + "y = v / s[..., None]\nz = s[:, ::-1]", 2),
+    "packed segments of a normed row": (
+        SEGMENTS + "n = (v / s[..., None]).reshape(B, S, 64)\ny = n[..., ::2] + n[..., 1::2]\nz = s.transpose(2, 0, 1)",
+        1,
+    ),
+    "a total beside rows": (NORM + "z = max(abs(y))", 3),
     "a short broadcast": (NORM + "z = sum(y[:, :, None] * e, 3)", 1),
     "a broadcast result": (NORM + "z = y[:, :, None] * e", 1),
     "pairs beside the whole": (NORM + "z = y[..., ::2] - y[..., 1::2]", 1),

@@ -34,6 +34,10 @@ SPECS = {
         ({"x": "bf16[300, 1024]", "z": "bf16[300, 1024]"}, BACKWARD),
         ({"x": "bf16[77, 1001]", "z": "bf16[77, 1001]"}, BACKWARD),
     ],
+    "segmented_row": [
+        ({"x": "bf16[19, 4096]"}, "v = softmax(f32(x), 1).reshape(19, 32, 128)\ny = v / max(v, 2, keepdims=True)"),
+        ({"x": "f32[37, 176]"}, "y = sum(softmax(x, 1).reshape(37, 11, 16), 2)"),
+    ],
     "row_scan": [
         ({"x": "f32[262144]"}, "y = cumsum(x, 0)"),
         ({"x": "bf16[37, 1001]"}, "y = cumsum(softmax(x, -1), -1)"),

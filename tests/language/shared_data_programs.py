@@ -50,6 +50,10 @@ RESULTS = [
     "concatenate([x2, {v}], 1).transpose(1, 0, 2)",
     "concatenate([{f}({v}, 2), x4], 1).T.reshape(2 * A * B)",
     "stack([{f}({v}, 2), {f}({w}, 2)], 2)",
+    "{v} + concatenate([-{v}[..., 2 * C:], {v}[..., :2 * C]], 2)",
+    "sum(concatenate([{v}, {w}], 2), (0, 1))",
+    "sum(sum({v}, 0, keepdims=True), 1)",
+    "{f}({v}.reshape(A, B, C, 4), 3).transpose(2, 0, 1)",
     "x4 * 2",
 ]
 

@@ -153,6 +153,11 @@ class Reduce(BaseNode):
     def extent(self) -> Index:
         return product(self.source.shape[axis] for axis in self.axes)
 
+    @property
+    def takes_any_order(self) -> bool:
+        """Whether its elements may be combined in groups first. Positions would be lost, and so would a fixed order."""
+        return not self.kind.startswith("arg") and not self.pairwise
+
     def kept(self, coords: tuple[Index, ...]) -> tuple[Index, ...]:
         """The coordinates of the result that an element of the source goes into."""
         return tuple(coord for axis, coord in enumerate(coords) if axis not in self.axes)

@@ -25,6 +25,7 @@ from ..planning.values import (
     Position,
     Read,
     RowValue,
+    SegmentTotal,
     Total,
     Value,
     frontier,
@@ -175,6 +176,6 @@ class PointEmitter:
                 return self._exprs[value.args[0]]
             case Compute():
                 return ir.Operation(value.op, value.dtype, tuple(self._exprs[arg] for arg in value.args))
-            case Total() | PartialState() | RowValue():
+            case Total() | SegmentTotal() | PartialState() | RowValue():
                 raise CompilerBug("a reduction's result is used before its sweep")
         assert_never(value)

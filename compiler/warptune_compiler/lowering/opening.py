@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from ..core.index import ONE, ZERO, Index, ceil_div, const
 from ..loops import ir
 from ..planning.stages import Stage
+from ..planning.stages.segmented import SegmentedStage
 from ..tiling import Tiling
 from .geometry import Geometry
 from .launch import LaunchBuilder
 from .memory import Memory, choose_anchor
+from .segment_sweeper import SegmentSweeper
 from .sweeper import Share, Sweeper
 from .tree_sweeper import TreeSweeper
 
@@ -42,7 +44,9 @@ def count_bands(memory: Memory, stage: Stage, tiling: Tiling) -> Index:
 def sweeping(geometry: Geometry) -> Iterator[Sweeper]:
     """What is emitted inside falls under the tiling's budget for unrolling."""
     with geometry.launch.nest(lambda body: ir.Block(body, geometry.tiling.unroll)):
-        yield (TreeSweeper if geometry.launch.stage.follows_tree else Sweeper)(geometry, geometry.launch.kept)
+        stage = geometry.launch.stage
+        kind = TreeSweeper if stage.follows_tree else SegmentSweeper if isinstance(stage, SegmentedStage) else Sweeper
+        yield kind(geometry, geometry.launch.kept)
 
 
 def every_chunk(geometry: Geometry) -> Share:

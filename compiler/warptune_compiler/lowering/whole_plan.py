@@ -119,7 +119,7 @@ def _in_place(plan: Plan, launches: Sequence[Sequence[LaunchBuilder]]) -> frozen
         for part in parts:
             beside = {position for other in parts if other is not part for position in reads[other].values()}
             for output in {write.output for write in part.writes if write.output is not None}:
-                own = {write.coords for write in part.stage.writes if write.output == output}
+                own = {write.coords for write in part.stage.writes if write.output == output and write.every == 1}
                 unsafe = {
                     position
                     for read, position in reads[part].items()

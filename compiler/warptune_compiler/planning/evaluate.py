@@ -44,7 +44,7 @@ class ValueBuilder:
     ) -> None:
         self.stored, self.overflow, self.budget, self.written = stored, overflow, budget, written or {}
         self.homes: MutableMapping[Node, Coords] = {}
-        self.held: dict[tuple[Node, Coords], Value] = {}  # likewise its own row-wise nodes
+        self.held: dict[tuple[Node, Coords], Value] = {}  # likewise its own row-wise nodes and segments' totals
         self._done: dict[Request, Value] = {}
         self._shared: dict[tuple[Any, ...], Any] = {}
         self._bindings: dict[Symbol, Binding] = {}
@@ -124,7 +124,7 @@ class ValueBuilder:
     def _steps(self, node: Node, coords: Coords, doubt: Doubt) -> Steps:
         if isinstance(node, Reduce) and self.homes.get(node) == coords:
             return self.total(node)
-        if isinstance(node, RowWise) and (node, coords) in self.held:
+        if self.held and (node, coords) in self.held:
             return self.held[node, coords]
         if node in self.stored or isinstance(node, Input):
             return self._read(node, coords, doubt)

@@ -10,16 +10,20 @@ from ..core.coordinates import flatten, unflatten
 from ..core.index import ONE, ZERO, Index, Symbol, Var, exact_quotient
 from ..graph.nodes import BaseNode, Node, Reduce, topological
 from ..graph.op import Op
+from . import segments
 from .choice import PlanChoice
+from .cuts import nominal
 from .evaluate import Coords, interleave
 from .layouts import in_one_order, tile_view
 from .pieces import MOST_STRIPS, Piece, parts_of, peelings, small_ratio, strips
 from .planner import MOST_REDUCTIONS, Planner, PointwiseDraft, Way
 from .put_order import Cautions
 from .regroup import MOST_REGROUPED, regroup
+from .reuse import SMALL_SHARE
 from .stages import ReduceStage, Stage, Transposition
 from .stages.pointwise import MOST_PARTS
 from .stages.reduce import ReduceDraft, keeps_order, reshaped, row_coords
+from .stages.segmented import SegmentedStage
 from .values import Read, Total, Value, ordered
 
 
@@ -35,6 +39,10 @@ def merged_stages(op: Op, results: tuple[Node, ...], choice: PlanChoice, caution
         if planner.wanted.isdisjoint(planner.borrowed):
             return stages
         barred |= planner.borrowed if barred else planner.wanted & planner.borrowed
+
+
+def _same_domain(draft: ReduceDraft, node: Reduce) -> bool:
+    return (node.numel, node.extent) == (draft.stage.row.extent, draft.stage.col.extent)
 
 
 class _MergingPlanner(Planner):
@@ -59,12 +67,18 @@ class _MergingPlanner(Planner):
         }
 
     def _in_order(self, cuts: list[Node], along: dict[Node, bool]) -> list[Node]:
-        """Every reduction along memory that can, goes before those across it."""
+        """Every reduction along memory that can, goes before those across it. Small ones go before large.
+
+        So a large stage can write what also needs a small one's result, such as a gradient over a count of labels.
+        """
+        sizes = {node: nominal(node.source.numel) for node in along if isinstance(node, Reduce)}
+        late: set[Node] = {node for node, size in sizes.items() if size * SMALL_SHARE > max(sizes.values())}
         waits: dict[Node, int] = {}
         for node in self.order:
+            late.update([node] if not late.isdisjoint(node.operands) else [])
             waits[node] = max((waits[operand] + (not along.get(operand, True)) for operand in node.operands), default=0)
         rest = [node for node in super()._in_order(cuts, along) if node not in self.borrowed]
-        return sorted(rest, key=lambda node: (waits[node], not along.get(node, True)))
+        return sorted(rest, key=lambda node: (waits[node], not along.get(node, True), node in late))
 
     # Borrowed reductions
 
@@ -101,7 +115,30 @@ class _MergingPlanner(Planner):
         for each, at in (found | {node: coords}).items():
             super()._add_reduction(draft, each, at)
 
-    # Reductions down the columns
+    # Reductions over other axes of a stage's data
+
+    def _join_otherwise(self, draft: ReduceDraft, node: Reduce) -> bool:
+        if _same_domain(draft, node):  # its rows may be the stage's, which need not come in the order of memory
+            coords = reshaped(draft.coords, draft.first.source.shape, node.source.shape)
+            by_row = all(draft.stage.col not in coord.leaves for coord in node.kept(coords))
+            usable = by_row and all(map(self.overflow.is_safe, coords)) and keeps_order(node, draft, coords)
+            if usable and self._fits(draft, node, coords):
+                self._add_reduction(draft, node, coords)
+                return True
+        if self.choice.columns and draft.mixes_with(node) and segments.join(draft, node):
+            self.stored[node] = draft.number
+            return True
+        return super()._join_otherwise(draft, node)
+
+    def _new_draft(self, node: Reduce, steps: list[int], along_rows: bool) -> ReduceDraft:
+        """Rows that another reduction adds up are numbered consecutively, as those of a batch for a bias's gradient."""
+        kept = {axis for axis in range(len(steps)) if axis not in node.axes}
+        others = [each for each in self.cuts - self.stored.keys() if isinstance(each, Reduce)]
+        alike = [set(each.axes) for each in others if each.source.shape == node.source.shape]
+        members = min((axes for axes in alike if axes < kept), key=lambda axes: (len(axes), sorted(axes)), default=None)
+        if members and along_rows and self.choice.columns:
+            steps = [step * (1 + max(steps)) if axis in kept - members else step for axis, step in enumerate(steps)]
+        return super()._new_draft(node, steps, along_rows)
 
     def _join_as_column(self, draft: ReduceDraft, node: Reduce) -> bool:
         """Over all rows, or over each run of them, whatever the shape that it sees the data in."""
@@ -157,14 +194,23 @@ class _MergingPlanner(Planner):
         ways = list(super()._ways(draft, piece, after))
         if not self.choice.fuse and node.numel == source.numel:
             ways.append(Way(draft, False, [reshaped(draft.coords, source.shape, node.shape)]))
+        if isinstance(draft.stage, SegmentedStage) and (coords := segments.segment_coords(draft, node)):
+            ways.append(Way(draft, False, [coords], draft.stage.length))
         yield from (way for way in ways if self._suits(way, piece))
-        cut_up = [way for way in self._strips(draft, node, after) if self._suits(way, piece)]
-        yield from sorted(cut_up if piece.output is not None else (), key=lambda way: self._new_reads(way, piece))
+        costly = []  # the way that reads the least goes first, and one that reads nothing new ends the search
+        for way in self._strips(draft, node, after):
+            first = way._replace(coords=way.coords[:1])
+            if self._suits(way, piece) and way.draft.accepts(self._values(first, piece)[0]):
+                if count := self._new_reads(way, piece):
+                    costly.append((count, way))
+                else:
+                    yield way
+        yield from (way for _, way in sorted(costly, key=lambda pair: pair[0]))
 
     def _strips(self, draft: ReduceDraft, node: Node, after: int) -> Iterator[Way]:
         """Each row, or each point, writes several elements."""
         source = draft.first.source
-        for axis in range(len(node.shape)):
+        for axis in reversed(range(len(node.shape))):
             for part in (draft, draft.finish) if draft.finish else (draft,):
                 count = small_ratio(node.numel, part.stage.row.extent) if part.number == after else None
                 for shape, places in strips(node.shape, axis, count) if count else ():
@@ -177,7 +223,7 @@ class _MergingPlanner(Planner):
         """Neighbouring threads write near each other. Without `fuse`, only what waits for no total joins."""
         if not all(self.overflow.is_safe(coord) for at in way.coords for coord in (*at, *piece.place(at))):
             return False
-        if way.by_row:
+        if way.by_row or way.every > 1:
             return True
         if not self.choice.fuse and any(value.uses_total for value in self._values(way, piece)):
             return False

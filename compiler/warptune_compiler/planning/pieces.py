@@ -45,21 +45,21 @@ def peelings(piece: Piece, is_cut: Callable[[Node], bool]) -> Iterator[Piece]:
     """The piece itself, and then without each further reshape or transpose."""
     yield piece
     for _ in range(MOST_PEELED if piece.output is not None else 0):
-        view = _surfaced(piece.node, is_cut)
+        view = surfaced(piece.node, is_cut)
         if not isinstance(view, View) or (place := _undoing(view)) is None:
             return
         piece = piece.beneath(view.source, place)
         yield piece
 
 
-def _surfaced(node: Node, is_cut: Callable[[Node], bool], depth: int = MOST_PEELED) -> View | Concat | None:
+def surfaced(node: Node, is_cut: Callable[[Node], bool], depth: int = MOST_PEELED) -> View | Concat | None:
     """The node as a view or a concatenation. Casts, and other functions of one tensor, go beneath that."""
     if is_cut(node) or not depth:
         return None
     if not isinstance(node, Map):
         return node if isinstance(node, View | Concat) else None
     tensors = {arg for arg in node.args if not isinstance(arg, Constant)}
-    top = _surfaced(tensors.pop(), is_cut, depth - 1) if len(tensors) == 1 else None
+    top = surfaced(tensors.pop(), is_cut, depth - 1) if len(tensors) == 1 else None
 
     def applied(x: Node) -> Node:
         args = tuple(replace(arg, shape=x.shape) if isinstance(arg, Constant) else x for arg in node.args)
@@ -91,7 +91,7 @@ def _undoing(view: View) -> Place | None:
 
 def parts_of(piece: Piece, is_cut: Callable[[Node], bool]) -> list[Piece]:
     """Those of a concatenation."""
-    node, parts, start = _surfaced(piece.node, is_cut), [], ZERO
+    node, parts, start = surfaced(piece.node, is_cut), [], ZERO
     if not isinstance(node, Concat):
         return []
     for part in node.parts:

@@ -31,6 +31,7 @@ from .stages import ReduceStage, Reduction, Stage, Write, tuned_offset
 from .stages.pointwise import pointwise_stage
 from .stages.reduce import ReduceDraft, keeps_order, reshaped, row_coords, runs_along_rows, source_coords
 from .stages.row_wise import RowWiseStage, as_reduction
+from .stages.segmented import SegmentedStage
 from .values import Read, Value, WrittenOutput, ordered
 
 MOST_REDUCTIONS = 16  # in one stage, since each costs registers; not measured
@@ -49,6 +50,7 @@ class Way(NamedTuple):
     draft: ReduceDraft
     by_row: bool
     coords: list[Coords]
+    every: int = 1  # see `Write`
 
 
 class Planner:
@@ -118,7 +120,7 @@ class Planner:
                 return stage
             case ReduceDraft():
                 for part in filter(None, (draft.finish, draft.tail, draft)):
-                    if isinstance(part.stage, RowWiseStage):
+                    if isinstance(part.stage, RowWiseStage | SegmentedStage):
                         part.stage.store(self.wanted)
                     self._note_sources(part.stage.roots)
                     needed = [reduction for reduction in part.stage.reductions if reduction.node in self.wanted]
@@ -190,9 +192,7 @@ class Planner:
                 coords = draft.coords if alike else source_coords(node, stage, steps)
                 if keeps_order(node, draft, coords) and self._fits(draft, node, coords):
                     return self._add_reduction(draft, node, coords)
-            may_cross = self.choice.columns and draft.along_rows and not node.kind.startswith("arg")
-            may_cross &= not node.pairwise and not stage.follows_tree  # partials of columns cannot follow the tree
-            if may_cross and not isinstance(stage, RowWiseStage) and self._join_as_column(draft, node):
+            if self._join_otherwise(draft, node):
                 return None
         draft = self._new_draft(node, steps, along_rows)
         return self._add_reduction(draft, node, draft.coords)
@@ -216,7 +216,8 @@ class Planner:
         rows = as_reduction(node)
         steps = self._steps(rows)
         for draft in self._hosts(self._latest_input(node)):
-            if not draft.stage.follows_tree and (coords := row_wise.joining_coords(draft, node, steps)):
+            is_open = not draft.stage.follows_tree and not isinstance(draft.stage, SegmentedStage)
+            if is_open and (coords := row_wise.joining_coords(draft, node, steps)):
                 break
         else:
             draft = self._new_draft(rows, steps, runs_along_rows(rows, steps))
@@ -233,6 +234,11 @@ class Planner:
 
     def _fits(self, draft: ReduceDraft, node: Reduce, coords: Coords) -> bool:
         return draft.accepts(draft.builder.value(node.source, coords))
+
+    def _join_otherwise(self, draft: ReduceDraft, node: Reduce) -> bool:
+        """As a reduction that does not run along the stage's whole rows."""
+        crosses = self.choice.columns and type(draft.stage) is ReduceStage and draft.mixes_with(node)
+        return crosses and self._join_as_column(draft, node)
 
     def _join_as_column(self, draft: ReduceDraft, node: Reduce) -> bool:
         stage, shape = draft.stage, node.source.shape
@@ -322,6 +328,6 @@ class Planner:
     def _write(self, way: Way, piece: Piece, values: Sequence[Value]) -> None:
         stage = way.draft.stage
         for coords, value in zip(way.coords, values, strict=True):
-            write = Write(piece.whole, piece.output, piece.place(coords), value, is_part=piece.is_part)
+            write = Write(piece.whole, piece.output, piece.place(coords), value, is_part=piece.is_part, every=way.every)
             (stage.row_writes if way.by_row else stage.writes).append(write)
             way.draft.note(value)

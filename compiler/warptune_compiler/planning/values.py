@@ -96,6 +96,13 @@ class Total(BaseValue):
 
 
 @dataclass(eq=False, repr=False)
+class SegmentTotal(BaseValue):
+    """The reduction of its one argument over the segment of the row that the current point is in."""
+
+    node: Reduce
+
+
+@dataclass(eq=False, repr=False)
 class PartialState(BaseValue):
     """One component of a reducer's unfinished state, which lowering stores for a later launch."""
 
@@ -122,7 +129,19 @@ class Addressed(BaseValue):
     guards: tuple[Index, ...]
 
 
-Value = Immediate | HostValue | Position | Read | Binding | Compute | Total | PartialState | RowValue | Addressed
+Value = (
+    Immediate
+    | HostValue
+    | Position
+    | Read
+    | Binding
+    | Compute
+    | Total
+    | SegmentTotal
+    | PartialState
+    | RowValue
+    | Addressed
+)
 """To add a kind, put it here: mypy then lists every `match` that must handle it."""
 
 

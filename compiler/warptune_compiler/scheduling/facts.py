@@ -27,6 +27,7 @@ from ..planning.values import (
     Position,
     Read,
     RowValue,
+    SegmentTotal,
     Total,
     Value,
     ordered,
@@ -64,6 +65,8 @@ def point_bytes(stage: Stage) -> PointBytes:
 def _instructions(value: Value, fast: bool) -> int:
     """Of arithmetic. The outline counts loads and stores by their width, and leaves indices out."""
     match value:
+        case SegmentTotal():
+            return 2  # its fold, and a share of the shuffles; not measured
         case Compute():
             return cost(value.op, value.dtype, fast)
         case Read() | Immediate() | HostValue() | Position() | Binding() | Total() | PartialState() | RowValue():
@@ -110,7 +113,7 @@ class StageFacts:
     def footprint(self, item: Read | Write) -> int:
         """The distinct bytes that it touches."""
         if isinstance(item, Write):
-            return self.rows * (self.cols if item in self.stage.writes else 1) * item.node.dtype.itemsize
+            return self.rows * (self.cols // item.every if item in self.stage.writes else 1) * item.node.dtype.itemsize
         points = (self.rows if self.stage.row in item.axes else 1) * (self.cols if self.stage.col in item.axes else 1)
         elements = self.size(item.source.numel)
         if isinstance(item.source, Input):
@@ -245,7 +248,7 @@ class StageFacts:
         return SweepWork(
             {read: self.footprint(read) for read in reads},
             sum(read.dtype.itemsize for read in reads if self.stage.is_large(read)),
-            sum(write.node.dtype.itemsize for write in sweep.writes),
+            sum(write.node.dtype.itemsize for write in sweep.writes if write.every == 1),
             instructions,
             sum(len(fold.reducer.dtypes) for fold in sweep.folds),
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -14,7 +15,7 @@ from typing import Any, assert_never
 from ..core.errors import CompilerBug, SpecError
 from ..core.targets import MIB, Target
 from ..executable import Call
-from ..graph.nodes import Input
+from ..graph.nodes import BaseNode, Input
 from ..graph.op import Op, Sizes
 from ..guards import Frame, guard_for
 from ..knobs import Knob, Knobs, Workload
@@ -83,10 +84,14 @@ class Space:
     def _candidates(self) -> Iterator[Schedule]:
         """The plans that may be the default, the simplest first."""
         schedules = [self._basic]
-        if self._may_improve:
-            for choice in (PlanChoice(reuse=True), PlanChoice(merge=True, reuse=True)):
-                with suppress(SpecError):  # too large to plan in that way
-                    schedules += filter(None, [self._usual_start(choice)])
+        for choice in (PlanChoice(merge=True, reuse=True), PlanChoice(reuse=True)) if self._may_improve else ():
+            with suppress(SpecError):  # too large to plan in that way
+                same = _signature(make_plan(self.op, choice)) == _signature(make_plan(self.op, PlanChoice()))
+                if same and self._basic.plan == PlanChoice():
+                    break
+                schedules += filter(None, [self._usual_start(choice)])
+                if self._burden(schedules[-1]) < self._burden(self._basic):
+                    break
         for schedule in self._distinct(schedules):
             yield schedule
             shared = replace(schedule, plan=replace(schedule.plan, share=True))
@@ -97,9 +102,7 @@ class Space:
     def _may_improve(self) -> bool:
         """Whether planning again may pay, and is quick."""
         facts = self.facts(self._basic.plan)
-        several = len(facts) > 1 or (
-            len(self.op.outputs) > 1 and any(isinstance(f.stage, PointwiseStage) for f in facts)
-        )
+        several = len(facts) > 1 or any(map(_reads_twice, facts))
         return several and len(facts) <= _MOST_MERGED_KERNELS and sum(each.values for each in facts) <= _MOST_MERGED
 
     def _shares_cheaply(self, schedule: Schedule) -> bool:
@@ -262,6 +265,15 @@ def _outline(facts: StageFacts, tiling: Tiling) -> list[Outline]:
     launches = STRATEGIES[tiling.strategy].outline(facts, tiling)
     early = [tiling.overlap, *[tiling.chain] * (len(launches) - 1)]
     return [replace(each, overlaps=True) if on else each for each, on in zip(launches, early, strict=True)]
+
+
+def _reads_twice(facts: StageFacts) -> bool:
+    """Whether a stage that writes at every point reads more of some tensor than there is."""
+    totals: Counter[BaseNode] = Counter()
+    for item, size in facts.footprints.items():
+        if isinstance(item, Read) and facts.stage.writes:
+            totals[item.source] += size
+    return any(size > facts.size(node.numel) * node.dtype.itemsize for node, size in totals.items())
 
 
 def _writes_in_a_split(facts: StageFacts, kernel: KernelSchedule) -> bool:

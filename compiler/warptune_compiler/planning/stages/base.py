@@ -20,6 +20,7 @@ class Write:
     coords: tuple[Index, ...]
     value: Value
     is_part: bool = field(default=False, kw_only=True)  # other stages write the node's other elements
+    every: int = field(default=1, kw_only=True)  # among a stage's `writes`, it is made once in so many columns
 
 
 @dataclass(eq=False)

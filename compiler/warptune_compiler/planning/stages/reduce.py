@@ -95,6 +95,10 @@ class ReduceDraft:
         """Whether `value` can be computed here, and would save memory traffic by it."""
         return value.after < self.number and (value.uses_total or not self.large.isdisjoint(value.reads))
 
+    def mixes_with(self, node: Reduce) -> bool:
+        """Whether its threads could reduce for `node` in passing. They keep no positions, and follow no column tree."""
+        return self.along_rows and node.takes_any_order and not self.stage.follows_tree
+
     def note(self, value: Value) -> None:
         self.large.update(read for read in value.reads if self.stage.is_large(read))
 
