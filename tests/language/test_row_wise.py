@@ -118,6 +118,7 @@ def test_a_long_serial_scan_does_not_drift():
 @pytest.mark.parametrize(
     ("name", "launches", "fills"),
     [
+        ("chunk_cumsum", 1, False),
         ("running_total", 2, True),
         ("moe_router", 1, False),
         ("top_logprobs", 2, True),

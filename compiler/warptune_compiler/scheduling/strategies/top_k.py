@@ -74,6 +74,9 @@ class TopK(RowWiseStrategy):
         return shape | {"online": facts.online, "splits": even_splits(chunks, wanted)}
 
     def options(self, facts: StageFacts) -> Iterator[Knobs]:
+        """Where the start gives every SM a block, so does each option."""
+        start, sms = self.start(facts), facts.target.sm_count
+        least_blocks = sms if int(start.get("splits", 1)) > 1 and facts.rows * int(start["splits"]) >= sms else 0
         for vector, lanes, tiles in itertools.product(vector_choices(facts), powers_of_two(512), (1, 2, 3, 4, 8)):
             chunk, chunks = lanes * vector * tiles, ceil_div(facts.cols, lanes * vector * tiles)
             narrow = lanes < WARP and chunks > 1 and not (facts.across and lanes == 1)
@@ -82,7 +85,9 @@ class TopK(RowWiseStrategy):
             down = down_to_fill(facts, lanes)
             shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector}
             others = combinations(online=sorted({False, facts.online}), peel=peel_choices(facts, vector))
-            for sharing, more in itertools.product(sharings(facts, ceil_div(facts.rows, down), chunks), others):
+            bands = ceil_div(facts.rows, down)
+            ways = [way for way in sharings(facts, bands, chunks) if bands * int(way.get("splits", 1)) >= least_blocks]
+            for sharing, more in itertools.product(ways, others):
                 yield shape | sharing | more
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
