@@ -39,6 +39,7 @@ class Buffer:
     packed: bool = False  # in registers as it lies in memory, not one element a register
     private: bool = False  # in shared memory, but each cell is used by one thread alone
     phase: Index = ZERO  # elements from a 16-byte boundary to offset 0
+    laid_out: bool = False  # it already has one axis and its final size, which the passes keep
 
     @property
     def shared(self) -> bool:

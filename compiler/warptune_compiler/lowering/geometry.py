@@ -13,6 +13,7 @@ from ..loops import ir
 from ..planning.values import Read, Value, ordered
 from ..tiling import Tiling
 from .launch import Kept, LaunchBuilder, Point, PointEmitter, buffer_fetch
+from .relay import Relay
 
 Placer = Callable[[Point], ir.Indices]
 
@@ -36,12 +37,14 @@ class Geometry:
         self.anchor: Index | None = None  # in terms of the stage's row
         self.in_runs = False  # across, a thread's tiles are consecutive columns, as a scan needs
         self.around_tile: Callable[[Index], AbstractContextManager[None]] | None = None  # tile loops then unroll
+        self.relay = Relay(launch) if tiling.relayed else None
         self._i, self._lane = Var("i", tiling.rows), Var("lane", tiling.vector)
 
     def retiled(self, tiling: Tiling, cols: Index) -> Geometry:
         """The same threads on the same rows, over other columns."""
         other = copy(self)
         other.tiling, other.cols, other.anchor, other._lane = tiling, cols, None, Var("lane", tiling.vector)
+        other.relay = None
         return other
 
     @property
@@ -133,6 +136,8 @@ class Geometry:
 
         Gathers follow the loads of their indices, and an operand that all rows share is loaded once.
         """
+        if self.relay:
+            reads = self.relay.load(reads, (self.first, chunk.start), kept)
         waves: dict[Value, int] = {}
         for value in ordered(reads, kept.__contains__):
             below = 0 if value in kept else max((waves[arg] for arg in value.args), default=0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from ..core.dtypes import DType
@@ -185,7 +186,8 @@ class Sweeper:
         shape = (geometry.rows, geometry.cols)
         saved = [launch.temporary("held", value.dtype, shape) for value in save]
         twice = [fold.reducer.passes > 1 and not fold.of_states for fold in sweep.folds]
-        with geometry.each_point(chunk) as point:
+        relay, corner = geometry.relay, (geometry.first, chunk.start)
+        with relay.collecting(sweep.writes, corner) if relay else nullcontext(), geometry.each_point(chunk) as point:
             scope = PointEmitter(launch, point, kept)
             elements = [value for fold in sweep.folds + sweep.columns for value in fold.element]
             scope.values([*save, *elements, *(scope.unrounded(write.value) for write in sweep.writes)])
@@ -194,7 +196,10 @@ class Sweeper:
             for fold, state in zip(sweep.columns, self.column_states, strict=False):
                 self._absorb(scope, fold, 0, state, (point.col_slot,))
             launch.assign(saved, _by_point(point), scope.values(save))
-            scope.store(sweep.writes)
+            if relay:
+                relay.store(scope, sweep.writes, corner)
+            else:
+                scope.store(sweep.writes)
         kept.update((value, buffer_fetch(buffer, _by_point)) for value, buffer in zip(save, saved, strict=True))
         if any(twice):
             folds = [fold for fold, again in zip(sweep.folds, twice, strict=True) if again]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple, assert_never
 
-from ..core.index import Index, Var
+from ..core.index import Apply, Index, Var
 from ..core.scalar import cost
 from ..core.targets import Target
 from ..graph.nodes import Input
@@ -32,6 +33,9 @@ from ..planning.values import (
     Value,
     ordered,
 )
+from .sectors import Digit, Walk
+
+_FAR = 2**20  # elements: a stride that leaves any sector
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,12 @@ class StageFacts:
         self.stage, self.frame, self.sizes, self.target = stage, frame, sizes, target
         self._symbols = frame.op.symbols(sizes)
         self.rows, self.cols = self.size(stage.row.extent), self.size(stage.col.extent)
-        self._memory = Memory(frame)
+        self.memory = Memory(frame)
         self._work: dict[bool, list[SweepWork]] = {}
-        self._steps: dict[tuple[int, Var], int] = {}
-        self._widths: dict[tuple[int, bool, bool], float] = {}
+        self._steps: dict[tuple[int, Var, int], int] = {}
+        self._views: dict[Stage, StageFacts] = {stage: self}
+        self._patterns: dict[tuple[int, int, bool, bool], int] = {}
+        self._anchors: dict[int, Index | None] = {}
         self._by_rows: Stage | None = None
         self.transposition: Transposition | None = stage.transposition
         self.inner_rows, self.column_partials = 1, 0
@@ -100,7 +106,9 @@ class StageFacts:
         return index.evaluate(self._symbols)
 
     def view(self, stage: Stage) -> StageFacts:
-        return StageFacts(stage, self.frame, self.sizes, self.target)
+        if stage not in self._views:
+            self._views[stage] = StageFacts(stage, self.frame, self.sizes, self.target)
+        return self._views[stage]
 
     @cached_property
     def by_rows(self) -> StageFacts | None:
@@ -133,6 +141,10 @@ class StageFacts:
         return sum(self.footprints.values())
 
     @cached_property
+    def read_bytes(self) -> int:
+        return sum(size for item, size in self.footprints.items() if isinstance(item, Read))
+
+    @cached_property
     def values(self) -> int:
         """How many the stage computes at a point. Its code has a copy of them for each vector of a thread's chunk."""
         return len(ordered(self.stage.roots))
@@ -149,7 +161,7 @@ class StageFacts:
     @cached_property
     def streams(self) -> list[Access]:
         """The accesses that carry the traffic: up to 16 that move an eighth of the largest's bytes (not measured)."""
-        return [self._memory.access(item) for item in self._carriers]
+        return [self.memory.access(item) for item in self._carriers]
 
     @cached_property
     def _carriers(self) -> list[Read | Write]:
@@ -158,52 +170,82 @@ class StageFacts:
         most = max((size for _, size in points), default=0)
         return [item for item, size in points if size * 8 >= most][:16]
 
-    def _step(self, access: Access, var: Var) -> int:
-        """Elements from the first point to the next one along `var`."""
-        if (id(access), var) not in self._steps:
-            offset = self.frame.on_host(access.offset)
-            origin = {leaf.name: 0 for leaf in offset.leaves} | self._symbols
-            self._steps[id(access), var] = abs(offset.evaluate(origin | {var.name: 1}) - offset.evaluate(origin))
-        return self._steps[id(access), var]
+    def _offset(self, access: Access, point: dict[str, int]) -> int:
+        offset = self.frame.on_host(access.offset)
+        return int(offset.evaluate({leaf.name: 0 for leaf in offset.leaves} | self._symbols | point))
+
+    def step(self, access: Access, var: Var, points: int = 1) -> int:
+        """Elements from the first point to the one that many further along `var`."""
+        key = id(access), var, points
+        if key not in self._steps:
+            self._steps[key] = abs(self._offset(access, {var.name: points}) - self._offset(access, {}))
+        return self._steps[key]
+
+    @cached_property
+    def walks(self) -> list[Walk]:
+        """Of each stream."""
+        return list(map(self._walk, self._carriers))
+
+    def _walk(self, item: Read | Write) -> Walk:
+        access, size = self.memory.access(item), self.memory.access(item).buffer.dtype.itemsize
+        siblings = [each for each in self.streams if (each.buffer, each.is_store) == (access.buffer, access.is_store)]
+        gaps = {(each.offset - access.offset).value for each in siblings}
+        before, after = (next(n for n in itertools.count() if sign * (n + 1) not in gaps) for sign in (-1, 1))
+        gathered = item.axes if isinstance(item, Read) and item.args else frozenset()
+        rows, cols = (self._digits(access, var, var in gathered) for var in (self.stage.row, self.stage.col))
+        start = (self._offset(access, {}) - before) * size
+        return Walk(rows, cols, size, before + 1 + after, start, self.footprints[item], access.is_store)
+
+    def _digits(self, access: Access, var: Var, gathered: bool) -> list[Digit]:
+        """Each quotient of `var` starts one. An axis that moves a read only through its indices moves it anywhere."""
+        extent, size = max(self.size(var.extent), 1), access.buffer.dtype.itemsize
+        atoms = {atom for monomial, _ in access.offset.terms for atom in monomial if isinstance(atom, Apply)}
+        divisors = [atom.args[1] for atom in atoms if atom.function == "div" and atom.args[0] == var.index]
+        known = {self.size(self.frame.on_host(divisor)) for divisor in divisors}
+        periods = [1, *sorted(period for period in known if 1 < period < extent)]
+        return [
+            Digit(period, -(-end // period), size * (self.step(access, var, period) or gathered * _FAR))
+            for period, end in zip(periods, [*periods[1:], extent], strict=True)
+        ]
 
     @cached_property
     def across(self) -> bool:
         """Whether memory runs along the rows, so that neighbouring threads should take neighbouring rows."""
         votes = 0
         for item in self._carriers:
-            access = self._memory.access(item)
+            access = self.memory.access(item)
             gathered = item.axes if isinstance(item, Read) and item.args else frozenset()
             # An axis that moves a read only through a gathered index moves it anywhere.
             by_row, by_col = (
-                self._step(access, var) or (math.inf if var in gathered else 0)
+                self.step(access, var) or (math.inf if var in gathered else 0)
                 for var in (self.stage.row, self.stage.col)
             )
             if by_row and by_col:
                 votes += access.buffer.dtype.itemsize * (1 if by_row < by_col else -1)
         return votes > 0
 
-    def scattered(self, across: bool) -> bool:
-        """Whether neighbouring lanes land in different sectors of some stream."""
-        var = self.stage.row if across else self.stage.col
-        return any(self._step(access, var) * access.buffer.dtype.itemsize > 64 for access in self.streams)
-
     def natural_vector(self, across: bool) -> int:
         """The vector that gives the widest operand 16 bytes."""
         var = self.stage.row if across else self.stage.col
-        steps = [(self._step(access, var), access.buffer.dtype.itemsize) for access in self.streams]
+        steps = [(self.step(access, var), access.buffer.dtype.itemsize) for access in self.streams]
         widest = max((step * size for step, size in steps if step in (1, 2, 4, 8)), default=WIDEST_ACCESS)
         return max(1, WIDEST_ACCESS // widest)
 
+    def width(self, access: Access, vector: int, across: bool, peel: bool) -> int:
+        """The elements that one of a stream's accesses moves."""
+        shifts = peel and vector > 1 and not across and self.stage.may_peel
+        if shifts and vector not in self._anchors:
+            self._anchors[vector] = choose_anchor(self.stage, self.streams, vector)
+        anchor = self._anchors[vector] if shifts else None
+        key = id(access), vector, across, anchor is not None
+        if key not in self._patterns:
+            self._patterns[key] = access.pattern(self.stage.row if across else self.stage.col, vector, anchor)[1]
+        return self._patterns[key]
+
     def access_bytes(self, vector: int, across: bool = False, peel: bool = True) -> float:
         """The width of the streams' accesses: total bytes over the number of accesses."""
-        if (vector, across, peel) not in self._widths:
-            var = self.stage.row if across else self.stage.col
-            shifts = peel and vector > 1 and not across and self.stage.may_peel
-            anchor = choose_anchor(self.stage, self.streams, vector) if shifts else None
-            count = sum(1 / access.pattern(var, vector, anchor)[1] for access in self.streams)
-            total = sum(access.buffer.dtype.itemsize for access in self.streams)
-            self._widths[vector, across, peel] = total / count if count else 1
-        return self._widths[vector, across, peel]
+        count = sum(1 / self.width(access, vector, across, peel) for access in self.streams)
+        return sum(access.buffer.dtype.itemsize for access in self.streams) / count if count else 1
 
     def vector(self, across: bool = False) -> int:
         """The natural vector, narrowed for as long as that makes no access narrower."""

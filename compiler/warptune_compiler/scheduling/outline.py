@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..loops.ir import WARP
 from ..lowering.partials import finishing
 from ..tiling import Tiling
 from .facts import StageFacts, SweepWork
 from .shapes import ceil_div
+from .traffic import Excess, routes, traffic
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Outline:
     reuse_bytes: int  # what one block reads before it reads the same data again
     written_bytes: int
     access_bytes: int  # of one thread's typical access to a large tensor
-    run_bytes: int  # contiguous bytes that neighbouring threads touch together
+    run_bytes: int  # contiguous bytes in a block's chunk, of the stream that has the fewest
     flight_bytes: int  # what a thread loads before it first waits
     trips: int  # times that a thread waits for memory, one after another
     barriers: int  # that a thread passes
@@ -38,6 +39,8 @@ class Outline:
     evicts: bool = False  # its large accesses are marked to leave the caches first
     overlaps: bool = False  # it starts while the launch before it drains
     prefetches: bool = False  # its rows are already on their way to L2 when it asks for them
+    excess: Excess = field(default_factory=Excess)
+    shared_accesses: int = 0  # of one thread, to tiles that its operands and results pass through
 
 
 def sweeping_outline(
@@ -53,8 +56,8 @@ def sweeping_outline(
     read = sum(distinct.values())
     reread = 0 if held else sum(sum(sweep.footprints.values()) for sweep in work) - read
     loaded = facts.loaded_bytes(elements) if held else max((sweep.loaded for sweep in work), default=0) * elements
-    width = facts.access_bytes(t.vector, t.across, t.peel)
-    along_memory = t.across == facts.across and not facts.scattered(t.across)
+    moves, tiles = traffic(facts, t), routes(facts, t)
+    width = moves.access_bytes
     per_element = sum(sweep.instructions + (sweep.loaded + sweep.stored) * 2 / width for sweep in work)
     trips = chunks if held else chunks * len(work)
     if held and len(work) > 1 and facts.broadcasts and not t.prefetch:
@@ -74,23 +77,25 @@ def sweeping_outline(
         blocks=blocks,
         threads=t.threads,
         cluster=t.cluster,
-        shared_bytes=shared,
+        shared_bytes=shared + sum(route.shared_bytes for route in tiles),
         registers=min(24 + in_registers // 4 + 2 * states * own_rows, 255),
         read_bytes=read,
         reread_bytes=reread,
         reuse_bytes=loaded * t.threads * chunks // turns,
         written_bytes=facts.rows * facts.cols * sum(sweep.stored for sweep in work) + 4 * facts.rows * states,
         access_bytes=round(width),
-        run_bytes=facts.itemsize * (t.lanes * t.vector if along_memory else 1),
+        run_bytes=moves.run_bytes,
         flight_bytes=loaded,
         trips=trips,
-        barriers=turns * sum(sweep.states > 0 for sweep in work) if spans_warps else 0,
+        barriers=turns * sum(sweep.states > 0 for sweep in work) * spans_warps + trips * bool(tiles),
         shuffles=turns * states * own_rows * (in_warp.bit_length() - 1) * butterflies,
         instructions=round(chunks * (elements * per_element + 8 * len(work))) + 20,
         utilisation=min(facts.rows * facts.cols / max(blocks * t.threads * elements * chunks, 1), 1.0),
         exchanged_bytes=shared - held_in_shared if spans_warps else 0,
         evicts=t.evict != "none",
         prefetches=t.ahead > 0,
+        excess=moves.excess,
+        shared_accesses=trips * elements * sum(len(route.members) for route in tiles),
     )
 
 

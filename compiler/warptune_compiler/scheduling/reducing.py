@@ -97,6 +97,10 @@ class ReducingStrategy(Strategy[ReduceStage]):
         return column_tree.fitted(tiling) if stage.follows_tree else tiling
 
     def shared_bytes(self, stage: ReduceStage, t: Tiling) -> int:
+        return self.partial_bytes(stage, t)
+
+    def partial_bytes(self, stage: ReduceStage, t: Tiling) -> int:
+        """Of shared memory, for the threads' partials and for a row that is held there."""
         warps = ceil_div(t.down * min(t.lanes, WARP), WARP) if t.across else ceil_div(t.lanes, WARP)
         parts = t.cluster * warps
         if parts == 1:
@@ -125,7 +129,7 @@ class ReducingStrategy(Strategy[ReduceStage]):
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
         assert isinstance(facts.stage, ReduceStage)
-        work, shared = facts.work(t.online), self.shared_bytes(facts.stage, t)
+        work, shared = facts.work(t.online), self.partial_bytes(facts.stage, t)
         chunks = ceil_div(facts.cols, t.chunk)
         if t.splits > 1:
             blocks, each = ceil_div(facts.rows, t.band) * t.splits, ceil_div(chunks, t.splits)

@@ -33,6 +33,7 @@ from .schedule import KernelSchedule, Schedule
 from .shapes import LONG_PROGRAM
 from .sharing import joint_outline, seat
 from .strategies import STRATEGIES, preference, strategies_for
+from .strategies.interleaved import better_read_twice
 from .strategy import Strategy
 
 _SAMPLED_KERNELS = 16  # of a very long plan; listing every kernel's options would take minutes
@@ -77,7 +78,8 @@ class Space:
 
     def _usual_start(self, choice: PlanChoice) -> Schedule | None:
         schedule = self.start(choice) or self.start(replace(choice, columns=False))
-        if schedule and any(map(_writes_in_a_split, self.facts(schedule.plan), schedule.kernels)):
+        facts = self.facts(schedule.plan) if schedule else []
+        if schedule and (any(map(_writes_in_a_split, facts, schedule.kernels)) or any(map(better_read_twice, facts))):
             return self.start(replace(schedule.plan, fuse=False)) or schedule
         return schedule
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from ..knobs import KNOBS, Knob, Knobs, count_of
 from ..lowering.launch import LaunchBuilder
@@ -94,6 +94,10 @@ class Strategy(ABC, Generic[Kind]):
     @abstractmethod
     def start(self, facts: StageFacts) -> Knobs:
         """Its best guess. Here and in `options`, a knob that is left out is plain, and an illegal guess is dropped."""
+
+    def first_tiling(self, facts: StageFacts) -> Tiling:
+        """That of its start, which may not be legal."""
+        return self.tiling(cast(Kind, facts.stage), self.plain | self.start(facts))
 
     @abstractmethod
     def options(self, facts: StageFacts) -> Iterator[Knobs]:

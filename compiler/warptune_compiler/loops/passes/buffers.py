@@ -10,12 +10,12 @@ from .. import ir
 
 
 def accesses(body: ir.Body) -> dict[str, list[ir.Indices]]:
-    """The distinct indices of each buffer that the kernel allocates."""
+    """The distinct indices of each buffer that the kernel allocates and leaves the passes to lay out."""
     found: dict[str, dict[ir.Indices, None]] = {}
     for stmt in ir.walk(body):
         touched: list[ir.Load | ir.Store | ir.Copy] = [*ir.loads(stmt), *ir.stores(stmt)]
         for access in touched:
-            if access.buffer.scope is not ir.Scope.GRID:
+            if access.buffer.scope is not ir.Scope.GRID and not access.buffer.laid_out:
                 found.setdefault(access.buffer.name, {})[access.index] = None
     return {name: list(indices) for name, indices in found.items()}
 

@@ -31,7 +31,7 @@ def pack_buffers(kernel: ir.LoopKernel) -> ir.LoopKernel:
     layouts: dict[str, list[tuple[_Axis, int]]] = {}
 
     def resize(stmt: ir.Stmt) -> ir.Body:
-        if not isinstance(stmt, ir.Alloc):
+        if not isinstance(stmt, ir.Alloc) or stmt.buffer.laid_out:
             return (stmt,)
         if stmt.buffer.name not in found:
             return ()

@@ -18,6 +18,7 @@ from ..facts import StageFacts
 from ..outline import Outline, combining_outline, sweeping_outline
 from ..shapes import MOST_IN_REGISTERS, SMALL, ceil_div, clamp, combinations, evict_choices, power_above, vector_choices
 from ..strategy import BEST, Strategy, vectors_in_words
+from ..traffic import traffic
 
 MOST_VECTORS = 50  # that a thread reads, or writes
 
@@ -95,7 +96,9 @@ class Transpose(Strategy[Stage]):
             view, t, (view if both_ways else facts).work(), blocks, 1, self.shared_bytes(facts.stage, t)
         )
         # Both halves run along memory, with one barrier between them.
-        launch = replace(launch, run_bytes=t.chunk * view.itemsize, barriers=1 + bool(reduced), exchanged_bytes=0)
+        moves = traffic(view, t, turning=True)
+        launch = replace(launch, access_bytes=round(moves.access_bytes), excess=moves.excess, exchanged_bytes=0)
+        launch = replace(launch, barriers=1 + bool(reduced), shared_accesses=t.rows * t.vector)
         return [launch, combining_outline(t, 1, blocks, reduced, across=False)] if reduced else [launch]
 
 
