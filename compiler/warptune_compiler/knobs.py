@@ -122,7 +122,7 @@ class KnobValues:
         "blocks that share a row and leave partials to the next launch",
         words="{:,} blocks share each reduction, and the next launch combines their partials.".format,
     )
-    blocks: int = _knob(range(1, 65537), "long-lived blocks, which take the rows in turn", required=True)
+    blocks: int = _knob(range(1, 65537), "long-lived blocks or clusters, which take the rows in turn", required=True)
     bind: str = _knob(("all", "outer", "none"), "which kept axes are bound to blocks; a loop covers the others")
     online: bool = _knob(
         _FLAG,

@@ -51,6 +51,18 @@ SPECS = {
         ({"x": "i32[65536]"}, "y = cumsum(bincount(x, 256), 0)"),
         ({"x": "i64[3, 7001]"}, "y = bincount(x, 5000)"),
     ],
+    "packed": [
+        ({"x": "f16[2, 3, 2, 2, 16, 32]"}, "y = relu(x).transpose(0, 1, 4, 2, 5, 3)"),
+        ({"x": "u8[3, 31, 37, 3]"}, "y = f16(f32(x) / 255).transpose(0, 3, 1, 2)"),
+    ],
+    "shared_tile": [
+        ({"x": "bf16[2, 256, 48]"}, LAYERNORM.replace("f32(x)", "f32(x).transpose(0, 2, 1)")),
+        ({"x": "f32[3001, 3]"}, SOFTMAX),
+    ],
+    "interleaved": [
+        ({"x": "f16[2, 256, 8, 10]"}, "y = var(f32(x), (1, 3))"),
+        ({"x": "f32[3, 101, 5, 3]"}, "y = sum(x, (1, 3))"),
+    ],
     "transpose": [
         ({"x": "f32[128, 256]"}, "y = x.T * 2"),
         ({"x": "f16[3, 131, 77]"}, "y = relu(x.transpose(0, 2, 1))"),

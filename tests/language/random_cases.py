@@ -87,14 +87,14 @@ def _make_outs(case, inputs, allowed):
     return tuple(outs)
 
 
-def check(case, run):
+def check(case, run, schedule=None):
     """Raises unless the kernel's results are allowed and it wrote nothing else. Gives the allowed results."""
     check_printing(parse_spec(case.document))
     inputs = make_inputs(case)
     scalars = dict.fromkeys(case.document.get("scalars", ()), 0.25)
     allowed = oracle.expected(case.document, case.sizes, inputs, scalars)
     schedules = warptune.sample_schedules(case.document, case.schedule + 1, seed=case.seed, target=case.target)
-    kernel = warptune.compile(case.document, schedules[-1], case.target)
+    kernel = warptune.compile(case.document, schedule or schedules[-1], case.target)
     outs = _make_outs(case, inputs, allowed)
     given = [array for array in outs if array is not None]
     before = [array.copy() for array in given]

@@ -150,6 +150,7 @@ def _open_groups(
     """A launch with that many blocks for each group of rows, and the block's group."""
     frame = memory.frame
     grid = [("group", frame.sized(stage.groups), frame.limit), ("band", blocks, frame.limit)]
+    grid.append(("rank", const(tiling.cluster), None))
     launch = LaunchBuilder(memory, stage, tiling, grid)
     geometry = Geometry(launch, tiling, members, frame.sized(stage.col.extent))
     geometry.origin = launch.place["group"] * members

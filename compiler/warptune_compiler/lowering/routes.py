@@ -85,7 +85,7 @@ def find_routes(memory: Memory, stage: Stage, t: Tiling) -> list[Route]:
     for along_rows in (True, False):
         records = list(_records(memory, stage, t, items, along_rows))
         items = [item for item in items if not any(item in route.members for route in records)]
-        found += records
+        found += [_with_row_reads(memory, stage, r) if along_rows and t.hold != "none" else r for r in records]
     found += filter(None, (_lines(memory, stage, t, item) for item in items))
     gains = {
         route: route.width / (min(_own_width(memory.access(item), stage, t) for item in route.members) or 0.01)
@@ -160,6 +160,18 @@ def _records(memory: Memory, stage: Stage, t: Tiling, items: Sequence[Item], alo
             if size > 1 and stride is not None and stride >= size:  # or else records overlap
                 own = {item: (places[item] - least).substitute({step: inner.index - first}) for item in members}
                 yield Route(replace(start, offset=start.offset + least), own, along_rows, count, const(size), size)
+
+
+def _with_row_reads(memory: Memory, stage: Stage, route: Route) -> Route:
+    """A held record also serves the reads of its single elements, which an inlined reduction makes once a row."""
+    members = dict(route.members)
+    for read in ordered(stage.roots) if not route.access.is_store else ():
+        if isinstance(read, Read) and read.axes == {stage.row} and not read.args and not read.guards:
+            access = memory.access(read)
+            place = (access.offset - route.access.offset).value
+            if access.buffer == route.access.buffer and place is not None and 0 <= place < route.record.constant:
+                members[read] = const(place)
+    return replace(route, members=members)
 
 
 def _adjacent(places: Mapping[Item, Index], step: Var) -> Iterator[tuple[int, int, list[Item]]]:

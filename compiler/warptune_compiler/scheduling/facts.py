@@ -145,6 +145,10 @@ class StageFacts:
         return sum(size for item, size in self.footprints.items() if isinstance(item, Read))
 
     @cached_property
+    def row_write_bytes(self) -> int:
+        return sum(self.footprints[write] for write in self.stage.all_writes if write not in self.stage.writes)
+
+    @cached_property
     def values(self) -> int:
         """How many the stage computes at a point. Its code has a copy of them for each vector of a thread's chunk."""
         return len(ordered(self.stage.roots))

@@ -71,6 +71,7 @@ def sweeping_outline(
 
     in_registers = {"shared": 0, "computed": loaded + 4 * elements}.get(t.hold, loaded)
     in_registers += t.tiles * t.vector * ((facts.broadcasts if t.prefetch else 0) + 4 * facts.column_partials)
+    row_bytes = 4 * facts.rows * states * t.splits if t.splits > 1 else facts.row_write_bytes
     held_in_shared = loaded * t.threads if t.hold == "shared" else 0
     return Outline(
         strategy=t.strategy,
@@ -82,7 +83,7 @@ def sweeping_outline(
         read_bytes=read,
         reread_bytes=reread,
         reuse_bytes=loaded * t.threads * chunks // turns,
-        written_bytes=facts.rows * facts.cols * sum(sweep.stored for sweep in work) + 4 * facts.rows * states,
+        written_bytes=facts.rows * facts.cols * sum(sweep.stored for sweep in work) + row_bytes,
         access_bytes=round(width),
         run_bytes=moves.run_bytes,
         flight_bytes=loaded,

@@ -38,6 +38,7 @@ from .shapes import (
 from .strategy import Strategy, vectors_in_words
 
 WHOLE_WARPS = (32, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+PARTIALS_SHARE = 0.08  # of a kernel's bytes, that a default's partials should stay under; not measured
 NOT_HELD = "the row must be held"
 
 _BINDINGS = {
@@ -232,6 +233,13 @@ def streaming_options(facts: StageFacts, all_lanes: Sequence[int]) -> Iterator[t
             peels = peel_choices(facts, vector)
             for more in combinations(peel=peels, online=online_choices(facts), evict=evict_choices(facts)):
                 yield {"lanes": lanes, "tiles": tiles, "vector": vector, **more}, ceil_div(facts.cols, chunk)
+
+
+def splits_to_fill(facts: StageFacts, bands: int) -> int:
+    """For four blocks an SM, or as few as one if their partials would be much of the traffic. Not measured."""
+    states = max(sweep.states for sweep in facts.work(facts.online))
+    affordable = int(PARTIALS_SHARE * facts.loaded_bytes(facts.cols) / (4 * max(states, 1)))
+    return clamp(affordable, facts.target.sm_count // bands, 4 * facts.target.sm_count // bands)
 
 
 def split_choices(facts: StageFacts, bands: int, chunks: int) -> list[int]:

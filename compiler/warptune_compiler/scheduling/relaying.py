@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 from ..knobs import Knobs, powers_of_two
 from ..loops.ir import WARP, WIDEST_ACCESS
+from ..planning.stages import Stage
+from ..planning.values import Addressed
 from .facts import StageFacts
 from .shapes import ceil_div, clamp, power_above, power_below
 
@@ -15,6 +17,11 @@ WASTEFUL = 1.2  # times the sectors, from which the detour through shared memory
 LONGEST_RECORD = 1024  # elements: 32 for each lane of a warp
 MOST_VALUES = 400  # at a point. The code has a copy of them for each of a thread's elements
 THREAD_BYTES = 64  # of a chunk's operands and results, for each thread
+
+
+def updates_an_input(stage: Stage) -> bool:
+    """Such writes have guards and gathered places of their own, which no route or renumbering follows."""
+    return any(isinstance(write.value, Addressed) for write in stage.all_writes)
 
 
 def moved_bytes(facts: StageFacts) -> int:

@@ -13,6 +13,7 @@ from ..lowering.routes import Route, find_routes
 from ..tiling import Tiling
 from .facts import StageFacts
 from .sectors import SECTOR, Coverage, Walk
+from .shapes import clamp
 
 _SHAPE = ("across", "relayed", "lanes", "down", "vector", "tiles", "rows", "cluster", "peel")
 
@@ -86,13 +87,13 @@ def _traffic(facts: StageFacts, t: Tiling, turning: bool) -> Traffic:
 
 def _direct(facts: StageFacts, t: Tiling, walk: Walk, access: Access, turning: bool) -> _Stream:
     across = t.across or (turning and walk.runs_along(True) and not walk.runs_along(False))
-    lanes = min(t.band // t.vector if across != t.across else t.lanes, WARP)
+    lanes = clamp(t.band // t.vector if across != t.across else t.lanes, 1, WARP)
     peels = t.peel and not turning
     width = facts.width(access, t.vector, across, peels)
     request = walk.request(across, lanes, WARP // lanes, t.vector, width).excess
     if peels and width > facts.width(access, t.vector, across, False):  # each row has a vector of single elements
         request += t.vector * SECTOR / max(facts.cols * walk.itemsize, SECTOR)
-    return _Stream(walk, walk.block(t.band, t.chunk), request, width)
+    return _Stream(walk, walk.block(max(t.band, 1), t.chunk), request, width)
 
 
 def _relayed(facts: StageFacts, t: Tiling, walk: Walk, route: Route) -> _Stream:

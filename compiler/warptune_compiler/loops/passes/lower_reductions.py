@@ -21,7 +21,9 @@ def lower_reductions(kernel: ir.LoopKernel) -> ir.LoopKernel:
 
     In a cluster a warp writes its partial into every block, so that no block is needed after the barrier.
     """
-    count, started = 0, False
+    loops = [stmt.body for stmt in ir.walk(kernel.body) if isinstance(stmt, ir.For)]
+    repeats = any(_meets_in_a_cluster(stmt) for body in loops for stmt in ir.walk(body))
+    count, started = 0, repeats
 
     def change(stmt: ir.Stmt) -> ir.Body:
         nonlocal count, started
@@ -40,7 +42,13 @@ def lower_reductions(kernel: ir.LoopKernel) -> ir.LoopKernel:
         return code.body
 
     body = ir.expand(kernel.body, change)
+    if repeats:  # the wait for all blocks to start must happen once
+        body = (ir.Signal("cluster_wait"), *body)
     return replace(kernel, body=(ir.Signal("cluster_arrive"), *body) if started else body)
+
+
+def _meets_in_a_cluster(stmt: ir.Stmt) -> bool:
+    return isinstance(stmt, ir.AllReduce) and stmt.scope is ir.Scope.CLUSTER
 
 
 def _butterfly(code: LoopBuilder, stmt: ir.AllReduce, threads: int) -> None:

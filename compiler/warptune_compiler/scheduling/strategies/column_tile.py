@@ -12,7 +12,7 @@ from ...loops.ir import WARP
 from ...planning.stages import ReduceStage
 from ...tiling import Tiling
 from ..facts import StageFacts
-from ..reducing import ReducingStrategy, online_choices, split_choices
+from ..reducing import ReducingStrategy, online_choices, split_choices, splits_to_fill
 from ..shapes import (
     MOST_HELD,
     MOST_IN_REGISTERS,
@@ -28,6 +28,10 @@ from ..shapes import (
     vector_choices,
 )
 from ..strategy import BEST, WORTH_A_TRY, shared_knobs
+
+# From this many neighbouring rows of 4-byte elements on, misaligned vectors are loaded an element at a time, which L1
+# merges. On the H200 that beat the coalesced form by 5%. The limit itself was not measured.
+LONG_RUN = 1024
 
 
 class ColumnTile(ReducingStrategy):
@@ -51,40 +55,39 @@ class ColumnTile(ReducingStrategy):
     def start(self, facts: StageFacts) -> Knobs:
         """The shape was fitted to the H200 trials; the number of splits was not."""
         vector, natural, sms = facts.vector(across=True), facts.natural_vector(True), facts.target.sm_count
+        # Rows that are neighbours in memory.
+        run = max((walk.rows[0].extent for walk in facts.walks if walk.runs_along(True)), default=facts.rows)
+        misaligned, rows = vector < natural and run >= WARP * vector, 1
+        threads, most_lanes = 256, WARP if vector == 1 or misaligned else 16
         # Misaligned runs share a sector at each end with their neighbours, so they have to be long.
-        misaligned = vector < natural and facts.rows >= WARP * natural
-        if misaligned:
+        if misaligned and natural <= 4 and run >= LONG_RUN:
             vector, threads, most_lanes = natural, 512, 64
-        else:
-            threads, most_lanes = 256, WARP if vector == 1 else 16
+        elif misaligned:
+            rows = min(natural // vector, power_above(facts.rows / (WARP * vector)), 4)
         covering = power_above(facts.rows / vector)
-        lanes = min(covering, most_lanes)
-        tiles = clamp(power_below(min(STREAMING_BYTES / facts.loaded_bytes(vector), facts.cols)), 1, 8)
+        lanes = min(power_above(run / vector), most_lanes)
+        tiles = clamp(power_below(min(STREAMING_BYTES / facts.loaded_bytes(vector * rows), facts.cols)), 1, 8)
         down = clamp(power_below(facts.cols / tiles), 1, threads // lanes)
         lanes = max(min(256 // down, covering), ceil_div(WARP, down), lanes)
+        if len(facts.work()) > 1 and (held := _held_start(facts, vector, lanes, down, rows)):
+            return held
 
-        # More threads down, on shorter runs, may be enough to hold what the sweeps share.
-        deeper = [(8, 32), (8, 64)] if lanes == 16 and not misaligned else []
-        for held_lanes, held_down in [(lanes, down), *deeper]:
-            each = ceil_div(facts.cols, held_down)
-            if len(facts.work()) > 1 and facts.loaded_bytes(each * vector) <= MOST_HELD:
-                each = clamp(each, 1, 50)
-                return {"lanes": held_lanes, "down": held_down, "tiles": each, "vector": vector, "hold": "input"}
-
-        bands, chunks = max(ceil_div(facts.rows, lanes * vector), 1), max(ceil_div(facts.cols, down * tiles), 1)
-        wanted = 1 if bands >= 2 * sms or facts.bytes < 256 * KIB else clamp(4 * sms // bands, 1, chunks)
+        bands = max(ceil_div(facts.rows, lanes * vector * rows), 1)
+        chunks = max(ceil_div(facts.cols, down * tiles), 1)
+        wanted = 1 if bands >= 2 * sms or facts.bytes < 256 * KIB else clamp(splits_to_fill(facts, bands), 1, chunks)
         return {
             "lanes": lanes,
             "down": down,
             "tiles": tiles,
+            "rows": rows,
             "vector": vector,
-            "min_blocks": _room_for_loads(facts, vector, lanes * down),
+            "min_blocks": _room_for_loads(facts, vector, lanes * down, rows),
             "splits": ceil_div(chunks, ceil_div(chunks, wanted)),
             "online": facts.online,
         }
 
     def start_for_any_length(self, facts: StageFacts) -> Knobs | None:
-        return {**self.start(facts), "hold": "none"} if facts.across else None
+        return {**self.start(facts), "hold": "none", "cluster": 1} if facts.across else None
 
     def options(self, facts: StageFacts) -> Iterator[Knobs]:
         for vector, lanes, down, tiles, rows in _shapes(facts):
@@ -97,11 +100,30 @@ class ColumnTile(ReducingStrategy):
                     yield {**shape, **sharing, **more, "unroll": unroll}
 
 
-def _room_for_loads(facts: StageFacts, vector: int, threads: int) -> int:
+def _held_start(facts: StageFacts, vector: int, lanes: int, down: int, rows: int) -> Knobs | None:
+    """More threads down, on shorter runs, or a cluster, may be enough to hold what the sweeps share."""
+    shapes = [(lanes, down, rows, 1)]
+    if lanes == 16:
+        shapes += [(8, 32, 1, 1), *((8, 64, 1, cluster) for cluster in (1, 2, 4, 8))]
+    elif lanes >= WARP:
+        shapes += [
+            (WARP, 16, own, cluster) for cluster in (1, 2, 4, 8) for own in dict.fromkeys((rows, ceil_div(rows, 2)))
+        ]
+    for own_lanes, own_down, own_rows, cluster in shapes:
+        tiles = max(ceil_div(facts.cols, own_down * cluster), 1)
+        registers = tiles * own_rows * max(facts.loaded_bytes(vector) / 4, 1)
+        fills = cluster == 1 or facts.rows * cluster >= own_lanes * vector * own_rows * facts.target.sm_count
+        if registers <= MOST_HELD / 4 and cluster <= facts.target.max_cluster and fills:
+            shape: Knobs = {"lanes": own_lanes, "down": own_down, "rows": own_rows, "cluster": cluster}
+            return {**shape, "tiles": tiles, "vector": vector, "hold": "input"}
+    return None
+
+
+def _room_for_loads(facts: StageFacts, vector: int, threads: int, rows: int = 1) -> int:
     """Left alone, the CUDA compiler saves registers by issuing narrow loads a few at a time. This grants it more."""
     if facts.access_bytes(vector, across=True) >= 8 or facts.bytes < SMALL:
         return 0
-    registers = 64 if vector * max(sweep.states for sweep in facts.work()) <= 8 else 128  # not timed
+    registers = 64 if vector * rows * max(sweep.states for sweep in facts.work()) <= 8 else 128  # not timed
     return min(facts.target.registers_per_sm // (registers * threads), 16)
 
 

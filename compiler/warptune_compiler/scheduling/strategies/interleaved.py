@@ -13,13 +13,13 @@ from ...lowering.interleaved import lower_interleaved
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...planning.restage import with_runs_as_rows
-from ...planning.stages import ReduceStage
+from ...planning.stages import ReduceStage, Stage
 from ...planning.sweeps import arrange
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..outline import Outline, combining_outline, sweeping_outline
 from ..reducing import ReducingStrategy, split_choices
-from ..relaying import WASTEFUL
+from ..relaying import WASTEFUL, updates_an_input
 from ..shapes import SMALL, STREAMING_BYTES, ceil_div, clamp, combinations, evict_choices, power_above, power_below
 from ..strategy import BEST, WORTH_A_TRY, shared_knobs, vectors_in_words
 
@@ -38,7 +38,7 @@ def interleaving(facts: StageFacts) -> tuple[int, float]:
 
 def better_read_twice(facts: StageFacts) -> bool:
     """Whether sweeping each row whole wastes more than a second reading, by a pointwise kernel, would cost."""
-    if type(facts.stage) is not ReduceStage or not facts.stage.writes or facts.bytes < SMALL:
+    if not facts.stage.writes or facts.bytes < SMALL or not STRATEGY.applies(facts.stage) or facts.stage.follows_tree:
         return False
     run, excess = interleaving(facts)
     return excess * facts.bytes > facts.bytes + facts.read_bytes and _most_splits(facts, run) >= 0.5
@@ -53,6 +53,9 @@ class Interleaved(ReducingStrategy):
         Knob("run", range(2, LONGEST_RUN + 1), "elements of a row that lie together", required=True),
     )
     fixed = MappingProxyType({"across": True})
+
+    def applies(self, stage: Stage) -> bool:
+        return super().applies(stage) and not updates_an_input(stage)
 
     def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         if t.lanes != power_above(t.lanes):
@@ -105,7 +108,7 @@ class Interleaved(ReducingStrategy):
         view, work = _view(facts, t.run), facts.work(t.online)
         blocks, chunks = ceil_div(view.rows, t.band) * t.splits, ceil_div(ceil_div(view.cols, t.chunk), t.splits)
         main = sweeping_outline(view, t, work, blocks, chunks, self.shared_bytes(facts.stage, t))
-        partials = 4 * view.rows * work[0].states * (t.splits - 1)
+        partials = 4 * view.rows * work[0].states * (t.splits == 1)  # with more, they are already counted
         last = combining_outline(t, facts.rows, t.splits * t.run, work[0].states, across=False)
         return [replace(main, written_bytes=main.written_bytes + partials), last]
 

@@ -17,7 +17,15 @@ from ...planning.stages import PointwiseStage, Stage
 from ...tiling import Tiling
 from ..facts import StageFacts
 from ..outline import Outline, sweeping_outline
-from ..relaying import LONGEST_RECORD, MOST_VALUES, WASTEFUL, record_shape, record_shapes, steps_to_fill
+from ..relaying import (
+    LONGEST_RECORD,
+    MOST_VALUES,
+    WASTEFUL,
+    record_shape,
+    record_shapes,
+    steps_to_fill,
+    updates_an_input,
+)
 from ..shapes import SMALL, ceil_div, combinations
 from ..strategy import BEST, WORTH_A_TRY, Strategy, shared_knobs
 from ..traffic import routes, traffic
@@ -38,7 +46,7 @@ class Packed(Strategy[PointwiseStage]):
     )
 
     def applies(self, stage: Stage) -> bool:
-        return type(stage) is PointwiseStage
+        return type(stage) is PointwiseStage and not updates_an_input(stage)
 
     def tiling(self, stage: PointwiseStage, knobs: Mapping[str, Any]) -> Tiling:
         common = dict(knobs)
@@ -85,7 +93,7 @@ class Packed(Strategy[PointwiseStage]):
             return {"lanes": 256, "tiles": steps_to_fill(facts, facts.cols // 256, 1), "vector": 1}
         view = facts.view(with_columns(_stage(facts), span, inside))
         whole = view.stage.col.extent.is_constant and view.cols <= LONGEST_RECORD // 4
-        shape = record_shape(view, least_band=64) if whole else {"lanes": 8, "down": 32, "tiles": 8, "rows": 2}
+        shape = record_shape(view, least_band=64) if whole else _square(view)
         return {**shape, "span": span, "inside": inside, "vector": 1}
 
     def options(self, facts: StageFacts) -> Iterator[Knobs]:
@@ -115,6 +123,15 @@ def _view(facts: StageFacts, t: Tiling) -> StageFacts:
     return facts.view(with_columns(_stage(facts), *t.columns))
 
 
+def _square(view: StageFacts) -> Knobs:
+    """64 by 64. A misaligned side of narrow elements is twice that, as it shares a sector at each end."""
+    tile = Tiling("", relayed=True, lanes=8, down=32, tiles=8, rows=2, vector=1)
+    longer = {r.along_rows for r in routes(view, tile) if r.width * r.access.buffer.dtype.itemsize <= 2}
+    tiles, rows = 16 if False in longer else 8, 4 if True in longer else 2
+    down = 64 if len(longer) == 2 else 32
+    return {"lanes": 8, "down": down, "tiles": tiles, "rows": rows * 32 // down}
+
+
 def _scrambled(facts: StageFacts) -> bool:
     """Whether some stream does not simply run along the result, for a few sectors at least."""
     return any(walk.family > 1 or not walk.runs_along(False, least=4) for walk in facts.walks)
@@ -134,7 +151,7 @@ def _columns(facts: StageFacts) -> tuple[int, int]:
             first -= 1
         run, width, after = math.prod(shape[first : last + 1]), periods[last], len(shape) - 1 - last
         fixed = [all(extent.is_constant for extent in part) for part in (axes[first : last + 1], axes[last + 1 :])]
-        if all(fixed) and run * width <= TINY_TILE and first:
+        if all(fixed) and run * width <= TINY_TILE and first and steps[first - 1] == run * width:
             return len(shape) - first, 0
         if fixed[0] and run <= LONGEST_RECORD // 4 and (run < width or not fixed[1]):
             return last + 1 - first, after

@@ -10,11 +10,11 @@ from ...core.targets import KIB
 from ...knobs import Knob, Knobs, powers_of_two
 from ...loops.ir import WARP, WIDEST_ACCESS
 from ...lowering.routes import most_shared
-from ...planning.stages import ReduceStage
+from ...planning.stages import ReduceStage, Stage
 from ...tiling import Tiling
 from ..facts import StageFacts
-from ..reducing import ReducingStrategy, online_choices, split_choices
-from ..relaying import LONGEST_RECORD, MOST_VALUES, record_shape, record_shapes, steps_to_fill
+from ..reducing import ReducingStrategy, online_choices, split_choices, splits_to_fill
+from ..relaying import LONGEST_RECORD, MOST_VALUES, record_shape, record_shapes, steps_to_fill, updates_an_input
 from ..shapes import SMALL, ceil_div, clamp, combinations, power_above
 from ..strategy import BEST, WORTH_A_TRY, shared_knobs
 from ..traffic import routes
@@ -23,6 +23,7 @@ MOST_DEPTH = 16
 # None of these was measured.
 LONGEST_PEELED = 2 * KIB  # of a misaligned row. Up to here, its single elements waste a fifth of its sectors
 MOST_TURNED = 64 * KIB  # of a band that is held whole
+MOST_WHOLE = 256  # interleaved rows, for a block that takes them all
 MOST_ELEMENTS = 64  # of one operand, for a thread
 
 
@@ -40,6 +41,9 @@ class SharedTile(ReducingStrategy):
         *shared_knobs("lanes down tiles hold splits online chain"),
         Knob("depth", range(1, MOST_DEPTH + 1), "rows of a shared tile that one thread takes"),
     )
+
+    def applies(self, stage: Stage) -> bool:
+        return super().applies(stage) and not updates_an_input(stage)
 
     def tiling(self, stage: ReduceStage, knobs: Mapping[str, Any]) -> Tiling:
         common = dict(knobs)
@@ -65,11 +69,7 @@ class SharedTile(ReducingStrategy):
             case Trouble.TURNED:
                 return _turned_start(facts)
             case Trouble.CHANNELS:
-                depth, lanes = _channels(facts), clamp(power_above(facts.cols / 4), WARP, 256)
-                tiles = steps_to_fill(facts, facts.rows * facts.cols // (depth * lanes), depth)
-                if ceil_div(facts.cols, lanes) * depth <= MOST_ELEMENTS and len(facts.work()) > 1:
-                    return _held({"lanes": lanes, "tiles": ceil_div(facts.cols, lanes), "rows": depth})
-                return _streamed(facts, {"lanes": lanes, "tiles": tiles, "depth": depth, "vector": 1})
+                return _channels_start(facts)
         return _held(record_shape(facts))
 
     def options(self, facts: StageFacts) -> Iterator[Knobs]:
@@ -80,7 +80,7 @@ class SharedTile(ReducingStrategy):
         if trouble is Trouble.TURNED:
             shapes = combinations(lanes=(8, 16, 32), down=(8, 16, 32), depth=(1, 2, 4), vector=[start["vector"]])
         else:
-            shapes = combinations(lanes=powers_of_two(512, 64), down=[1], depth=[start["depth"]], vector=[1])
+            shapes = combinations(lanes=powers_of_two(512, 8), down=[start["down"]], depth=[start["depth"]], vector=[1])
         for shape in shapes:
             lanes, down, depth, vector = map(int, shape.values())
             whole, bands = ceil_div(facts.cols, lanes * vector), ceil_div(facts.rows, down * depth)
@@ -104,8 +104,7 @@ def _trouble(facts: StageFacts) -> Trouble | None:
     for walk in along:
         size = facts.cols * walk.itemsize
         follows = walk.rows[0].stride == size == walk.cols[0].extent * walk.itemsize
-        odd = size % WIDEST_ACCESS and size != power_above(size)
-        if follows and odd and size <= LONGEST_PEELED and facts.cols <= LONGEST_RECORD:
+        if follows and size % WIDEST_ACCESS and size <= LONGEST_PEELED and facts.cols <= LONGEST_RECORD:
             return Trouble.RECORDS
     return None
 
@@ -115,7 +114,8 @@ def _channels(facts: StageFacts) -> int:
     for walk in facts.walks:
         count, size = walk.rows[0].extent, walk.rows[0].extent * walk.itemsize
         packed = walk.runs_along(True) and walk.cols[0].stride == size and walk.cols[0].extent >= WARP
-        if packed and count <= MOST_DEPTH and size != power_above(size):
+        whole = count == facts.stage.row.extent.value and count <= MOST_WHOLE and size % WIDEST_ACCESS
+        if packed and (count <= MOST_DEPTH or whole) and size != power_above(size):
             return count
     return 0
 
@@ -127,11 +127,21 @@ def _held(shape: Knobs) -> Knobs:
 
 
 def _streamed(facts: StageFacts, shape: Knobs) -> Knobs:
-    """With enough splits for four blocks an SM."""
     lanes, down, tiles, depth, vector = (int(shape.get(k, 1)) for k in ("lanes", "down", "tiles", "depth", "vector"))
     chunks = ceil_div(facts.cols, lanes * tiles * vector)
-    wanted = clamp(4 * facts.target.sm_count // ceil_div(facts.rows, down * depth), 1, chunks)
+    wanted = clamp(splits_to_fill(facts, ceil_div(facts.rows, down * depth)), 1, chunks)
     return {**shape, "splits": ceil_div(chunks, ceil_div(chunks, wanted)), "online": facts.online}
+
+
+def _channels_start(facts: StageFacts) -> Knobs:
+    count = _channels(facts)
+    down = 1 if count <= MOST_DEPTH else power_above(count / 8)
+    depth, lanes = ceil_div(count, down), min(max(power_above(facts.cols / 4), WARP), 256 // down)
+    shape: Knobs = {"lanes": lanes, "down": down, "vector": 1}
+    if ceil_div(facts.cols, lanes) * depth <= MOST_ELEMENTS and len(facts.work()) > 1:
+        return _held({**shape, "tiles": ceil_div(facts.cols, lanes), "rows": depth})
+    tiles = steps_to_fill(facts, facts.rows * facts.cols // (count * lanes), depth)
+    return _streamed(facts, {**shape, "tiles": max(tiles, ceil_div(WIDEST_ACCESS, lanes)), "depth": depth})
 
 
 def _turned_start(facts: StageFacts) -> Knobs:
