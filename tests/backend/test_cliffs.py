@@ -143,7 +143,7 @@ def test_the_default_uses_the_sectors_that_it_asks_for(strategy, program, shape,
             assert flow.requested >= least * flow.requested_sectors
 
 
-@pytest.mark.parametrize(("width", "cluster"), [(4096, 1), (5121, 1), (32768, 4), (65536, 8)])
+@pytest.mark.parametrize(("width", "cluster"), [(4096, 1), (5121, 1), (32768, 2), (65536, 4)])
 def test_a_wide_backward_pass_still_reads_once(width, cluster):
     document = spec(BACKWARD.format(0), {"x": f"bf16[4096, {width}]", "z": f"bf16[4096, {width}]"}, "y w")
     [kernel] = space_of(document).default.kernels

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from ..core.index import ZERO, Index, Symbol, Var, const
+from ..core.index import ZERO, Index, Var, const
 from ..loops import ir
 from ..planning.stages import Write
 from ..planning.values import Read
@@ -120,7 +120,7 @@ class Relay:
             number = (first + step) * launch.tiling.threads + launch.thread.index
             line, vector = (number // vectors, number % vectors) if route.lines > 1 else (ZERO, number)
             start = vector * route.width
-            at: dict[Symbol, Index] = {**point_of(route, stage, corner, line, position.index)}
+            at = point_of(route, stage, corner, line, position.index)
             offset = route.access.offset.substitute(at) + position.index % route.record
             guards = [guard for item in route.members if isinstance(item, Read) for guard in item.guards]
             tensor = ir.Load(

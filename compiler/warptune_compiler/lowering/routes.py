@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ..core.index import ONE, ZERO, Index, Var, const
+from ..core.index import ONE, ZERO, Index, Symbol, Var, const
 from ..core.targets import KIB
 from ..knobs import powers_of_two
 from ..loops import ir
@@ -193,7 +193,9 @@ def _values(place: Index, step: Var) -> frozenset[int]:
     return frozenset(place.evaluate({step.name: number}) for number in range(step.hi + 1))
 
 
-def point_of(route: Route, stage: Stage, first: tuple[Index, Index], line: Index, position: Index) -> dict[Var, Index]:
+def point_of(
+    route: Route, stage: Stage, first: tuple[Index, Index], line: Index, position: Index
+) -> dict[Symbol, Index]:
     """The row and column of a place in the tile of the chunk that starts at `first`."""
     along = position // route.record
     row, col = (along, line) if route.along_rows else (line, along)
@@ -214,8 +216,8 @@ def _widened(route: Route, stage: Stage, t: Tiling) -> Route:
         lane = Var("lane", width)
         position = Var("vector", route.length // width).index * width + lane.index
         at = point_of(route, stage, (first[0], first[1]), Var("line", route.lines).index, position)
-        address = buffer.phase + route.access.offset.substitute({**at}) + position % route.record
+        address = buffer.phase + route.access.offset.substitute(at) + position % route.record
         aligned = address.stride(lane) == ONE and (address - lane.index).divisor % width == 0
-        if aligned and not any(lane in (guard.substitute({**at}) // width).leaves for guard in guards):
+        if aligned and not any(lane in (guard.substitute(at) // width).leaves for guard in guards):
             return replace(route, width=width)
     return route

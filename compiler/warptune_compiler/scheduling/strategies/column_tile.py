@@ -57,13 +57,13 @@ class ColumnTile(ReducingStrategy):
         vector, natural, sms = facts.vector(across=True), facts.natural_vector(True), facts.target.sm_count
         # Rows that are neighbours in memory.
         run = max((walk.rows[0].extent for walk in facts.walks if walk.runs_along(True)), default=facts.rows)
-        misaligned, rows = vector < natural and run >= WARP * vector, 1
-        threads, most_lanes = 256, WARP if vector == 1 or misaligned else 16
+        misaligned, rows = vector < natural and run >= WARP, 1
+        threads, most_lanes = (512, 64) if misaligned else (256, WARP if vector == 1 else 16)
         # Misaligned runs share a sector at each end with their neighbours, so they have to be long.
         if misaligned and natural <= 4 and run >= LONG_RUN:
-            vector, threads, most_lanes = natural, 512, 64
+            vector = natural
         elif misaligned:
-            rows = min(natural // vector, power_above(facts.rows / (WARP * vector)), 4)
+            rows = min(natural // vector, power_above(facts.rows / (most_lanes * vector)), 4)
         covering = power_above(facts.rows / vector)
         lanes = min(power_above(run / vector), most_lanes)
         tiles = clamp(power_below(min(STREAMING_BYTES / facts.loaded_bytes(vector * rows), facts.cols)), 1, 8)

@@ -69,7 +69,7 @@ class Interleaved(ReducingStrategy):
 
     def words(self, stage: ReduceStage, t: Tiling) -> list[str]:
         return [
-            f"Each of a run's {t.run} places is reduced on its own, {t.band:,} at a time, and a last launch joins them.",
+            f"Each of a run's {t.run} places is reduced alone, {t.band:,} at a time, and a last launch joins them.",
             f"A thread loads {vectors_in_words(t)} at once.",
         ]
 
