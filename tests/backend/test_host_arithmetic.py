@@ -52,6 +52,18 @@ def test_scalars_sizes_and_casts_need_no_f64_instruction():
     assert_right(MIXED)
 
 
+def test_huge_angles_are_reduced_without_f64():
+    words = np.random.default_rng(0).integers(0x47000000, 0x7F800000, 50000, np.uint32)
+    x = np.concatenate([words, words | 1 << 31, [0x6F79BE45, 0x7F7FFFFF, 0x7F800000]]).astype("u4").view("f4")
+    document = spec("s = sin(x)\nc = cos(x)\nt = tan(x)", {"x": f"f32[{len(x)}]"}, "s c t")
+    assert not f64_opcodes(document)
+    for found, function, ulps in zip(
+        warptune.compile(document).emulate(x), (np.sin, np.cos, np.tan), (2, 2, 4), strict=True
+    ):
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_allclose(found, function(x.astype("f8")), ulps * 2.0**-23)
+
+
 def test_the_host_keeps_the_languages_edge_cases():
     program = "big = n + step**step + (step << step) + step // 0\nodd = x * (1 / b) + log(b) * 0\nonce = h + bf16(b)"
     inputs = {"x": "f32[1]", "n": "i64[1]", "h": "bf16[1]"}

@@ -13,7 +13,9 @@ from warptune_compiler.core.errors import CompilerBug
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS, spell
 
 
-@pytest.mark.parametrize(("dtype", "mode"), [*((dtype, "precise") for dtype in OPERANDS), ("f32", "fast")])
+@pytest.mark.parametrize(
+    ("dtype", "mode"), [*((dtype, "precise") for dtype in OPERANDS), ("f32", "fast"), ("f64", "fast")]
+)
 def test_each_spelling_matches_its_reference_on_edge_values(dtype, mode):
     check_scalar_ops(dtype, mode, emulated)
 

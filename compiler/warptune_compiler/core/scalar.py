@@ -56,6 +56,7 @@ class ScalarFunction:
     cost: int = 1  # machine instructions in f32 or i32. Rough, and not measured
     error: ErrorBound = ErrorBound()
     fast: Approximation | None = None
+    fast_f64: str = ""  # the helper of fast_f64.cuh that f64 uses under `math: fast`, within the same bound
     libm: str = ""  # the function of C's math library that it is, if any
     # In the spec language: each operand's gradient, with `;` between them, from the result `y` and its gradient `g`.
     # One operand is `x`, and several are `a`, `b`, `c`. Kinks follow PyTorch. With none, `grad` refuses the function.
@@ -106,6 +107,11 @@ def _libm(
     fold = folding.without_errors(getattr(math, c), poles) if hasattr(math, c) else None
     fields: dict[str, Any] = {"cuda": cuda, "fold": fold, "error": ErrorBound(ulps), "torch": c, "portable": ulps == 0}
     return ScalarFunction(name, arity, cost=cost, libm=c, **fields | more)
+
+
+def _angular(name: str) -> dict[DType, str]:
+    """CUDA's own f32 function would bring f64 instructions with it."""
+    return {F32: f"{name}_f32({{0}})", F64: f"{name}({{0}})"}
 
 
 def _rounding(name: str, function: Any, **more: Any) -> ScalarFunction:
@@ -160,7 +166,7 @@ _FMOD = _each(FLOATS, "fmod$f({0}, {1})") | _each(INTEGERS, "integer_fmod<$T>({0
 
 _ROWS = (
     # C's math library: name, cost, error in ulps.
-    _libm("exp", 8, 2, fast=_FAST_EXP, derivative="g * y"),
+    _libm("exp", 8, 2, fast=_FAST_EXP, fast_f64="exp_f64", derivative="g * y"),
     _libm(
         "exp2",
         4,
@@ -173,6 +179,7 @@ _ROWS = (
         "log",
         22,
         1,
+        fast_f64="log_f64",
         poles={0: -math.inf},
         fast=Approximation(f"log2_approx({{0}}) * {_LN_2}", 5, _FAST_LOG),
         derivative="g / x",
@@ -187,8 +194,8 @@ _ROWS = (
     ),
     _libm("log1p", 28, 2, poles={-1: -math.inf}, derivative="g / (1 + x)"),
     _libm("sqrt", 9, 0, fast=Approximation("sqrt_approx({0})", 4, ErrorBound(2)), derivative="g * 0.5 / y"),
-    _libm("sin", 25, 2, derivative="g * cos(x)"),
-    _libm("cos", 25, 2, derivative="-(g * sin(x))"),
+    _libm("sin", 25, 2, cuda=_angular("sin"), derivative="g * cos(x)"),
+    _libm("cos", 25, 2, cuda=_angular("cos"), derivative="-(g * sin(x))"),
     _libm(
         "arctan2",
         45,
@@ -206,8 +213,8 @@ _ROWS = (
         fast=Approximation("tanh_approx({0})", 1, ErrorBound(2**12.1, flushes=True)),
         derivative="g * (1 - y * y)",
     ),
-    _libm("erf", 22, 2, derivative="g * exp(-x * x) * 1.1283791670955126"),
-    _libm("tan", 35, 4, derivative="g * (1 + y * y)"),
+    _libm("erf", 22, 2, fast_f64="erf_f64", derivative="g * exp(-x * x) * 1.1283791670955126"),
+    _libm("tan", 35, 4, cuda=_angular("tan"), derivative="g * (1 + y * y)"),
     _libm("arcsin", 25, 2, c="asin", derivative="g * rsqrt((1 - x) * (1 + x))"),
     _libm("arccos", 28, 2, c="acos", derivative="-(g * rsqrt((1 - x) * (1 + x)))"),
     _libm("arctan", 22, 2, c="atan", derivative="g / (1 + x * x)"),
@@ -414,6 +421,7 @@ _ROWS = (
 )
 
 SCALAR_FUNCTIONS = {row.name: row for row in _ROWS}
+FAST_F64 = {row.name: row.fast_f64 for row in _ROWS if row.fast_f64}
 
 
 def result_type(name: str, operands: tuple[DType, ...]) -> DType:

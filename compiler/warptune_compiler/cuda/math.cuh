@@ -212,3 +212,36 @@ WT_FN i64 philox_word(i64 seed, i64 counter) {
   const u32 even = counter & 2 ? x.c : x.a, odd = counter & 2 ? x.d : x.b;
   return counter & 1 ? odd : even;
 }
+
+// CUDA's f32 sin, cos and tan use f64 for an argument of this size or more. Behind this test, the compiler drops that code.
+WT_FN bool is_huge_angle(f32 x) { return fabsf(x) >= 105615.0f; }
+
+// A huge x less the nearest multiple of pi / 2, by Payne and Hanek's method. The low two bits of `quarters` count those.
+static __constant__ u32 TWO_OVER_PI[8] = {0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab};
+WT_FN f32 reduced_angle(f32 x, u32& quarters) {
+  u32 word = __float_as_uint(x), first = (word >> 23 & 0xffu) - 120u;
+  u64 digits = (word & 0x7fffffu) | 0x800000u, window[3];
+#pragma unroll
+  for (u32 i = 0; i < 3; ++i)
+    window[i] = (u32)(((u64)TWO_OVER_PI[first / 32 + i] << 32 | TWO_OVER_PI[first / 32 + i + 1]) << first % 32 >> 32);
+  u64 turns = (digits * window[0] << 32) + digits * window[1] + (digits * window[2] >> 32);  // 62 bits after the point
+  if (x < 0) turns = 0ull - turns;
+  quarters = (u32)((turns + (1ull << 61)) >> 62);
+  i64 rest = (i64)(turns << 2) >> 2;
+  f32 head = (f32)rest, tail = (f32)(rest - (i64)head);
+  return fmaf(head, 1.57079637f, fmaf(head, -4.37113883e-8f, tail * 1.57079637f)) * 2.16840434e-19f + (x - x);  // NaN for inf
+}
+
+__attribute__((noinline)) __device__ inline f32 sin_slowpath(f32 x, u32 more_quarters) {
+  u32 quarters;
+  f32 r = reduced_angle(x, quarters);
+  quarters += more_quarters;
+  f32 value = is_huge_angle(r) ? r : quarters & 1 ? cosf(r) : sinf(r);
+  return quarters & 2 ? -value : value;
+}
+
+WT_FN f32 sin_f32(f32 x) { return is_huge_angle(x) ? sin_slowpath(x, 0) : sinf(x); }
+
+WT_FN f32 cos_f32(f32 x) { return is_huge_angle(x) ? sin_slowpath(x, 1) : cosf(x); }
+
+WT_FN f32 tan_f32(f32 x) { return is_huge_angle(x) ? sin_slowpath(x, 0) / sin_slowpath(x, 1) : tanf(x); }

@@ -21,7 +21,7 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 _COMMENT = re.compile(r"//.*")
 _CONDITION = re.compile(r"// only with: (.*)")
 _MOVED = re.compile(r"\b\w+(?=\*)|(?<=<)\w+")  # the type of a pointer, or of a template
-_HEADERS = ("primitives.cuh", "math.cuh", "storage.cuh")
+_HEADERS = ("primitives.cuh", "math.cuh", "fast_f64.cuh", "storage.cuh")
 
 FIRST_DTYPES = frozenset({"bool", "i8", "u8", "i32", "i64", "fp8", "f16", "bf16", "f32", "f64"})  # never add to these
 _LATER_DTYPES = {dtype.value: dtype for dtype in DType if dtype.value not in FIRST_DTYPES}
@@ -77,7 +77,7 @@ def prelude_for(kernels: str) -> str:
     declarations = [dtype.declaration for dtype in later if dtype.declaration not in header("types.cuh")]
     chosen = _choose(needed, moved)
     primitives = "\n\n".join([header("types.cuh").strip(), *chosen["primitives.cuh"]])
-    helpers = "\n\n".join(declarations + chosen["math.cuh"] + chosen["storage.cuh"])
+    helpers = "\n\n".join(declarations + chosen["math.cuh"] + chosen["fast_f64.cuh"] + chosen["storage.cuh"])
     return (
         "#ifndef WARPTUNE_EMULATOR\n#define WT_FN __device__ __forceinline__\n"
         f"namespace wt {{\n{primitives}\n}}\n#endif\n\nnamespace wt {{\n{helpers}\n}}\nusing namespace wt;\n\n"

@@ -6,12 +6,13 @@ import math
 import re
 import struct
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from typing import assert_never
 
 from ..core.dtypes import DType
 from ..core.errors import CompilerBug
 from ..core.index import ZERO, Index, Var
-from ..core.scalar import spell
+from ..core.scalar import FAST_F64, spell
 from ..executable import CType, Launch, Parameter
 from ..loops import ir
 from .indices import IndexPrinter, integer_type
@@ -99,8 +100,30 @@ class _Printer:
         return lines + ["  }"] * bool(host.guests), first
 
     def body(self, body: ir.Body, depth: int) -> None:
+        calls: list[tuple[ir.Ref, ir.Operation]] = []  # of one function of fast_f64.cuh, and independent
         for stmt in body:
-            self._statement(stmt, depth)
+            call = self._as_call(stmt)
+            if calls and not (call and call[1].op == calls[0][1].op and call[1].args[0] not in dict(calls)):
+                self._together(calls, depth)
+                calls = []
+            if call:
+                calls.append(call)
+            else:
+                self._statement(stmt, depth)
+        if calls:
+            self._together(calls, depth)
+
+    def _as_call(self, stmt: ir.Stmt) -> tuple[ir.Ref, ir.Operation] | None:
+        match stmt:
+            case ir.Let(ir.Ref() as ref, ir.Operation(op, DType.F64, (ir.Ref(),)) as call) if op in FAST_F64:
+                return (ref, call) if self.fast else None
+        return None
+
+    def _together(self, calls: list[tuple[ir.Ref, ir.Operation]], depth: int) -> None:
+        array, arguments = f"{calls[0][0].name}_all", ", ".join(self._expr(call.args[0]) for _, call in calls)
+        lines = [f"f64 {array}[] = {{{arguments}}}", f"{FAST_F64[calls[0][1].op]}({array})"]
+        lines += [f"const f64 {ref.name} = {array}[{number}]" for number, (ref, _) in enumerate(calls)]
+        self.lines += [f"{'  ' * depth}{line};" for line in lines]
 
     def _nested(self, head: str, body: ir.Body, depth: int) -> None:
         self.lines.append(f"{'  ' * depth}{head}{{")
@@ -216,6 +239,11 @@ class _Printer:
             case ir.Operation("shuffle_xor", dtype, (value, lanes)):
                 mask = lanes.number if isinstance(lanes, ir.Literal) else self._expr(lanes)
                 return f"shuffle_xor<{dtype}>({self._expr(value)}, {mask})"
+            case ir.Operation("div", DType.F64, (value, ir.Literal(d))) if self.fast and 2.0**-100 < abs(d) < 2.0**100:
+                tail = float(1 / Fraction(d) - Fraction(1 / d))
+                return f"divide_by_constant({self._expr(value)}, {float(d)!r}, {1 / d!r}, {tail!r})"
+            case ir.Operation(op, DType.F64, (value,)) if self.fast and op in FAST_F64:
+                return f"alone<{FAST_F64[op]}<1>>({self._expr(value)})"
             case ir.Operation():
                 op, dtype, args = expr.op, expr.dtype, expr.args
                 texts = [text if _SIMPLE.fullmatch(text) else f"({text})" for text in map(self._expr, args)]

@@ -93,6 +93,7 @@ class ArgExtreme(Reducer):
     """(value, position). The first NaN wins, then the extreme value, then the lowest position."""
 
     position: DType
+    gives_value: bool = False  # as its second total, which saves a `max` or `min` of the same elements
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
@@ -100,20 +101,28 @@ class ArgExtreme(Reducer):
 
     @property
     def identity(self) -> tuple[Number, ...]:
-        return (*super().identity, _limits(self.position)[1])
+        # It wins only if every value is the identity too, and then position 0 is right.
+        return (*super().identity, 0)
 
     def combine(self, b: Arithmetic[T], x: Sequence[T], y: Sequence[T]) -> list[T]:
-        beats = "gt" if self.kind == "argmax" else "lt"
-        ahead, behind = b.call(beats, BOOL, y[0], x[0]), b.call(beats, BOOL, x[0], y[0])
-        earlier = b.call("lt", BOOL, y[1], x[1])
-        take = b.call("or", BOOL, ahead, b.call("and", BOOL, earlier, b.call("not", BOOL, behind)))
-        if self.dtype.is_float:
-            x_nan, y_nan = b.call("isnan", BOOL, x[0]), b.call("isnan", BOOL, y[0])
-            take = b.call("where", BOOL, x_nan, b.call("and", BOOL, y_nan, earlier), b.call("or", BOOL, y_nan, take))
+        later_wins, earlier_loses = self._displaces(b, x[0], y[0]), self._displaces(b, y[0], x[0])
+        take = b.call("where", BOOL, b.call("lt", BOOL, y[1], x[1]), b.call("not", BOOL, earlier_loses), later_wins)
+        return self._chosen(b, take, x, y)
+
+    def absorb_later(self, b: Arithmetic[T], state: Sequence[T], element: Sequence[T]) -> list[T]:
+        """`combine` at half the cost, for an element whose position is after all those in the state."""
+        return self._chosen(b, self._displaces(b, state[0], element[0]), state, element)
+
+    def _displaces(self, b: Arithmetic[T], first: T, later: T) -> T:
+        beyond = b.call("not", BOOL, b.call("le" if self.kind == "argmax" else "ge", BOOL, later, first))  # or NaN
+        return b.call("and", BOOL, beyond, b.call("eq", BOOL, first, first)) if self.dtype.is_float else beyond
+
+    def _chosen(self, b: Arithmetic[T], take: T, x: Sequence[T], y: Sequence[T]) -> list[T]:
         return [b.call("where", dtype, take, new, old) for dtype, old, new in zip(self.dtypes, x, y, strict=True)]
 
     def results(self, b: Arithmetic[T], state: Sequence[T], nonempty: T, centre: T | None = None) -> list[T]:
-        return [state[1] if self.position is DType.I64 else b.call("cast", DType.I64, state[1])]
+        position = state[1] if self.position is DType.I64 else b.call("cast", DType.I64, state[1])
+        return [position, state[0]] if self.gives_value else [position]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ..core.dtypes import DType
 from ..core.index import ONE, ZERO, Index, Symbol, ceil_div, minimum, step
+from ..graph.reducers import ArgExtreme
 from ..loops import ir
 from ..loops.builder import read
 from ..planning.stages import Write
@@ -220,12 +221,24 @@ class Sweeper:
                     self.launch.add(ir.KeepPacked(fetched.buffer))
 
     def _absorb(self, scope: PointEmitter, fold: Fold, turn: int, state: Sequence[ir.Buffer], slot: ir.Indices) -> None:
-        launch, element = self.launch, scope.values(fold.element)
+        launch = self.launch
+        if masked := _masked_term(fold):  # one predicated add, in place of a select and an add
+            (flag, term), (total,) = scope.values(masked), read(state, slot)
+            added = launch.call("add", total.dtype, total, term)
+            return launch.assign(state, slot, [launch.call("where", total.dtype, flag, added, total)])
+        element = scope.values(fold.element)
         element = [launch.let(expr) if isinstance(expr, ir.Operation) else expr for expr in element]
         if fold.of_states:
             launch.assign(state, slot, fold.reducer.combine(launch, read(state, slot), element))
+        elif isinstance(fold.reducer, ArgExtreme) and self._ascends(fold.element[1]):
+            launch.assign(state, slot, fold.reducer.absorb_later(launch, read(state, slot), element))
         else:
             launch.assign(state, slot, fold.reducer.absorb(launch, turn, read(state, slot), element))
+
+    def _ascends(self, position: Value) -> bool:
+        """Whether a thread meets these positions in rising order. A peeled row ends with its first few columns."""
+        is_column = isinstance(position, Position) and position.index == self.stage.col.index
+        return is_column and self.geometry.anchor is None
 
     @property
     def scope(self) -> ir.Scope:
@@ -260,6 +273,14 @@ class Sweeper:
         team = self.geometry.team
         with self.launch.when(-team.member, -team.rank, *(-index for index in also)), self.geometry.each_row() as point:
             PointEmitter(self.launch, point, self.kept).store(writes)
+
+
+def _masked_term(fold: Fold) -> tuple[Value, ...]:
+    """The condition and the term of a float `sum(where(condition, term, 0))`."""
+    match fold.element:
+        case (Compute(op="where", args=(condition, term, Immediate(number=0))),):
+            return (condition, term) if fold.reducer.kind == "sum" and fold.reducer.rounds else ()
+    return ()
 
 
 def _worth_keeping(sweeps: Sequence[Sweep], varies: Callable[[Value], bool]) -> list[list[Value]]:

@@ -24,6 +24,7 @@ Doubt = tuple[Index, ...] | None
 and each read tests its own. It then also tests these guards, without which the ranges of its indices do not hold."""
 Request = tuple[Node, Coords, Doubt]
 Steps = Generator[Request, Value, Value]
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 V = TypeVar("V", bound=Value)
 
 
@@ -148,7 +149,7 @@ class ValueBuilder:
                 args = []
                 for arg in node.args:
                     args.append((yield arg, coords, doubt))  # noqa: PERF401, RUF100
-                return self.call(node.op, node.dtype, *args)
+                return self.call(node.op, node.dtype, *(self._narrowed(args) if node.op in _COMPARISONS else args))
             case Patch():
                 return (yield from self._addressed(node, coords))
             case View():
@@ -163,6 +164,18 @@ class ValueBuilder:
             case Input() | RowWise() | Put():  # the others are always stored
                 return self._read(node, coords, doubt)
         assert_never(node)
+
+    def _narrowed(self, sides: list[Value]) -> list[Value]:
+        """Compare a position with a row's own i64, as in `arange(V) == label`, in 32 bits. The row clamps it once."""
+        for own, other in (sides, sides[::-1]):
+            if isinstance(own, Position) and own.dtype is DType.I64 and own.axes - other.axes and other.reads:
+                low, high = own.index.lo - 1, own.index.hi + 1
+                if max(-low, high) < 2**31 and len(own.axes) == 1:
+                    above = self.call("maximum", DType.I64, other, self.literal(low, DType.I64))
+                    clamped = self.call("minimum", DType.I64, above, self.literal(high, DType.I64))
+                    pair = [self.position(own.index, DType.I32), self.call("cast", DType.I32, clamped)]
+                    return pair if own is sides[0] else pair[::-1]
+        return sides
 
     def _mapped(self, node: View | Iota, indices: Coords, coords: Coords, doubt: Doubt) -> Coords:
         """The node's `indices` at `coords`. Where one would grow too large, the coordinates in it get names first."""

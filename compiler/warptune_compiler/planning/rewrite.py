@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from ..core.dtypes import DType
 from ..core.host_arithmetic import HostProgram
-from ..graph.nodes import Constant, Map, Node, Reduce, RowWise, View, topological, with_operands
+from ..graph.nodes import Constant, Map, Node, Reduce, RowWise, Scalar, View, topological, with_operands
 from ..graph.op import Op
 from .lift import lift, uniform_nodes
 
@@ -34,23 +34,28 @@ def rewrite(op: Op) -> tuple[tuple[Node, ...], HostProgram]:
 
 
 def _cheapen(results: tuple[Node, ...], fast: bool) -> tuple[Node, ...]:
-    """Fuse products into sums. In `softmax` and under `math: fast`, multiply by the reciprocal of a broadcast total."""
+    """Fuse products into sums, and multiply by reciprocals: in `softmax`, and under `fast` of a total or a scalar."""
     uses, order = count_uses(results), topological(results)
     uniform = uniform_nodes(order)
     new: dict[Node, Node] = {}
     reduced: set[Node] = set()
+    scalars: set[Node] = set()  # uniform, and not known when the kernel is compiled
     reciprocals: dict[Node, tuple[Node, Node]] = {}
     for old in order:
         if isinstance(old, Reduce | RowWise) or not reduced.isdisjoint(old.operands):
             reduced.add(old)
+        if old in uniform and (isinstance(old, Scalar) or not scalars.isdisjoint(old.operands)):
+            scalars.add(old)
         node = with_operands(old, tuple(new[operand] for operand in old.operands))
         if isinstance(old, Map) and isinstance(node, Map) and node.dtype in _LARGEST_EXPONENT and old not in uniform:
             if node.op in ("add", "sub"):
                 lone = [_is_product(arg) and uses[arg] == 1 and arg not in uniform for arg in old.args]
-                node = _fuse_product(node, lone)
+                node = _fuse_product(node, lone) if any(lone) else _subtract_where(node)
             elif node.op == "div" and old.args[1] in reduced:
                 inexact = node.by_reciprocal or (fast and node.dtype is DType.F32)
                 node = _multiply_instead(node, reciprocals) if inexact else node
+            elif node.op == "div" and old.args[1] in scalars and fast and node.dtype is DType.F32:
+                node = _multiply_instead(node, reciprocals, always=True)
         new[old] = node
     return tuple(new[result] for result in results)
 
@@ -77,9 +82,15 @@ def _is_product(node: Node) -> bool:
     return isinstance(node, Map) and node.op == "mul"
 
 
-def _fuse_product(node: Map, lone: list[bool]) -> Node:
-    if not any(lone):
+def _subtract_where(node: Map) -> Node:
+    """`x - flag` as one predicated subtraction, which gives the same bits without turning the flag into a float."""
+    x, flag = node.args
+    if node.op != "sub" or not isinstance(flag, Map) or flag.op != "cast" or flag.args[0].dtype is not DType.BOOL:
         return node
+    return _map("where", flag.args[0], _map("sub", x, Constant(node.dtype, node.shape, 1.0)), x)
+
+
+def _fuse_product(node: Map, lone: list[bool]) -> Node:
     side = lone.index(True)
     (a, b), other = node.args[side].operands, node.args[1 - side]
     if node.op == "sub":

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import assert_never
 
 from ..core.index import Index
-from ..graph.reducers import OnlineSoftmax, Reducer, Welford
+from ..graph.reducers import ArgExtreme, OnlineSoftmax, Reducer, Welford
 from .stages import PointwiseStage, ReduceStage, Reduction, Stage, Write
 from .values import Compute, Immediate, Position, Value, ordered
 
@@ -76,11 +76,24 @@ def _arrange_reductions(stage: ReduceStage, online: bool) -> tuple[Sweep, ...]:
                 del plain[partner]
         sweep(number).folds.append(fold)
         ready[reduction.total] = number + 1
+    for each in sweeps:
+        each.folds = _sharing_extremes(each.folds)
     last = Sweep([], stage.writes, [Fold(r.reducer, r.element, (r.total,)) for r in stage.columns])
     if last.roots:
         final = sweep(max(earliest(last.roots), len(sweeps) - 1))
         final.writes, final.columns = last.writes, last.columns
     return tuple(sweeps)
+
+
+def _sharing_extremes(folds: list[Fold]) -> list[Fold]:
+    """An argmax finds the max on its way, so it takes over a max of the same values."""
+    for fold in folds:
+        if isinstance(fold.reducer, ArgExtreme) and not fold.reducer.gives_value:
+            for other in folds:
+                if f"arg{other.reducer.kind}" == fold.reducer.kind and other.element[0] is fold.element[0]:
+                    both = Fold(replace(fold.reducer, gives_value=True), fold.element, fold.totals + other.totals)
+                    return _sharing_extremes([both if each is fold else each for each in folds if each is not other])
+    return folds
 
 
 def has_online_form(stage: Stage) -> bool:

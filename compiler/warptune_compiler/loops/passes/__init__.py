@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ..ir import LoopKernel
 from .collapse_axes import collapse_axes
+from .group_calls import group_calls
 from .insert_barriers import insert_barriers
 from .lower_reductions import lower_reductions
 from .pack_buffers import pack_buffers
@@ -11,6 +12,7 @@ from .share_indices import share_indices
 from .share_random import share_random
 from .simplify import simplify
 from .strip_offsets import strip_offsets
+from .tighten_loops import tighten_loops
 from .unroll import unroll
 from .vectorize import vectorize
 from .verify import verify
@@ -25,6 +27,8 @@ PIPELINE: list[Callable[[LoopKernel], LoopKernel]] = [
     share_random,
     insert_barriers,
     unroll,
+    tighten_loops,
+    group_calls,
     share_indices,
     verify,
 ]

@@ -4,6 +4,7 @@
 #define WARPTUNE_EMULATOR
 #define __global__
 #define __device__
+#define __constant__ const
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(N) __attribute__((aligned(N)))
