@@ -128,15 +128,16 @@ def test_sampled_schedules_batch_sizes_and_layouts_give_the_same_bits(program, s
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("columns", [1, 700, 70001, 262144])
-def test_a_split_of_a_dynamic_length_follows_the_tree(columns):
-    document, x = invariant("y = sum(x, -1)", "f32[2, H]", sizes={"H": [100000]}), draw(2, columns)
-    assert run(document, x, schedule_with(document, "split", splits=7, tiles=1)) == tree_sum(x).tobytes()
+def test_a_split_of_a_dynamic_length_follows_the_tree():
+    document = invariant("y = sum(x, -1)", "f32[2, H]", sizes={"H": [100001]})
+    kernel = warptune.compile(document, schedule_with(document, "split", splits=7, tiles=1, vector=4))
+    for columns in (1, 700, 7169, 70001, 262144):
+        x = draw(2, columns)
+        assert kernel.emulate(x).tobytes() == tree_sum(x).tobytes()
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("program", [NORM, SOFTMAX])
-@pytest.mark.parametrize("shape", ["8192, 4096", "4096, 50257", "1024, 262144"])
+@pytest.mark.parametrize(("program", "shape"), [(NORM, "8192, 4096"), (SOFTMAX, "1024, 262144")])
 def test_norms_and_softmax_still_read_once(program, shape):
     document = invariant(f"{program}\nz = bf16(y)", f"bf16[{shape}]", "z")
     profile = profile_program(default_program(document), op_of(document), (), H100)

@@ -64,9 +64,10 @@ class HostProgram:
         if step.op == ODD:
             return _odd_f32
         if step.op == "cast":
-            return (
-                _to_f32 if (self.dtype(step.args[0]), step.dtype) == (F64, F32) else partial(convert, dtype=step.dtype)
-            )
+            if step.dtype is F64:
+                return float
+            narrows = (self.dtype(step.args[0]), step.dtype) == (F64, F32)
+            return _to_f32 if narrows else partial(convert, dtype=step.dtype)
         rule = (_WRAPPING.get(step.op) if step.dtype.is_integer else None) or SCALAR_FUNCTIONS[step.op].fold
         assert rule is not None
         return rule

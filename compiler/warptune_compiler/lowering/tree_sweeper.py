@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
-from ..core.index import ONE, ZERO, Index, ceil_div, const, minimum, step
+from ..core.index import ONE, ZERO, Index, ceil_div, const, maximum, minimum, step
 from ..graph.reducers import Pairwise, pairwise
 from ..loops import ir
 from ..loops.builder import read
@@ -65,7 +65,9 @@ class TreeSweeper(Sweeper):
         if share.stride == 1:
             return ZERO, chunks, most
         doublings = max(-(-most // share.stride) - 1, 0).bit_length()
-        span = sum((step(chunks - share.stride * 2**k - 1) * 2**k for k in range(doublings)), ONE)
+        # The least power of two that gives every chunk a block. Under `maximum`, the host computes it as one number.
+        steps = (step(chunks - share.stride * 2**k - 1) * 2**k for k in range(doublings))
+        span = maximum(sum(steps, step(chunks - 1)), 1)
         return share.first * span, minimum(chunks - share.first * span, span), 2**doublings
 
     def _carry(self, folds: Sequence[Fold], totals: States, levels: Sequence[States], done: Index) -> None:
