@@ -7,6 +7,7 @@ import warptune
 from tests.language import philox
 from tests.language.running import emulated
 from tests.language.uniform_cases import COUNTERS, SEED, check_same_bits, drawing
+from tests.language.workloads import load
 from warptune_compiler.cuda.prelude import header
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.language.printer import to_document
@@ -75,3 +76,14 @@ def test_the_gate_knows_the_numbers_and_the_printer_keeps_the_key():
 def test_other_ways_to_ask_for_random_numbers_name_this_one(call, words):
     with pytest.raises(warptune.SpecError, match=words):
         warptune.Spec({"inputs": {"x": "f32[4]"}, "scalars": SEED, "program": f"y = {call}", "outputs": "y"})
+
+
+def test_the_derived_backward_of_dropout_draws_the_same_mask_again():
+    forward = warptune.Spec(load("dropout_add_norm"), sizes={"H": 64})
+    backward = warptune.grad(forward, ["x"])
+    arrays = {"x": np.ones((3, 64), "bfloat16"), "res": np.zeros((3, 64), "bfloat16"), "g": np.ones(64, "bfloat16")}
+    arrays["y"], arrays["s"] = warptune.compile(forward).emulate(*arrays.values(), p=0.5, seed=2**60 + 1)
+    arrays |= {"dy": arrays["res"], "ds": arrays["x"]}
+    dx = warptune.compile(backward).emulate(*(arrays[x.name] for x in backward.op.inputs), p=0.5, seed=2**60 + 1)
+    kept = philox.uniform(2**60 + 1, np.arange(192).reshape(3, 64)) >= 0.5
+    assert dx.astype(float).tolist() == arrays["s"].astype(float).tolist() == (2.0 * kept).tolist()
