@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tests.language import random_cases, shared_data_programs
 from tests.language.mutations import damaged_spec
-from tests.language.programs import random_document, row_wise_document
+from tests.language.programs import library_document, random_document, row_wise_document
 from tests.language.running import emulated, on_gpu
 from tests.language.specs import check_printing
 from warptune_compiler.core.errors import SpecError
@@ -51,7 +51,8 @@ def fuzz_parser(seed):
 def _fuzz_kernel(seed, run, attempts, statements):
     """None, or a report that ends with the smallest failing case."""
     try:
-        programs = (random_document, random_document, row_wise_document, shared_data_programs.random_document)[seed % 4]
+        kinds = (random_document, library_document, row_wise_document, shared_data_programs.random_document)
+        programs = (random_document, *kinds)[seed % 5]
         case = random_cases.draw(seed, statements=statements, programs=programs)
     except Exception:
         return f"seed {seed} could not be drawn\n{traceback.format_exc(-3)}"

@@ -13,6 +13,7 @@ from tests.language import philox
 from tests.language.intervals import (
     FLOATS,
     NUMPY,
+    STORED,
     Interval,
     compute_type,
     dtype_name,
@@ -112,6 +113,8 @@ def cast(x, dtype):
         x = exact(np.array(x))
     if dtype == "bool":
         return Tensor(dtype, (x.lo > 0) | (x.hi < 0) | x.nan, (x.lo != 0) | (x.hi != 0), x.wild)
+    if dtype == x.dtype in STORED:
+        return x
     if dtype in FLOATS:
         return Tensor(dtype, nearest(x.lo, dtype), nearest(x.hi, dtype), x.wild)
     if x.is_float:
@@ -252,7 +255,7 @@ def where(condition, a, b):
 
 
 def _join(function, parts, axis=0):
-    dtype = "fp8" if {part.dtype for part in parts} == {"fp8"} else promoted(*parts)
+    dtype = parts[0].dtype if all(part.dtype == parts[0].dtype in STORED for part in parts) else promoted(*parts)
     parts = [cast(part, dtype) for part in parts]
     return Tensor(dtype, *(function([getattr(part, end) for part in parts], axis) for end in ("lo", "hi", "wild")))
 
@@ -375,9 +378,11 @@ FUNCTIONS = {
 
 def execute(program, variables, fast=False):
     """Run a test's own program, in the clean spelling, and add its variables to `variables`."""
+    from tests.language import oracle_library  # which is built on this module
+
     Tensor.fast = fast
     with np.errstate(all="ignore"):
-        exec(program, dict(FUNCTIONS), variables)
+        exec(program, FUNCTIONS | oracle_library.FUNCTIONS, variables)
 
 
 def results_of(document):

@@ -6,13 +6,18 @@ from functools import partial
 import numpy as np
 
 from tests.language import oracle
-from tests.language.intervals import FLOATS, NUMPY
+from tests.language.intervals import FLOATS, NUMPY, STORED
 
 EXTENTS = [0, 1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 8, 12, 16, 17, 24, 31, 32, 33, 40, 64, 65, 100, 128, 129, 256, 515, 1024]
 LONG_EXTENTS = [1031, 2048, 4099, 8192, 20011]
 DTYPES = ["f32"] * 7 + ["bf16"] * 3 + ["f16", "f16", "f64", "i64", "i32", "i16", "i8", "u8", "bool", "fp8"]
+RARE_DTYPES = ["u16", "u32", "e5m2", "e8m0"]
 UNARY = "abs sign exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos tanh sigmoid erf floor ceil rint relu silu gelu"
 UNARY += " sinh cosh"
+RARE_UNARY = (
+    "tan arcsin arccos arctan arcsinh arccosh arctanh log10 cbrt erfc erfinv lgamma trunc signbit elu leaky_relu"
+)
+RARE_BINARY = "arctan2 hypot copysign fmod fmax fmin"
 SIGNS = "+ + + - - * * * / / // % < >= == != & | ^ << >> maximum minimum **"
 REDUCTIONS = "sum sum sum sum mean mean max max min prod any all argmax argmin var std logsumexp"
 IDIOMS = [
@@ -64,7 +69,8 @@ ROW_IDIOMS = [
 
 
 class Writer:
-    def __init__(self, rng, max_elements):
+    def __init__(self, rng, max_elements, library=False):
+        self.library, self.dtypes = library, DTYPES + RARE_DTYPES * 2 * library
         self.rng, self.max_elements = rng, max_elements
         self.sizes = self._sizes()
         self.variables = {**self.sizes, "eps": 0.125}
@@ -83,7 +89,7 @@ class Writer:
             dims = [rng.choice([dim, dim, dim, "1"]) for dim in dims][rng.randint(0, len(dims)) :]
             if len(dims) > 1 and rng.random() < 0.3:
                 dims = rng.choice([dims[::-1], [f"{dims[0]}*{dims[1]}", *dims[2:]], [*dims[:-1], f"2*{dims[-1]}"]])
-        name, dtype = f"x{len(self.inputs)}", rng.choice(DTYPES)
+        name, dtype = f"x{len(self.inputs)}", rng.choice(self.dtypes)
         self.inputs[name] = f"{dtype}[{', '.join(dims)}]"
         self.variables[name] = oracle.exact(np.ones(shape_of(self.inputs[name], self.sizes), NUMPY[dtype]))
         self.tensors.append(name)
@@ -95,6 +101,8 @@ class Writer:
             name = f"v{len(self.lines)}"
             try:
                 maker = self.row_wise if row_wise and attempt < 10 else None
+                if self.library and self.rng.random() < 0.5:
+                    maker = self.rng.choice([self.rare_function, self.bits, self.shape_helper])
                 line = f"{name} = {maker() if maker else self.rng.choices(makers, [3, 7, 1, 5, 3, 5, 1, 2, 1])[0]()}"
                 oracle.execute(line, self.variables)
             except (ValueError, IndexError, TypeError, AttributeError, MemoryError):
@@ -106,13 +114,13 @@ class Writer:
                 return
 
     def pick(self, stored=False, like=None):
-        """A tensor and its shape, recent ones first. fp8 is cast unless it is only to be moved."""
+        """A tensor and its shape, recent ones first. A storage type is cast unless it is only to be moved."""
         names = self.tensors
         if like is not None:
             names = [name for name in names if _broadcast_size(self.variables[name].shape, like) <= self.max_elements]
         name = self.rng.choice(names[-2:] if self.rng.random() < 0.55 else names)
         value = self.variables[name]
-        return name if stored or value.dtype != "fp8" else f"f32({name})", value.shape
+        return name if stored or value.dtype not in STORED else f"f32({name})", value.shape
 
     def number(self):
         return self.rng.choice(["2", "3", "(-1)", "0", "300", "0.5", "1.7", "(-0.25)", "eps", *self.sizes])
@@ -124,7 +132,9 @@ class Writer:
 
     def unary(self):
         x, choice = self.pick()[0], self.rng.choice
-        function = choice([choice(UNARY.split())] * 5 + [choice(DTYPES)] * 4 + [choice(["isnan", "isinf", "isfinite"])])
+        function = choice(
+            [choice(UNARY.split())] * 5 + [choice(self.dtypes)] * 4 + [choice(["isnan", "isinf", "isfinite"])]
+        )
         if function in ("log", "log2", "log1p", "sqrt", "rsqrt") and self.rng.random() < 0.7:
             x = f"abs({x}) + 1"
         return choice([f"{function}({x})"] * 8 + [f"-{x}", f"~{x}", f"{x} ** {choice([0, 1, 2, 2, 3, 11, -1, 0.5])}"])
@@ -138,6 +148,26 @@ class Writer:
             pair[1] = f"abs({pair[1]})" if pair[1] in self.tensors else "2"
             pair[0] = x
         return f"{sign}({pair[0]}, {pair[1]})" if sign.isalpha() else f" {sign} ".join(pair)
+
+    def rare_function(self):
+        (x, shape), choice = self.pick(), self.rng.choice
+        y = self.pick(like=shape)[0]
+        forms = [f"{choice(RARE_UNARY.split())}({x})"] * 5 + [f"{choice(RARE_BINARY.split())}({x}, {y})"] * 3
+        return choice([*forms, f"ldexp({x}, i32({y}))", f"nansum({x}, {self.axes(len(shape))})"])
+
+    def bits(self):
+        x, y = self.pick(stored=True)[0], self.pick()[0]
+        width = np.dtype(NUMPY[self.variables[x].dtype]).itemsize
+        target = self.rng.choice([name for name in NUMPY if np.dtype(NUMPY[name]).itemsize == width and name != "bool"])
+        return self.rng.choice([f"bitcast({x}, {target})"] * 2 + [f"pack_fp4({y})", f"unpack_fp4(u8({y}))"])
+
+    def shape_helper(self):
+        (x, shape), choice = self.pick(stored=True), self.rng.choice
+        axis, size = self.rng.randrange(len(shape)), choice(list(self.sizes))
+        widths = "".join(f"({choice([0, 0, 1, 3])}, {choice([0, 0, 2, f'-{size} % 8'])}), " for _ in shape)
+        forms = [f"pad({x}, ({widths}))"] * 2 + [f"roll({x}, {choice([1, -2, 5, size])}, {axis})", f"flip({x}, {axis})"]
+        forms += [f"broadcast_to({x}, (3, *{x}.shape))", f"tile({x}, 2)", f"repeat_interleave({x}, 3, {axis})"]
+        return choice([*forms, f"tril({x}, {choice([0, 1, -2])})"])
 
     def select(self):
         x, shape = self.pick()
@@ -228,9 +258,12 @@ def dtype_of(declaration):
     return declaration.partition("[")[0]
 
 
-def random_document(rng, max_elements=20_000, statements=9, row_wise=False):
-    """A spec with fixed sizes. With `row_wise`, about half its statements have a scan, a top-k or a bincount."""
-    writer = Writer(rng, max_elements)
+def random_document(rng, max_elements=20_000, statements=9, row_wise=False, library=False):
+    """A spec with fixed sizes. With `row_wise`, about half its statements have a scan, a top-k or a bincount.
+
+    With `library`, about half have a rarer function, a bit format or a shape helper.
+    """
+    writer = Writer(rng, max_elements, library)
     for _ in range(rng.choice([1, 1, 2, 2, 3, 4])):
         writer.add_input()
     for _ in range(rng.randint(1, statements)):
@@ -249,3 +282,4 @@ def random_document(rng, max_elements=20_000, statements=9, row_wise=False):
 
 
 row_wise_document = partial(random_document, row_wise=True)
+library_document = partial(random_document, library=True)

@@ -5,6 +5,7 @@ import pytest
 
 from tests.language import graph_evaluator, oracle, shared_data_programs
 from tests.language.fuzz import fuzz_parser
+from tests.language.programs import library_document, random_document
 from tests.language.random_cases import check, draw, make_inputs, shrink
 from tests.language.running import emulated
 from warptune_compiler.frontend import parse_spec
@@ -20,11 +21,16 @@ def test_results_that_share_their_data_match_the_oracle(seed):
     check(draw(seed, programs=shared_data_programs.random_document), emulated)
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_the_graph_of_a_random_program_matches_the_oracle(batch):
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(4, 40))])
+def test_rarer_functions_formats_and_shape_helpers_match_the_oracle(seed):
+    check(draw(seed, programs=library_document), emulated)
+
+
+@pytest.mark.parametrize(("batch", "programs"), list(enumerate([*[random_document] * 4, library_document])))
+def test_the_graph_of_a_random_program_matches_the_oracle(batch, programs):
     sharp = []
     for seed in range(1000 + 150 * batch, 1150 + 150 * batch):
-        case = draw(seed, max_elements=1500)
+        case = draw(seed, max_elements=1500, programs=programs)
         inputs = make_inputs(case)
         allowed = oracle.expected(case.document, case.sizes, inputs)
         results = graph_evaluator.evaluate(parse_spec(case.document).op, inputs)

@@ -13,6 +13,7 @@ from tests.language.programs import dtype_of, shape_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WORKLOADS = sorted(path.stem for path in EXAMPLES.glob("*.yaml"))
+BLOCKED = {"mxfp8": 32, "nvfp4": 64}  # what H must be a multiple of
 FIELD_OPS = yaml.safe_load((Path(__file__).parent / "field_ops.yaml").read_text())
 LEAST_ROW = {"moe_router": 9, "top_logprobs": 21}  # a top-k needs k elements
 
@@ -34,7 +35,9 @@ def shrunk(document, row, others):
 
 def check_workload(name, run, schedules, row=131, others=(7, 5, 3), seed=0):
     document = load(name)
-    check_document(name, document, shrunk(document, max(row, LEAST_ROW.get(name, 0)), others), run, schedules, seed)
+    sizes = shrunk(document, max(row, LEAST_ROW.get(name, 0)), others)
+    sizes |= {"H": max(sizes["H"] // BLOCKED[name], 1) * BLOCKED[name]} if name in BLOCKED else {}
+    check_document(name, document, sizes, run, schedules, seed)
 
 
 def check_field_op(name, run, schedules):

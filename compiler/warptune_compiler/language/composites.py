@@ -11,6 +11,7 @@ import math
 from typing import Any
 
 from . import shapes, views
+from .elementwise import cast
 from .faults import Fault
 from .formulas import Formula, call, composite, where
 from .limits import check_limit
@@ -26,7 +27,13 @@ def _softplus(x: Formula, beta: Any = 1, threshold: Any = 20) -> Formula:
     return where(linear, x, curved if beta == 1 else curved / beta)
 
 
+def _in_kind(x: Formula, number: Any) -> Any:
+    """PyTorch's activations keep an integer tensor's type, and truncate their parameters."""
+    return number if x.declared.is_float or not x.build.dtype_of(number).is_float else cast(x.build, number, x.declared)
+
+
 def _hardtanh(x: Formula, min_val: Any = -1, max_val: Any = 1) -> Formula:
+    min_val, max_val = _in_kind(x, min_val), _in_kind(x, max_val)
     return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
 
 
@@ -115,7 +122,7 @@ def softshrink(x: Formula, lambd: Any = 0.5) -> Formula:
 
 @composite(integers=True)
 def threshold(x: Formula, threshold: Any, value: Any) -> Formula:
-    return where(x <= threshold, value, x)
+    return where(x <= _in_kind(x, threshold), _in_kind(x, value), x)
 
 
 @composite()
@@ -236,7 +243,12 @@ def add_scaled(x: Formula, other: Formula, alpha: Any, op: str = "add") -> Formu
 
 @composite(2, integers=True)
 def truncated_quotient(x: Formula, other: Formula) -> Formula:
-    return call("trunc", x / other) if x.declared.is_float else call("floordiv", x - call("fmod", x, other), other)
+    """A narrow float's quotient is rounded before it is truncated, as in PyTorch."""
+    if not x.declared.is_float:
+        return call("floordiv", x - call("fmod", x, other), other)
+    quotient = x / other
+    narrow = x.declared is not x.declared.compute
+    return call("trunc", x.holding(cast(x.build, quotient.value, x.declared)) if narrow else quotient)
 
 
 @composite(integers=True)
