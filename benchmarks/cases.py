@@ -51,7 +51,11 @@ CASES = (
     *(Case(name, {"T": 8192}) for name in ("cross_entropy", "silu_and_mul", "rope", "per_token_fp8", "per_group_fp8")),
     *map(Case, ("layernorm_backward", "batchnorm", "add_permute_relu")),
 )
-REAL_CASES = tuple(Case(path.stem) for path in sorted(GRAPHS.glob("*.yaml")))
+_SERVING_OPS = (
+    *("adamw", "chunk_cumsum", "dropout_add_norm", "expert_offsets", "gradient_e5m2", "haversine", "kv_cache_write"),
+    *("moe_router", "mxfp8", "nvfp4", "running_total", "sample", "state_pool_update", "top_logprobs"),
+)
+REAL_CASES = tuple(map(Case, (*(path.stem for path in sorted(GRAPHS.glob("*.yaml"))), *_SERVING_OPS)))
 ALL_CASES = (*CASES, *REAL_CASES)
 
 

@@ -19,10 +19,9 @@ from warptune_tuner.evaluation import Build, Task
 from warptune_tuner.evaluators.bench import Bench
 from warptune_tuner.evaluators.child import ChildFailure
 from warptune_tuner.gate.device import GateDevice
-from warptune_tuner.gate.gate import NAN_POISON
 
 from . import akg
-from .accuracy import ErrorMeter, tolerance
+from .accuracy import Judge
 from .peers import CUPY, Cupy, Torch
 
 ROUND_US = 30_000  # a contest that takes longer for one round gets fewer rounds
@@ -36,7 +35,7 @@ class Contest:
         self._bench, self._holding = Bench(self._device), False
         self._started: list[Torch | Cupy] = []
         self._recordings: dict[str, Recording] = {}
-        self._meters: list[ErrorMeter] = []
+        self._judge: Any = None  # of the case that has begun
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
@@ -99,9 +98,7 @@ class Contest:
 
     def begin(self, document: Mapping[str, Any], sizes: Sizes) -> None:
         self._bench.load(document, sizes, None)
-        gate = self._bench.stage.gate
-        pairs = zip(gate.reference.expected, gate.outputs, strict=True)
-        self._meters = [ErrorMeter(gate.machine, expected, placed.buffer) for expected, placed in pairs]
+        self._judge = Judge(self._bench.stage.gate)
 
     def enter_build(self, name: str, build: Build) -> dict[str, Any]:
         """One of our own, which must pass the gate."""
@@ -111,7 +108,7 @@ class Contest:
             run, workspace = stage.runner(build)
             if fault := stage.gate.check(partial(run, 0), workspace):
                 return {"failure": fault}
-            error = max(meter() for meter in self._meters)
+            error = self._judge.our_error()
             self._recordings[name] = stage.record(run)
             return {"error": error}
 
@@ -134,19 +131,12 @@ class Contest:
             ]
             for copy in range(stage.copies)
         ]
-        errors = []
-        for result, placed, meter in zip(function(*inputs[0]), gate.outputs, self._meters, strict=True):
-            if result is not None:
-                self._device.fill(placed.buffer.memory, NAN_POISON)
-                framework.deliver(result, placed.buffer.memory, placed.buffer.dtype, placed.shape)
-                errors.append(meter())
-                if errors[-1] > tolerance(stage.task.op, placed.buffer.dtype):
-                    return {"failure": f"wrong: {placed.name} is off by {errors[-1]:.3g} of its largest value"}
-        result = None
+        gate.restore()
+        error = self._judge.peer_error(workload, framework, function(*inputs[0]))
         self._recordings[peer] = self._device.timer.record(
             lambda copy: function(*inputs[copy]), stage.nbytes, stage.copies, framework.capture
         )
-        return {"error": max(errors)}
+        return {"error": error}
 
     def race(self, copy_bytes: int) -> dict[str, tuple[float, float]]:
         """Each contender's median and spread."""
@@ -158,7 +148,7 @@ class Contest:
 
     def end(self) -> None:
         self._device.synchronize()
-        self._recordings, self._meters = {}, []
+        self._recordings, self._judge = {}, None
         gc.collect()
         for framework in self._started:
             framework.release()

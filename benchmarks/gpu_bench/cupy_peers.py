@@ -123,8 +123,8 @@ def per_token_fp8(x: Array, ub: Array) -> Any:
     return _each("hx fs", "qy", "qy = quantise(widen(hx) * __frcp_rn(fs))")(x, s), s
 
 
-def per_group_fp8(x: Array, *, group: int) -> Any:
-    v = x.reshape(x.shape[0], -1, group)
+def per_group_fp8(x: Array, *, K: int) -> Any:
+    v = x.reshape(x.shape[0], -1, K)
     top = _row_max(v, "fmaxf(fabsf(widen(hx)), 1e-10f)")
     s = cupy.empty((v.shape[1], v.shape[0]), "float32")
     _each("ftop", "fs", "fs = ftop / 448.0f")(top[..., 0].T, s)

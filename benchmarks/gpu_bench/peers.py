@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial, wraps
@@ -32,9 +33,9 @@ def peers_of(case: Case, peers: Sequence[str]) -> list[str]:
     return [peer for peer in peers if peer != CUPY or case in CASES]
 
 
-def _keywords(workload: str, task: Task) -> dict[str, int]:
-    """What a formula cannot tell from its inputs' shapes."""
-    return {"group": task.document["sizes"]["K"]} if workload == "per_group_fp8" else {}
+def _with_sizes(formula: Callable[..., Any], task: Task) -> dict[str, int]:
+    """A formula takes the sizes that it cannot tell from its inputs' shapes as keywords."""
+    return {name: task.document["sizes"][name] for name in inspect.getfullargspec(formula).kwonlyargs}
 
 
 def _locked(lock: Lock, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -67,7 +68,7 @@ class Torch:
         if peer != EAGER and (peer, workload) not in self._compiled:
             self._compiled[peer, workload] = self._peers.compiled(workload, self._backend, INDUCTOR_OPTIONS[peer])
         formula = self._peers.eager(workload) if peer == EAGER else self._compiled[peer, workload]
-        return partial(formula, **_keywords(workload, task))
+        return partial(formula, **_with_sizes(self._peers.formula(workload), task))
 
     def wrap(self, memory: Memory, dtype: DType, shape: Sequence[int]) -> Any:
         return self._torch.from_dlpack(memory).view(getattr(self._torch, dtype.numpy_name)).view(tuple(shape)).detach()
@@ -126,7 +127,7 @@ class Cupy:
     def function(self, peer: str, workload: str, task: Task) -> Callable[..., Any]:
         def call(*inputs: Any) -> Any:
             with self._optimized():
-                return self._formulas[workload](*inputs, **_keywords(workload, task))
+                return self._formulas[workload](*inputs, **_with_sizes(self._formulas[workload], task))
 
         return call
 

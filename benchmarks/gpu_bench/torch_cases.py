@@ -85,8 +85,8 @@ def per_token_fp8(x: Tensor, ub: Tensor) -> Any:
     return (v * s.reciprocal()).clamp(-448, 448).to(torch.float8_e4m3fn), s
 
 
-def per_group_fp8(x: Tensor, *, group: int) -> Any:
-    v = x.float().view(x.shape[0], -1, group)
+def per_group_fp8(x: Tensor, *, K: int) -> Any:
+    v = x.float().view(x.shape[0], -1, K)
     a = v.abs().amax(-1, keepdim=True).clamp(min=1e-10)
     q = (v * (448 / a)).clamp(-448, 448).to(torch.float8_e4m3fn)
     return q.view(x.shape), (a / 448).squeeze(-1).T.contiguous()

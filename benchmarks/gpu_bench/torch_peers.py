@@ -7,13 +7,14 @@ from typing import Any
 
 import torch
 
-from . import torch_cases, torch_graphs
+from . import torch_cases, torch_graphs, torch_ops
 
 Peer = Callable[..., Any]
 
 
 def formula(workload: str) -> Peer:
-    return next(getattr(module, workload) for module in (torch_cases, torch_graphs) if hasattr(module, workload))
+    modules = (torch_cases, torch_graphs, torch_ops)
+    return next(getattr(module, workload) for module in modules if hasattr(module, workload))
 
 
 def eager(workload: str) -> Peer:

@@ -1,12 +1,13 @@
 import importlib.util
 import json
+from functools import partial
 
 import pytest
 
 from benchmarks.cases import ALL_CASES, CASES, choose
 from benchmarks.gpu_bench import report
 from benchmarks.gpu_bench.__main__ import main
-from benchmarks.gpu_bench.accuracy import ErrorMeter, tolerance
+from benchmarks.gpu_bench.accuracy import NOT_COMPARABLE, Judge
 from benchmarks.gpu_bench.peers import COMPILED, CUPY, EAGER, OVERLAPPED, PEERS, PLAIN, Torch
 from benchmarks.gpu_bench.results import FOLDER, NOT_WARMED, Results
 from benchmarks.trials import read_cases, read_runs
@@ -46,14 +47,15 @@ def test_the_pytorch_peers_compute_the_workload(workload):
     gate, eager = Gate(NumpyMachine(), task.op, task.sizes), torch.function(EAGER, workload, task)
     gate.load_most_informative()
     inputs = [torch.wrap(placed.buffer.memory, placed.buffer.dtype, placed.shape) for placed in gate.inputs]
-    for results in (eager(*inputs), formula(workload)(*inputs, **eager.keywords)):
-        for result, placed, expected in zip(results, gate.outputs, gate.reference.expected, strict=True):
-            if result is not None:
-                meter = ErrorMeter(gate.machine, expected, placed.buffer)
-                torch.deliver(result, placed.buffer.memory, placed.buffer.dtype, placed.shape)
-                assert meter() <= tolerance(task.op, placed.buffer.dtype)
-                placed.buffer.memory[:] = 0
-                assert meter() == 1
+    judge = Judge(gate)
+    for function in (eager, partial(formula(workload), **eager.keywords)):
+        gate.restore()
+        results = function(*inputs)
+        judge.peer_error(workload, torch, results)
+    gate.restore()
+    if len(NOT_COMPARABLE.get(workload, ())) < len(gate.results):
+        with pytest.raises(ValueError, match="wrong"):
+            judge.peer_error(workload, torch, [result.new_zeros(result.shape) for result in results])
 
 
 def rehearse(capsys, *arguments):
