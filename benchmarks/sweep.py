@@ -28,6 +28,7 @@ from warptune_runtime.profile import profile_program
 SHAPES = 500
 MOST_TRAFFIC, LEAST_USE, SHARE = 1.1, 0.8, 0.95
 WORST = 10
+BLOCKS = 5  # that are emulated, of each launch
 
 LEGEND = """\
 traffic    over what the op needs: the least, and a second reading where no block or cluster can hold what it reduces
@@ -69,7 +70,7 @@ def examine(shape: Shape, target: Target) -> Finding:
     try:
         op = parse_spec(shape.document).op
         schedule = Space(op, (), target).default
-        figures = profile_program(tuned_program(op, (), schedule, target), op, (), target)
+        figures = profile_program(tuned_program(op, (), schedule, target), op, (), target, samples=BLOCKS)
     except Exception as error:  # one broken shape must not hide the others
         return Finding(shape, f"FAILED {type(error).__name__}: {str(error).partition(os.linesep)[0]}")
     needed = figures.least_bytes + figures.largest_input * shape.reads_twice

@@ -88,12 +88,14 @@ class Profile:
         return sum(issued for opcode, issued in self.opcodes.items() if uses_f64(opcode))
 
 
-def profile_program(program: Program, op: Op, sizes: Sizes, target: Target, timeout: float | None = None) -> Profile:
+def profile_program(
+    program: Program, op: Op, sizes: Sizes, target: Target, timeout: float | None = None, samples: int = SAMPLES
+) -> Profile:
     """For the call that schedules are tuned for. `timeout` is the emulator's."""
     cubin = compile_source(program.source, program.arch, line_table=True)
     listings = disassemble(cubin.image)
     try:
-        launches = count(program, op, Call.tuned(op, sizes), SAMPLES, timeout)
+        launches = count(program, op, Call.tuned(op, sizes), samples, timeout)
     except EmulationError as error:
         if error.kind != "too long":
             raise

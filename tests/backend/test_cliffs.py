@@ -64,6 +64,7 @@ CASES = {
         "y",
         {"M": [70], "N": [300]},
     ),
+    "turned_out": ("shared_tile", "y = softmax(x, -1).T", {"x": "f32[M, N]"}, "y", {"M": [70], "N": [40]}),
     "centred": ("shared_tile", "y = x - mean(x, 1, keepdims=True)", {"x": "f32[B, N, 3]"}, "y", {"B": [3], "N": [900]}),
     "colours": ("shared_tile", "y = max(x, 0)", {"x": "u8[N, 3]"}, "y", {"N": [5000]}),
     "groups": (

@@ -220,7 +220,10 @@ class _MergingPlanner(Planner):
                 yield Way(draft, False, [place(reshaped(draft.coords, source.shape, shape)) for place in places])
 
     def _suits(self, way: Way, piece: Piece) -> bool:
-        """Neighbouring threads write near each other. Without `fuse`, only what waits for no total joins."""
+        """Neighbouring threads write near each other, or can once a tile has turned in shared memory.
+
+        Without `fuse`, only what waits for no total joins.
+        """
         if not all(self.overflow.is_safe(coord) for at in way.coords for coord in (*at, *piece.place(at))):
             return False
         if way.by_row or way.every > 1:
@@ -232,8 +235,13 @@ class _MergingPlanner(Planner):
         stage = way.draft.stage
         offset = flatten(piece.place(way.coords[0]), piece.whole.shape)
         origin = defaultdict(lambda: 1024, {stage.row.name: 0, stage.col.name: 0})
-        step = offset.evaluate(origin | {(stage.col if way.draft.along_rows else stage.row).name: 1})
-        return bool(abs(step - offset.evaluate(origin)) <= MOST_STRIPS)
+        along, other = (
+            offset.evaluate(origin | {var.name: 1}) - offset.evaluate(origin)
+            for var in ((stage.col, stage.row) if way.draft.along_rows else (stage.row, stage.col))
+        )
+        plain = type(stage) is ReduceStage and not stage.finish and not stage.follows_tree and not way.draft.is_tail
+        turns = plain and self.choice.fuse and other == 1 and stage.row.hi > 0 and len(way.coords) == 1
+        return bool(abs(along) <= MOST_STRIPS or turns)
 
     def _new_reads(self, way: Way, piece: Piece) -> int:
         reads = {read for value in self._values(way, piece) for read in value.reads if way.draft.stage.is_large(read)}

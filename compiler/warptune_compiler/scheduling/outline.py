@@ -12,6 +12,8 @@ from .facts import StageFacts, SweepWork
 from .shapes import ceil_div
 from .traffic import Excess, routes, traffic
 
+DIVISION = 4  # instructions, for a quotient by a constant and its remainder; counted from the source
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -40,6 +42,7 @@ class Outline:
     overlaps: bool = False  # it starts while the launch before it drains
     prefetches: bool = False  # its rows are already on their way to L2 when it asks for them
     excess: Excess = field(default_factory=Excess)
+    index_instructions: int = 0  # of one thread, to divide its positions into coordinates
     shared_accesses: int = 0  # of one thread, to tiles that its operands and results pass through
 
 
@@ -96,6 +99,7 @@ def sweeping_outline(
         evicts=t.evict != "none",
         prefetches=t.ahead > 0,
         excess=moves.excess,
+        index_instructions=round(trips * elements * moves.divisions * DIVISION),
         shared_accesses=trips * elements * sum(len(route.members) for route in tiles),
     )
 

@@ -33,6 +33,7 @@ class Traffic(NamedTuple):
     worst: float  # the excess of the worst stream's requests
     run_bytes: int  # that lie together in a block's chunk
     access_bytes: float  # of one thread's typical access
+    divisions: float  # at a point, in the streams' addresses
 
 
 class _Stream(NamedTuple):
@@ -70,7 +71,7 @@ def _traffic(facts: StageFacts, t: Tiling, turning: bool) -> Traffic:
         for access, walk in zip(facts.streams, facts.walks, strict=True)
     ]
     if not streams:
-        return Traffic(Excess(), 1, SECTOR, 1)
+        return Traffic(Excess(), 1, SECTOR, 1, 0)
 
     def mean(stores: bool, of_block: bool) -> float:
         own = [each for each in streams if each.walk.is_store == stores]
@@ -82,6 +83,7 @@ def _traffic(facts: StageFacts, t: Tiling, turning: bool) -> Traffic:
         max(each.request for each in streams),
         min(each.block.run for each in streams),
         sum(each.walk.itemsize for each in streams) / sum(1 / each.width for each in streams),
+        sum((len(each.walk.rows if t.across or t.lanes == 1 else each.walk.cols) - 1) / each.width for each in streams),
     )
 
 

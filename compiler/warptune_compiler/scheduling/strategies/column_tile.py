@@ -103,12 +103,11 @@ class ColumnTile(ReducingStrategy):
 def _held_start(facts: StageFacts, vector: int, lanes: int, down: int, rows: int) -> Knobs | None:
     """More threads down, on shorter runs, or a cluster, may be enough to hold what the sweeps share."""
     shapes = [(lanes, down, rows, 1)]
+    clusters = (1, 2, 4, 8) if len(facts.work(facts.online)) > 1 else (1,)
     if lanes == 16:
-        shapes += [(8, 32, 1, 1), *((8, 64, 1, cluster) for cluster in (1, 2, 4, 8))]
+        shapes += [(8, 32, 1, 1), *((8, 64, 1, cluster) for cluster in clusters)]
     elif lanes >= WARP:
-        shapes += [
-            (WARP, 16, own, cluster) for cluster in (1, 2, 4, 8) for own in dict.fromkeys((rows, ceil_div(rows, 2)))
-        ]
+        shapes += [(WARP, 16, own, cluster) for cluster in clusters for own in dict.fromkeys((rows, ceil_div(rows, 2)))]
     for own_lanes, own_down, own_rows, cluster in shapes:
         tiles = max(ceil_div(facts.cols, own_down * cluster), 1)
         registers = tiles * own_rows * max(facts.loaded_bytes(vector) / 4, 1)

@@ -153,11 +153,14 @@ def _turned_start(facts: StageFacts) -> Knobs:
     if vector == 1 and facts.cols <= 128:
         return _held(record_shape(facts, least_band=64))
     turned = sum(walk.itemsize for _, walk in pairs if vector == 1 or not walk.runs_along(False))
-    for band, lanes in ((32, 8), (32, 16), (16, 32), (16, 64), (8, 64)):
-        tiles = ceil_div(facts.cols, lanes * vector)
-        fits = tiles * vector <= MOST_ELEMENTS and tiles <= WARP and band * facts.cols * turned <= MOST_TURNED
+    # A misaligned run shares a sector at each end with other blocks, so it has to be longer.
+    ragged = any(walk.block(WARP, 1).excess > 1.1 for _, walk in pairs if walk.runs_along(True))
+    taller = [(32, 8, 4), (64, 8, 2), (32, 8, 2), (64, 8, 1)] if ragged else []
+    for down, lanes, depth in (*taller, (32, 8, 1), (32, 16, 1), (16, 32, 1), (16, 64, 1), (8, 64, 1)):
+        band, tiles = down * depth, ceil_div(facts.cols, lanes * vector)
+        fits = depth * tiles * vector <= MOST_ELEMENTS and tiles <= WARP and band * facts.cols * turned <= MOST_TURNED
         if fits and band * min(walk.itemsize for _, walk in pairs) >= 32 and len(facts.work()) > 1:
-            return _held({"lanes": lanes, "down": band, "tiles": tiles, "rows": 1, "vector": vector})
+            return _held({"lanes": lanes, "down": down, "tiles": tiles, "rows": depth, "vector": vector})
     return _streamed(facts, {"lanes": 8, "down": 32, "depth": 2, "tiles": max(8 // vector, 1), "vector": vector})
 
 
