@@ -78,7 +78,7 @@ def test_columns_count_characters_of_the_line_as_written():
         ("y = torch.einsum('ij,kj', x, x)", "matmul"),
         ("y = x.cummax(1)", "scan"),
         ("y = np.argsort(x)", "sort"),
-        ("y = x\ny[0] = 1", "scatter"),
+        ("y = x\ny[0] = 1", "not listed under updates"),
         ("y = x + np.random.standard_normal(8)", "random numbers"),
         ("y = x * 1j", "complex numbers"),
         ("for k in range(3):\n    y = x", "control flow (for)"),

@@ -96,6 +96,7 @@ def test_adding_to_an_input_that_is_not_listed_only_rebinds_it():
         ("c", "a = flip(c, 0); c[0] = 1; y = a", "may share memory with 'c'"),
         ("c", "c[0].expand(4, D)[0] = 1", "through a broadcast"),
         ("", "a = c + 1; b = a.reshape(-1); b[0] = 1; y = a", "may share memory with 'b'"),
+        ("c", "c[at : at + T] = v", r"start \+ arange"),
         ("c", "at[...] = 1", "cannot write to a run-time"),
     ],
 )

@@ -74,6 +74,10 @@ def _checked_slice(build: TermBuilder, part: slice) -> slice:
     def clamped(value: object) -> object:
         return max(min(value, 2 * MAX_ELEMENTS), -2 * MAX_ELEMENTS) if type(value) is int else value
 
+    for bound in (part.start, part.stop):
+        if isinstance(bound, Term) and bound.dtype.is_integer:
+            message = f"a slice bound must be an integer or a size, not {build.describe(bound)}"
+            raise Fault(message, "for a start that is known only at run time, index with start + arange(length)")
     start, stop = (None if b is None else build.extent(clamped(b), "a slice bound") for b in (part.start, part.stop))
     stride = 1 if part.step is None else build.integer(clamped(part.step), "a slice step")
     if stride == 0:

@@ -174,7 +174,7 @@ def _rivals(service: Service, result: wire.ResultReply) -> tuple[bool, list[dict
 
 def _describe(op: Op, position: int, tensor: Tensor, symbols: dict[str, int]) -> dict[str, Any]:
     return {
-        "role": "in" if position < len(op.inputs) else "out",
+        "role": "updated" if position in op.updates else "in" if position < len(op.inputs) else "out",
         "name": tensor.name,
         "type": type_text(op, tensor),
         "extents": [extent.evaluate(symbols) for extent in tensor.shape],
