@@ -4,7 +4,10 @@ import pytest
 
 from tests.language.workloads import load
 from tests.language.write_cases import CASES, NUMPY, document_of
+from warptune_compiler.backend import sample_schedules, tuned_program
+from warptune_compiler.core.targets import get_target
 from warptune_compiler.frontend import parse_spec
+from warptune_tuner.evaluators.emulation import run_gate
 from warptune_tuner.gate.gate import Gate, as_array, memory_needed
 from warptune_tuner.gate.numpy_machine import NumpyMachine
 from warptune_tuner.gate.structure import touched_bytes
@@ -80,3 +83,59 @@ def test_a_large_cache_costs_two_copies_to_check_and_only_its_rows_to_time():
     tensors, total = memory_needed(op, sizes)
     assert op.named(sizes) == {"T": 1, "N": 400_000} and total < 3.05 * tensors
     assert touched_bytes(op, op.symbols(sizes)) == 2 * 1024 * (2 + 1) + 8 + 2 * 4
+
+
+# Inputs, updates, outputs and statements.
+REAL_OPS = {
+    "block table": (
+        "c: bf16[40, 2, 16, 8]; table: i32[T, 4]; pos: i64[T]; k: bf16[T, 2, 8]",
+        "c",
+        "",
+        "c[table[arange(T), pos // 16], :, pos % 16] = k",
+    ),
+    "convolution state": (
+        "s: f32[20, 33, 4]; slot: i32[T]; x: f32[T, 33]",
+        "s",
+        "y",
+        "w = concatenate([s[slot][:, :, 1:], x[:, :, None]], -1); y = sum(w, -1); s[slot] = w",
+    ),
+    "layer-wise optimiser": (
+        "p: f32[T, 300]; g: f32[T, 300]; m: f32[T, 300]",
+        "p m",
+        "",
+        "m *= 0.9; m += g; p -= m * sqrt(sum(p * p) / sum(m * m))",
+    ),
+    "running statistics": (
+        "x: f32[T, 64]; r: f32[64]",
+        "r",
+        "y",
+        "r[:] = 0.9 * r + 0.1 * mean(x, 0); y = x * rsqrt(mean(x * x, 1, keepdims=True))",
+    ),
+    "router": ("z: f32[T, 32]", "", "y", "v, i = topk(z, 4); y = zeros_like(z); y[arange(T)[:, None], i] = exp(v)"),
+    "scaled cache": (
+        "c: fp8[50, 3, 32]; scales: f32[50, 3]; slot: i64[T]; k: bf16[T, 3, 32]",
+        "c scales",
+        "",
+        "s = max(abs(f32(k)), -1) / 448; c[slot] = f32(k) / s[..., None]; scales[slot] = s",
+    ),
+    "slices that may be empty": (
+        "x: f16[T, 7]; m: bool[T, 7]",
+        "x m",
+        "y",
+        "x[20:] = 1; x[5::-2, 1::3] = 2; m[-30:-12:3] = True; y = where(m, x, 0)",
+    ),
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", REAL_OPS)
+def test_a_real_op_passes_in_the_emulator(name):
+    inputs, updates, outputs, program = REAL_OPS[name]
+    document = {"inputs": dict(part.split(": ") for part in inputs.split("; ")), "sizes": {"T": [9]}}
+    op = parse_spec(
+        document | {"program": program.split("; "), "updates": updates.split(), "outputs": outputs.split()}
+    ).op
+    target = get_target("h100-sxm")
+    for schedule in sample_schedules(op, 2, 0, target):
+        fault, checked = run_gate(op, (9,), tuned_program(op, (9,), schedule, target))
+        assert fault is None and "no data set" not in checked, schedule
