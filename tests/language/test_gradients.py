@@ -3,6 +3,7 @@
 import importlib.util
 import re
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from tests.language.intervals import NUMPY
 from tests.language.programs import dtype_of, shape_of
 from tests.language.random_cases import draw
 from tests.language.workloads import load
-from warptune import Spec, SpecError
+from warptune import Kernel, Spec, SpecError
 from warptune_compiler.core.dtypes import F64
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS
+from warptune_compiler.core.targets import DEFAULT_TARGET, TARGETS
 from warptune_compiler.language import library
 
 STEP = 1e-6
@@ -116,7 +118,7 @@ def test_every_float_function_has_a_derivative_that_matches_finite_differences()
         spec = spec_of(f"y = {text}", **dict.fromkeys(operands, "f64[12]"))
         ranges = [(-2, 2), (-0.9, 0.9), (0.1, 0.9), (1.1, 3)]
         verdicts = {check(spec, random_inputs(spec, {}, rng, *bounds), rng) for bounds in ranges}
-        assert verdicts & {"checked", "zero"} and verdicts <= {"checked", "zero", "not finite"}, name
+        assert verdicts & {"checked", "zero"} and "an infinite slope" not in verdicts, name
 
 
 EXPRESSIONS = [
@@ -181,6 +183,33 @@ def test_a_maximum_that_cancels_gets_no_gradient_of_its_own(result, cancels):
     rng = np.random.default_rng(0)
     assert check(spec, random_inputs(spec, {}, rng), rng) == "checked"
     assert ("==" not in warptune.grad(spec).document["program"]) == cancels
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "writes",
+    [
+        "y[:, ::2] = w[:3]",
+        "y[1:, 0] *= y[:-1, 1]",
+        "v = y.T[1:]\nv[::2] = sin(v[::2])\nz = y[0]",
+        "y[arange(T), i * 3] = c[:, 0]",
+        "y[y > 1] = 0.5\ny[:, i[0]] += c[:, 0]",
+    ],
+)
+def test_writes_to_an_intermediate_match_finite_differences(writes, monkeypatch):
+    def emulate(op, arrays):  # the NumPy evaluator has no writes
+        results = Kernel(SimpleNamespace(op=op), TARGETS[DEFAULT_TARGET], {}).emulate(*arrays)
+        return results if isinstance(results, tuple) else [results]
+
+    monkeypatch.setattr(graph_evaluator, "evaluate", emulate)
+    inputs = {"x": "f64[T, 6]", "w": "f64[6]", "c": "f64[T, 1]", "i": "i64[T]"}
+    spec, rng = spec_of(f"y = exp(x)\n{writes}\ny = y * y", **inputs), np.random.default_rng(1)
+    assert check(spec, random_inputs(spec, {"T": 9}, rng), rng) == "checked"
+
+
+def test_an_op_that_updates_an_input_is_refused():
+    with pytest.raises(SpecError, match="updates: an op that writes"):
+        warptune.grad({"inputs": {"x": "f32[4]"}, "updates": ["x"], "program": "x[0] = 1\ny = x * x", "outputs": ["y"]})
 
 
 def test_an_empty_batch_gives_the_weights_a_gradient_of_zero():

@@ -14,7 +14,7 @@ from ..language import shapes
 from ..language.build import TermBuilder
 from ..language.faults import Fault, in_field, quote, suggest
 from ..language.printer import to_document
-from ..language.terms import Definition, InputTerm, NormaliseTerm, ReduceTerm, RowWiseTerm, Term, post_order
+from ..language.terms import Definition, InputTerm, NormaliseTerm, PutTerm, ReduceTerm, RowWiseTerm, Term, post_order
 from .reading import Forward, read_forward
 from .reverse import NoGradient, ReversePass
 
@@ -29,6 +29,9 @@ def backward_document(document: Mapping[str, Any], wrt: Sequence[str] | None, or
             with in_field("updates"):
                 raise Fault("an op that updates its inputs has no backward op", "return the new values as outputs")
         forward = read_forward(document)
+        if forward.definition.updates:
+            with in_field("updates"):
+                raise Fault("an op that writes over its inputs has no gradient", "give the new values as outputs")
         try:
             return _derive(forward, _chosen(forward.definition, wrt))
         except NoGradient as error:
@@ -133,6 +136,8 @@ def _outputs_to_save(build: TermBuilder, results: list[Term], outputs: Collectio
         if is_extreme or (len(term.args) == 1 and term.args[0] in extremes and not hasattr(term, "function")):
             extremes.add(term)
 
+    addresses = {step for term in terms if isinstance(term, PutTerm) for step in term.steps}
+
     def cost(saved: list[Term]) -> tuple[int, int]:
         needed = _needed(results, saved)
         reads = [term for term in needed if isinstance(term, InputTerm) or term in saved]
@@ -141,7 +146,7 @@ def _outputs_to_save(build: TermBuilder, results: list[Term], outputs: Collectio
 
     saved: list[Term] = []
     for term in terms:
-        if term in outputs and term not in extremes and not isinstance(term, InputTerm):
+        if term in outputs and term not in extremes and term not in addresses and not isinstance(term, InputTerm):
             (size, sweeps), (new_size, new_sweeps) = cost(saved), cost([*saved, term])
             if new_size < size or (new_sweeps < sweeps and new_size <= size * _WORTH_A_REDUCTION):
                 saved.append(term)

@@ -1,15 +1,16 @@
-"""The rule for subscripts and transposes. Slices that lie side by side are joined, not padded and added."""
+"""Rules for subscripts, transposes and writes. Slices that lie side by side are joined, not padded and added."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..core.dtypes import BOOL
 from ..core.index import ONE, ZERO, Index
-from ..language import extents, shapes, views
+from ..language import extents, puts, shapes, views
 from ..language.graph_builder import replaced
-from ..language.terms import Term, ViewTerm
+from ..language.terms import PutTerm, TakeTerm, Term, ViewTerm
 from .flow import Flow, whole
 from .formulas import BackwardBuilder
 
@@ -43,6 +44,25 @@ def through_views(build: BackwardBuilder, source: Term, uses: Sequence[tuple[Vie
     for (axis, _), pieces in groups.items():
         flows += _joined(build, pieces, axis, source.shape[axis])
     return flows
+
+
+def through_put(build: BackwardBuilder, term: PutTerm, flow: Flow, position: int) -> Flow | None:
+    """The new values get the gradient of the elements that they replace, and the old ones that of the rest."""
+    steps, flow = term.steps[::-1], whole(build, flow, term.shape)
+
+    def read(x: Term) -> Term:
+        for step in steps:
+            x = build.add(replace(step, args=(x, *step.args[1:]), dtype=x.dtype))
+        return x
+
+    if position == 0:
+        return Flow(puts.put(build, flow.value, read(flow.value), 0), holes=True)
+    if position == 1:  # it only says where
+        return None
+    landed = None
+    if any(isinstance(step, TakeTerm) for step in steps):  # an index out of range writes nothing, and reads as False
+        landed = read(shapes.full(build, term.shape, True, BOOL))
+    return Flow(read(flow.value), landed, flow.holes)
 
 
 def _is_whole(view: ViewTerm, axis: int) -> bool:

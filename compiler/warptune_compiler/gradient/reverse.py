@@ -120,7 +120,7 @@ class ReversePass:
             case t.TakeTerm():
                 return gathers.through_take(build, term, flow)
             case t.PutTerm():
-                raise Fault("a write has no gradient", "build the tensor with where or concatenate")
+                return movement.through_put(build, term, flow, position)
             case t.ViewTerm() | t.InputTerm() | t.ScalarTerm() | t.ConstantTerm() | t.SizeTerm() | t.ArangeTerm():
                 raise AssertionError("`run` takes views and inputs, and the others have no operands")
         assert_never(term)
