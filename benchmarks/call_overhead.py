@@ -32,6 +32,20 @@ SHAPES = ((64, 256), (256,), (64, 256))
 TARGET_US, TARGET_RATIO = 5.0, 5.0
 ROUNDS, CALLS = 200, 250
 BARE = "bare launch"
+FUSED_US = 3.0  # that `warptune.fuse` may add to a direct call
+
+
+@warptune.fuse
+def fused(x: Any, w: Any = None, factor: float = 2.0) -> Any:
+    return x * factor if w is None else x * w * factor
+
+
+def fused_calls(name: str, x: Any, w: Any) -> dict[str, tuple[timeit.Timer, int]]:
+    """A fused function, and a direct call of the same op with the same arguments."""
+    fused(x, w)
+    names = {"fused": fused, "kernel": warptune.compile(fused.specs[-1]), "x": x, "w": w}  # type: ignore[attr-defined]
+    statements = {"direct, as fused": "kernel(x, w, factor=3.0)", "fused": "fused(x, w, factor=3.0)"}
+    return {f"{name}, {kind}": (timeit.Timer(text, globals=names), 1) for kind, text in statements.items()}
 
 
 def bare_launch(kernel: warptune.Kernel, addresses: list[int]) -> Callable[[], object]:
@@ -110,7 +124,9 @@ def measure(gpu: bool) -> dict[str, float]:
         exports = "for array in arrays: array.__dlpack__(stream=1, max_version=(1, 1))"
         timers["DLPack, its exports alone"] = timeit.Timer(exports, globals={"arrays": arrays["DLPack"]}), 1
     if "PyTorch" in arrays:
-        timers |= other_calls(*arrays["PyTorch"])
+        timers |= other_calls(*arrays["PyTorch"]) | fused_calls("PyTorch", *arrays["PyTorch"][:2])
+    if gpu:  # with no GPU, CuPy cannot allocate the output
+        timers |= fused_calls("CuPy", *arrays["CuPy"][:2])
     least = dict.fromkeys(timers, math.inf)
     for _ in range(ROUNDS):
         for name, (timer, calls) in timers.items():
@@ -128,6 +144,9 @@ def main() -> None:
     for name, us in times.items():
         verdict = "met" if us <= max(TARGET_US, TARGET_RATIO * times[BARE]) else "MISSED"
         has_target = not gpu and name != BARE and "," not in name
+        if name.endswith(", fused"):
+            added = us - times[name.replace("fused", "direct, as fused")]
+            verdict, has_target = f"{added:+.2f} us: {'met' if added <= FUSED_US else 'MISSED'}", True
         print(f"{name:<30}{us:7.2f} us {us / times[BARE]:6.1f}x  {verdict * has_target}".rstrip())
 
 

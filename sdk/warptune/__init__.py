@@ -25,6 +25,8 @@ from ._spec.decorator import op
 from ._spec.op_file import read_ops
 
 if TYPE_CHECKING:
+    from ._compare import compare
+    from ._fuse import fuse
     from ._inductor import inductor_pass
     from ._kernel import Kernel, compile, sample_schedules
     from ._recording import record
@@ -47,6 +49,8 @@ _MODULES = {
     "load_bundle": "._sources.bundle",
     "Client": "._sources.client",
     "Job": "._sources.job",
+    "compare": "._compare",
+    "fuse": "._fuse",
     "grad": "._spec.gradient",
 }
 
@@ -68,7 +72,9 @@ __all__ = [
     "SpecError",
     "WarptuneError",
     "WarptuneWarning",
+    "compare",
     "compile",
+    "fuse",
     "grad",
     "inductor_pass",
     "load_bundle",

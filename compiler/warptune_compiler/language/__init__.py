@@ -10,6 +10,7 @@
     key.py          a definition to the op's key
     expand.py       a definition to an `Op`, whose graph graph_builder.py makes
     printer.py      a definition back to a spec
+    widen.py        a definition in f64, as a reference
     resize.py       a definition at other shapes, with ties.py and equations.py
 
 Terms record what a program says, so the key is theirs. How they expand into the graph is free to change.

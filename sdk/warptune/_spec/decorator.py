@@ -35,7 +35,7 @@ def op(function: Callable[..., Any] | None = None, /, **fields: Any) -> Any:
 
 
 def _read_function(function: Callable[..., Any], fields: Mapping[str, Any]) -> Spec:
-    definition = _definition(function)
+    definition = definition_of(function, "op")
     origin = f"{function.__code__.co_filename}, function {definition.name}"
     parameters = inspect.signature(function).parameters.values()
     defaults = {p.name: p.default for p in parameters if p.default is not inspect.Parameter.empty}
@@ -48,7 +48,13 @@ def spec_from_definition(
     """`defaults` are the values of the parameters that have one, and `fields` the decorator's keywords."""
     if "program" in fields:
         raise SpecError(f"{origin}: the function's body is the program; leave out program=")
-    document = {"name": definition.name, **fields, **_signature(definition, defaults, fields, origin)}
+    fields = {**fields, **_signature(definition, defaults, fields, origin)}
+    return Spec(document_of(definition, fields, origin), origin=origin)
+
+
+def document_of(definition: ast.FunctionDef, fields: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    """The fields, with the function's name, program and outputs."""
+    document = {"name": definition.name, **fields}
     statements = definition.body[1:] if ast.get_docstring(definition) is not None else definition.body
     if statements and ast.unparse(statements[-1]) in ("return", "return None") and "updates" in fields:
         statements = statements[:-1]
@@ -64,12 +70,12 @@ def spec_from_definition(
             f"{origin}: the function must end by returning its outputs, or list the inputs that it writes in updates="
         )
     document["program"] = "\n".join([*map(ast.unparse, statements), *lines])
-    return Spec(document, origin=origin)
+    return document
 
 
-def _definition(function: Callable[..., Any]) -> ast.FunctionDef:
+def definition_of(function: Callable[..., Any], decorator: str) -> ast.FunctionDef:
     if not inspect.isfunction(function) or function.__name__ == "<lambda>":
-        raise SpecError("@warptune.op takes a function written with def, and the spec's other keys as keywords")
+        raise SpecError(f"@warptune.{decorator} takes a function written with def, and any options as keywords")
     try:
         source = inspect.getsource(function)
     except OSError:
