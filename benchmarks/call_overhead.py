@@ -30,7 +30,7 @@ SPEC = {
 }
 SHAPES = ((64, 256), (256,), (64, 256))
 TARGET_US, TARGET_RATIO = 5.0, 5.0
-ROUNDS, CALLS = 200, 250
+ROUNDS, CALLS = 1000, 50  # rounds short enough that some escape being preempted on a busy machine
 BARE = "bare launch"
 FUSED_US = 3.0  # that `warptune.fuse` may add to a direct call
 
@@ -52,7 +52,7 @@ def bare_launch(kernel: warptune.Kernel, addresses: list[int]) -> Callable[[], o
     """Pack three addresses and call the binding, with no check of anything."""
     call = Call.tuned(kernel.spec.op, (64,))
     loaded = launch.load(kernel._variants.program(kernel._variants.select(call)), driver.get_device())
-    slot = launch._Slot(loaded, loaded.program.bind(call), 3, 0)
+    slot = loaded.prepare(call)._new_slot()
     ((config, function, table),) = slot.steps
     driver.call("cuCtxSetCurrent", driver.primary_context(0))
     pack, launch_kernel, (x, w, y) = struct.Struct("3Q").pack_into, driver.api().cuLaunchKernelEx, addresses

@@ -41,7 +41,7 @@ def gradients(spec, arrays, seeds, wrt=None):
     """`seeds` are the outputs' gradients, by the outputs' names."""
     results = run(spec, arrays)
     known = results | arrays | {f"d{name}": seeds.get(name, np.zeros_like(y)) for name, y in results.items()}
-    return {name[1:]: value for name, value in run(warptune.grad(spec, wrt), known).items()}
+    return {name[1:].lstrip("_"): value for name, value in run(warptune.grad(spec, wrt), known).items()}
 
 
 def check(spec, arrays, rng, wrt=None):
@@ -249,6 +249,8 @@ KINKS = [
     *["x % (w * w + 1)", "torch.floor(x) * x", "x * x.detach()", "x.masked_fill(w > 0, 1.0)", "torch.atan2(x, w)"],
     *["torch.fmax(x, w)", "torch.fmin(x, w)", "torch.copysign(x, w)", "torch.fmod(x, w * w + 1)", "torch.hypot(x, w)"],
     *["torch.nextafter(x, w)", "torch.trunc(x) * x"],
+    *[f"F.{name}(x * 3)" for name in ("softplus", "elu", "relu6", "hardswish", "leaky_relu", "logsigmoid", "mish")],
+    *["F.layer_norm(x, (6,), w, w)", "F.rms_norm(x, (6,), w)", "torch.logaddexp(x, w)", "F.normalize(x * (w > 5))"],
 ]
 
 
@@ -273,6 +275,11 @@ def test_detach_stops_a_gradient_and_keeps_the_key():
     assert plain.key == detached.key
     for spec, slope in ((plain, 2), (detached, 1)):
         assert gradients(spec, {"x": np.zeros(2)}, {"y": np.ones(2)})["x"].tolist() == [slope] * 2
+
+
+def test_a_backward_op_has_a_gradient_too():
+    backward, rng = warptune.grad(spec_of("y = softmax(tanh(x), -1)[:, 1:]")), np.random.default_rng(0)
+    assert check(backward, random_inputs(backward, {"T": 3}, rng), rng) == "checked"
 
 
 def test_narrow_floats_are_summed_in_f32_and_rounded_once():

@@ -13,10 +13,10 @@ from ..language.terms import ApplyTerm, CastTerm, ReduceTerm, Term, ViewTerm
 
 
 class _Effect(NamedTuple):
-    """If the maximum grows by d, a term grows by k * d, or by a factor of exp(k * d). k is `count` times `scale`."""
+    """If the maximum grows by d, a term grows by k * d, or by a factor of exp(k * d). k is `rate` times `scale`."""
 
     is_factor: bool
-    count: int
+    rate: int
     scale: tuple[tuple[str, Term], ...]  # multiplications and divisions by numbers
     kept: bool  # the term has the reduced axes, perhaps of length 1
 
@@ -31,7 +31,7 @@ def cancels(top: ReduceTerm, terms: Sequence[Term], outputs: Collection[Term]) -
         for term in terms:
             if any(arg in effects for arg in term.args):
                 effect = _effect(top, term, [effects.get(arg) for arg in term.args])
-                if effect.count:
+                if effect.rate:
                     effects[term] = effect
     except _Matters:
         return False
@@ -65,13 +65,13 @@ def _applied(term: ApplyTerm, args: list[_Effect | None], first: _Effect) -> _Ef
     function, present = term.function, [arg for arg in args if arg]
     if any((arg.is_factor, arg.scale) != (first.is_factor, first.scale) for arg in present):
         raise _Matters
-    counts = [arg.count if arg else 0 for arg in args]
+    rates = [arg.rate if arg else 0 for arg in args]
     if function == ("log" if first.is_factor else "exp"):
         return first._replace(is_factor=not first.is_factor)
     if function == "neg":
-        return first if first.is_factor else first._replace(count=-first.count)
+        return first if first.is_factor else first._replace(rate=-first.rate)
     if function in (("mul", "div") if first.is_factor else ("add", "sub")):
-        return first._replace(count=counts[0] + counts[1] if function in ("mul", "add") else counts[0] - counts[1])
+        return first._replace(rate=rates[0] + rates[1] if function in ("mul", "add") else rates[0] - rates[1])
     if function in ("mul", "div") and term.args[1].weak:
         return first._replace(scale=(*first.scale, (function, term.args[1])))
     raise _Matters
