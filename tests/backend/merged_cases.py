@@ -23,6 +23,8 @@ MERGED = {
     "columns of each sample": (NORM + "z = sum(x * d, 1)", 2),
     "columns of each sample, reshaped": (NORM + "z = max(y.reshape(B, S, 8, 8), 1) * 2", 2),
     "columns of each sample and of all": (NORM + "z = sum(y, 1) + sum(d * x, (0, 1))", 3),
+    "rows of operands that meet later": ("z = sum(x, 2)\ny = x * z[..., None] + d * sum(d, 2, keepdims=True)", 1),
+    "columns of an operand that is met later": ("y = x * sum(x, 2, keepdims=True) + d\nz = sum(d, (0, 1))", 2),
     "a sum over the batch": (NORM + "z = sum(y, 0)", 2),
     "a sum of sums": (NORM + "z = sum(sum(y, 0, keepdims=True), 1)", 2),
     "columns of a concatenation": ("y = f16(concatenate([x * d, x + d], 2))\nz = sum(f32(y), (0, 1))", 2),
@@ -50,7 +52,7 @@ MERGED = {
         1,
     ),
     "a small norm inside a large one": (
-        "n = k * rsqrt(sum(k * k, 1, keepdims=True))\nz = sum(x * n[..., None], 1)\ny = x + z[:, None]",
+        "n = d[:, :1]\nz = sum(x * n * rsqrt(sum(n * n, 2, keepdims=True)), 2)\ny = x + z[..., None]",
         1,
     ),
     "both layouts": ("y = f16(x * 2)\nz = y.transpose(0, 2, 1)", 1),

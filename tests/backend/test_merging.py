@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import warptune
 from tests.backend.helpers import assert_right, default_program, op_of, space_of, spec
 from tests.backend.merged_cases import LISTED, MERGED, check_plans, document_of
 from tests.language.running import emulated
@@ -45,6 +46,19 @@ def test_a_merged_kernel_is_right_at_other_sizes(name):
     document = document_of(MERGED[name][0], **LISTED)
     for sizes in [(9, 21), (2, 70)]:
         check_plans(document, emulated, sizes, most=1)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "y = (x - mean(x, 2, keepdims=True)) * rsqrt(var(x, 2, keepdims=True) + 1e-5) * g + c",
+        "v = (x + c).reshape(8 * 2048, 1024)\ny = v * rsqrt(mean(v * v, 1, keepdims=True)) * g",
+    ],
+)
+def test_the_gradient_of_a_norm_is_one_kernel(program):
+    forward = spec(program, {"x": "f32[8, 2048, 1024]", "g": "f32[1024]", "c": "f32[1024]"})
+    default = space_of(warptune.grad(warptune.Spec(forward)).document).default
+    assert [kernel.strategy for kernel in default.kernels] == ["row_and_column"]
 
 
 def test_groups_of_no_rows_sum_to_zero():

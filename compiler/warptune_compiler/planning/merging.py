@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from ..core.coordinates import flatten, unflatten
 from ..core.index import ONE, ZERO, Index, Symbol, Var, exact_quotient
-from ..graph.nodes import BaseNode, Node, Reduce, topological
+from ..graph.nodes import BaseNode, Node, Put, Reduce, topological
 from ..graph.op import Op
 from . import segments
 from .choice import PlanChoice
@@ -22,7 +23,7 @@ from .regroup import MOST_REGROUPED, regroup
 from .reuse import SMALL_SHARE
 from .stages import ReduceStage, Stage, Transposition
 from .stages.pointwise import MOST_PARTS
-from .stages.reduce import ReduceDraft, keeps_order, reshaped, row_coords
+from .stages.reduce import ReduceDraft, keeps_order, reshaped, row_coords, runs_along_rows
 from .stages.segmented import SegmentedStage
 from .values import Read, Total, Value, ordered
 
@@ -80,6 +81,29 @@ class _MergingPlanner(Planner):
         rest = [node for node in super()._in_order(cuts, along) if node not in self.borrowed]
         return sorted(rest, key=lambda node: (waits[node], not along.get(node, True), node in late))
 
+    def _saves(self, draft: ReduceDraft, node: Reduce, coords: Coords, along: bool) -> bool:
+        """Whether the stage has the reduction's data, or will need it: in a norm's gradient, `dy` meets `x` only later.
+
+        `along` says which way memory must run for the reduction, if the stage is to read it well.
+        """
+        value = draft.builder.value(node.source, coords)
+        if draft.accepts(value):
+            return True
+        if value.after >= draft.number or runs_along_rows(node, self._steps(node)) != along:
+            return False
+        own, theirs = (
+            {read.source for read in reads if read.source.numel == node.source.numel}
+            for reads in (value.reads, draft.large)
+        )
+        return any(numel == node.source.numel and own & needs and theirs & needs for numel, needs in self._meetings)
+
+    @cached_property
+    def _meetings(self) -> list[tuple[Index, set[Node]]]:
+        """For each value that some stage must compute: its elements, and all that it is made from."""
+        sources = [node.source for node in self.order if isinstance(node, Reduce) and node in self.cuts]
+        roots = [node.value if isinstance(node, Put) else node for node in self.results] + sources
+        return [(root.numel, set(topological([root]))) for root in roots[:MOST_REGROUPED]]
+
     # Borrowed reductions
 
     def _to_borrow(self, draft: ReduceDraft, root: Node, coords: Coords, found: dict[Reduce, Coords]) -> None:
@@ -99,7 +123,7 @@ class _MergingPlanner(Planner):
         found: dict[Reduce, Coords] = {}
         self._to_borrow(draft, node.source, coords, found)
         if not found:
-            return super()._fits(draft, node, coords)
+            return self._saves(draft, node, coords, draft.along_rows)
         trial = self._new_builder(draft.builder.written)  # the draft's own would remember its reads of them
         trial.homes = dict(draft.builder.homes) | {small: small.kept(at) for small, at in found.items()}
         values = [trial.value(each.source, at) for each, at in (found | {node: coords}).items()]
@@ -153,7 +177,7 @@ class _MergingPlanner(Planner):
             return False
         group, member = Var("group", groups), Var("member", node.extent)
         kept = [coord.substitute({stage.row: group.index * node.extent + member.index}) for coord in node.kept(coords)]
-        if any(member in coord.leaves for coord in kept) or not draft.accepts(draft.builder.value(node.source, coords)):
+        if any(member in coord.leaves for coord in kept) or not self._saves(draft, node, coords, along=False):
             return False
         stage.groups, result = groups, Var("row", node.numel).index
         at: dict[Symbol, Index] = dict(
