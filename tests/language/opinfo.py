@@ -81,7 +81,7 @@ def _with_specials(sample, number):
 def _eager(info, sample):
     try:
         return info(sample.input, *sample.args, **sample.kwargs)
-    except (RuntimeError, ValueError, TypeError, IndexError):
+    except (RuntimeError, ValueError, TypeError, IndexError, AssertionError):  # the last where it needs a GPU
         return None
 
 

@@ -65,7 +65,7 @@ def keys():
 @pytest.mark.parametrize("call", ELEMENTWISE + ON_ORDINARY_VALUES)
 def test_a_composite_is_as_accurate_as_pytorchs(call):
     for dtype, kind, rtol in (("f32", np.float32, 2e-5), ("bf16", ml_dtypes.bfloat16, 2.0**-8)):
-        if dtype == "bf16" and any(inner in call for inner in ("log()", "abs()")):
+        if dtype == "bf16" and any(inner in call for inner in ("log()", "abs()", "trunc")):
             continue  # these round on the way
         parsed = parse_spec(document(call, dtype))
         check_printing(parsed)

@@ -118,6 +118,17 @@ def test_every_example_exports_and_builds_with_no_warning(tmp_path, path, target
     assert exported.workspace_bytes(library, "f", *call.sizes) == bound.workspace_bytes
 
 
+@pytest.mark.long
+def test_an_export_that_packs_fp4_builds_for_the_one_blackwell_that_it_targets(tmp_path):
+    kernel = warptune.compile(EXAMPLES / "nvfp4.yaml", target="b200")
+    files = export(kernel, "f", "f.h")
+    assert "-arch=sm_100a" in files.header
+    (tmp_path / "f.h").write_text(files.header)
+    (tmp_path / "f.cu").write_text(files.source)
+    exported.nvcc(tmp_path, "-arch=sm_100a", "-ptx", "f.cu")
+    assert "e2m1x2" in (tmp_path / "f.ptx").read_text()
+
+
 def test_the_files_state_their_flags_and_hold_none_of_the_users_text():
     kernel = warptune.compile(SPEC | {"sizes": {"T": 4, "H": 64}})
     assert c_prefix(kernel.spec, None) == "error"

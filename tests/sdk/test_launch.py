@@ -18,6 +18,7 @@ from harness.needs import require
 from tests.sdk.specs import AXPY, BF16, CENTRE, EXAMPLES, REVERSE
 from warptune import ArgumentError, DeviceError, Spec, WarptuneWarning
 from warptune._calls.arrays import dlpack
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.executable import Call
 
 FORMATS = {"pointer": "Q", "i32": "i", "u32": "I", "i64": "q", "f32": "f", "f64": "d"}
@@ -168,6 +169,21 @@ def test_i16_arrays_are_taken_through_each_protocol():
         assert pointers(log.launches()[-1]) == [BASE, BASE + MIB]
     with pytest.raises(ArgumentError, match=r"must have dtype i16 \(int16\), but has uint16"):
         kernel(Packed(BASE, (64,), code=1, bits=16), out=Packed(BASE + MIB, (64,), code=0, bits=16))
+
+
+@in_child()
+def test_the_small_formats_and_unsigned_types_come_in_each_kind_of_array():
+    log = standin.Recorder()
+    for dtype, code in ((DType.E5M2, 12), (DType.E8M0, 14), (DType.U16, 1), (DType.U32, 1)):
+        kernel = warptune.compile({"inputs": {"x": f"{dtype}[64]"}, "program": "y = x[::-1]", "outputs": "y"})
+        packed = [Packed(address, (64,), code=code, bits=8 * dtype.itemsize) for address in (BASE, BASE + MIB)]
+        named = [Interfaced(address, (64,), np.dtype(dtype.numpy_name).str) for address in (BASE, BASE + MIB)]
+        for array in named:
+            array.dtype = np.dtype(dtype.numpy_name)
+        for x, y in (packed, named):
+            log.clear()
+            kernel(x, out=y, stream=0)
+            assert pointers(log.launches()[-1]) == [BASE, BASE + MIB]
 
 
 @in_child()

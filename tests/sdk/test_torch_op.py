@@ -39,6 +39,16 @@ def test_fake_gpu_tensors_get_the_outputs_shapes_and_dtypes(torch):
     assert (s.shape, s.dtype) == ((5, 1), torch.float32)
 
 
+def test_a_custom_op_takes_and_gives_the_small_formats(torch):
+    document = {"inputs": {"x": "e5m2[64]", "s": "e8m0[64]"}, "outputs": ["q", "t", "bits"]}
+    program = "q, t, bits = e5m2(f32(x) * f32(s)), e8m0(f32(s) * 2), bitcast(f32(x), u32)"
+    x, s = torch.randn(64).to(torch.float8_e5m2), (2.0 ** (torch.arange(64) % 9 - 4)).to(torch.float8_e8m0fnu)
+    results = warptune.compile(document | {"program": program}).as_torch_op()(x, s)
+    right = (x.float() * s.float()).to(x.dtype), (s.float() * 2).to(s.dtype), x.float().view(torch.uint32)
+    for ours, theirs in zip(results, right, strict=True):
+        assert ours.dtype == theirs.dtype and torch.equal(ours.view(torch.uint8), theirs.view(torch.uint8))
+
+
 def test_emulate_takes_cpu_tensors_and_a_direct_call_does_not(torch):
     kernel, x, w = warptune.compile(AXPY), torch.randn(64, 3).T, torch.randn(1).expand(64)
     torch.testing.assert_close(kernel.emulate(x, w, a=3.0), 3 * x + w)

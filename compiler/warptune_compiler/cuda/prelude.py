@@ -72,7 +72,7 @@ def host_helpers(code: str) -> str:
 
 def prelude_for(kernels: str) -> str:
     needed = set(_WORD.findall(kernels))
-    later = [dtype for name, dtype in _LATER_DTYPES.items() if name in needed or f"{name}_from_bits" in needed]
+    later = [dtype for name, dtype in _LATER_DTYPES.items() if needed & {name, f"{name}_to_bits", f"{name}_from_bits"}]
     moved = frozenset(_LATER_DTYPES.keys() & _MOVED.findall(kernels) if later else ()) | (_BITCASTS & needed)
     declarations = [dtype.declaration for dtype in later if dtype.declaration not in header("types.cuh")]
     chosen = _choose(needed, moved)

@@ -28,7 +28,8 @@ WT_FN value_of<T> decode(const u32* w, int i) {
   else if constexpr (same_type<T, u16>) return (T)(w[i >> 1] >> (i & 1) * 16);  // only with: u16
   else if constexpr (same_type<T, f16>) return f16_from_bits(w[i >> 1] >> (i & 1) * 16);  // only with: f16_to_bits f16_from_bits
   else if constexpr (same_type<T, fp8>) return fp8_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: fp8_to_bits fp8_from_bits
-  else if constexpr (same_type<T, e5m2>) return e5m2_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: e5m2
+  else if constexpr (same_type<T, e5m2>) return e5m2_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: e5m2_to_bits e5m2_from_bits
+  else if constexpr (same_type<T, e5m2>) return unpack_f16((w[i >> 2] >> (i & 3) * 8 & 0xffu) << 8);  // only with: e5m2
   else if constexpr (same_type<T, e8m0>) return e8m0_from_bits(w[i >> 2] >> (i & 3) * 8);  // only with: e8m0
   else if constexpr (same_type<T, f16>) return unpack_f16(w[i >> 1] >> (i & 1) * 16);
   else if constexpr (same_type<T, i16>) return (T)(w[i >> 1] >> (i & 1) * 16);  // only with: i16
