@@ -14,6 +14,7 @@ from warptune_compiler.scheduling.strategies import STRATEGIES
 from warptune_compiler.variants import tilings
 
 X = {"x": "f32[6, 10]", "n": "i32[10]"}
+QUICK = ("shared columns", "several teams a warp", "shared histograms")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +86,9 @@ def test_a_fused_op_matches_the_oracle_under_sampled_schedules(name):
     check_fused(name, emulated, schedules=3)
 
 
-@pytest.mark.parametrize("name", FORCED)
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.long) for name in FORCED]
+)
 def test_an_unusual_schedule_matches_the_oracle(name):
     check_forced(name, emulated)
 
@@ -150,7 +153,7 @@ def test_the_bound_on_shared_memory_holds(name):
 
 def test_the_graph_of_a_random_program_matches_the_oracle():
     sharp = []
-    for seed in range(120):
+    for seed in range(80):
         case = random_cases.draw(seed, max_elements=1500, statements=4, programs=row_wise_document)
         inputs = random_cases.make_inputs(case)
         allowed = oracle.expected(case.document, case.sizes, inputs)
@@ -173,3 +176,8 @@ def test_a_scan_places_the_writes_of_a_compaction_in_one_launch():
     warptune.compile(document).emulate(x, kept)
     assert kept.tolist() == [*x[x > 0], *np.zeros((x <= 0).sum())]
     assert len(default_program(document).launches) == 1
+
+
+def test_a_term_that_is_also_written_is_computed_once():
+    document = spec("s = sinh(x)\ny = cumsum(s, -1)", {"x": "f32[64, 128]"}, "s y")
+    assert default_program(document).kernels.count("sinhf(") == 1

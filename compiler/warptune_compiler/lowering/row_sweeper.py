@@ -12,7 +12,7 @@ from ..loops import ir
 from ..planning.stages import Stage
 from ..planning.stages.row_wise import RowWiseStage
 from ..planning.sweeps import Sweep, arrange
-from ..planning.values import Read, RowValue, Total, Value, ordered
+from ..planning.values import Compute, Read, RowValue, Total, Value, ordered
 from ..tiling import Tiling
 from .geometry import Chunk, Geometry
 from .launch import Kept, LaunchBuilder
@@ -21,6 +21,7 @@ from .scan import Scanner
 from .sweeper import LONGEST_CHAIN, Share, States, Sweeper
 
 TAIL_TILES = 4  # not measured
+MOST_SAVED = 2  # values that a scan keeps for the rest of its sweep, each in a chunk of registers; not measured
 
 
 class Collector(Protocol):
@@ -72,7 +73,7 @@ class RowSweeper(Sweeper):
 
     def _visit(self, sweep: Sweep, states: States, chunk: Chunk, kept: Kept, *more: Any, **named: Any) -> None:
         for scan in _scans(sweep.roots, kept):
-            self._scanners[scan].run(chunk, kept)
+            self._scanners[scan].run(chunk, kept, _also_needed(scan, sweep.roots, kept))
         if isinstance(sweep, CollectingSweep) and sweep.collector:
             sweep.collector.take(self.geometry, chunk, kept, sweep.element)
         super()._visit(sweep, states, chunk, kept, *more, **named)
@@ -91,6 +92,18 @@ def _scans(roots: Sequence[Value], kept: Kept) -> list[RowValue]:
     """Those that the roots need and that are not yet computed, each after any that it needs."""
     values = ordered(roots, kept.__contains__)
     return [value for value in values if isinstance(value, RowValue) and value.args and value not in kept]
+
+
+def _also_needed(scan: RowValue, roots: Sequence[Value], kept: Kept) -> list[Value]:
+    """Values on the way to the scan's term that the roots use too, and that would otherwise be computed twice."""
+    on_the_way = {value for value in ordered(scan.args[:1], kept.__contains__) if value not in kept}
+    reached = ordered(roots, lambda value: value is scan or value in on_the_way or value in kept)
+    costly = [v for v in reached if v in on_the_way and isinstance(v, Compute) and not _widens_a_read(v)]
+    return list(costly[:MOST_SAVED])
+
+
+def _widens_a_read(value: Compute) -> bool:
+    return value.op == "cast" and isinstance(value.args[0], Read)
 
 
 def tail_tiling(tiling: Tiling, length: int) -> Tiling:

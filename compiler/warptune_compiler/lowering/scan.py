@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ..core.dtypes import BOOL, I32
 from ..core.index import ZERO, Index, const, step
 from ..loops import ir
 from ..planning.stages.row_wise import scan_reducer
-from ..planning.values import RowValue
+from ..planning.values import RowValue, Value
 from ..tiling import Tiling
 from .geometry import Chunk, Geometry
-from .launch import Kept, Point, PointEmitter, constant_fetch
+from .launch import Kept, Point, PointEmitter, buffer_fetch, constant_fetch
 from .sweeper import LONGEST_CHAIN
 
 
@@ -32,6 +32,10 @@ def tile_of(geometry: Geometry, chunk: Chunk, point: Point) -> Index:
     """For lanes that run along the columns."""
     t = geometry.tiling
     return (point.col_slot - chunk.start - geometry.tx * t.vector - point.lane) // (t.lanes * t.vector)
+
+
+def _by_point(point: Point) -> ir.Indices:
+    return point.row_slot, point.col_slot
 
 
 class Scanner:
@@ -70,12 +74,13 @@ class Scanner:
         with self.launch.loops(geometry.row_loops), self.launch.loop("run", runs_of(geometry.tiling), True) as run:
             yield geometry.row_slot, run
 
-    def run(self, chunk: Chunk, kept: Kept) -> None:
-        """Make the scan's value at each point of the chunk available in `kept`."""
+    def run(self, chunk: Chunk, kept: Kept, save: Sequence[Value]) -> None:
+        """Make the scan's value at each point of the chunk available in `kept`, and those in `save` too."""
         launch, geometry = self.launch, self.geometry
         runs = const(runs_of(geometry.tiling))
         totals, before = (self._temporary(stem, geometry.rows, runs) for stem in ("total", "before"))
         within = self._temporary("within", geometry.rows, geometry.cols)
+        saved = [launch.temporary("held", value.dtype, (geometry.rows, geometry.cols)) for value in save]
 
         def run_of(point: Point) -> ir.Indices:
             return point.row_slot, ZERO if geometry.tiling.across else tile_of(geometry, chunk, point)
@@ -83,14 +88,16 @@ class Scanner:
         with self._each_run() as at:
             launch.add(ir.Store(totals, at, self.identity))
         with geometry.each_point(chunk) as point:
-            (term,) = PointEmitter(launch, point, kept).values(self.scan.args[:1])
+            term, *others = PointEmitter(launch, point, kept).values([self.scan.args[0], *save])
+            launch.assign(saved, _by_point(point), others)
             so_far = self._combine(ir.Load(totals, run_of(point)), term)
             launch.add(ir.Store(totals, run_of(point), so_far))
-            launch.add(ir.Store(within, (point.row_slot, point.col_slot), so_far))
+            launch.add(ir.Store(within, _by_point(point), so_far))
+        kept.update((value, buffer_fetch(buffer, _by_point)) for value, buffer in zip(save, saved, strict=True))
         self._within_warps(totals, before)
         self._along_the_chunk(chunk, totals, before)
         kept[self.scan] = lambda point: ir.Operation(
-            self.op, self.dtype, (ir.Load(before, run_of(point)), ir.Load(within, (point.row_slot, point.col_slot)))
+            self.op, self.dtype, (ir.Load(before, run_of(point)), ir.Load(within, _by_point(point)))
         )
 
     def _within_warps(self, totals: ir.Buffer, before: ir.Buffer) -> None:
