@@ -9,6 +9,7 @@ from tests.backend.helpers import H100, assert_right, at_phase, default_program,
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.language.printer import to_document
 from warptune_runtime.profile import profile_program
+from warptune_tuner.gate.data import DATA_SETS
 
 RNG = np.random.default_rng(0)
 NORM = "v = f32(x)\nd = v - mean(v, -1, keepdims=True)\ny = d * rsqrt(mean(d * d, -1, keepdims=True) + 1e-5)"
@@ -142,3 +143,21 @@ def test_norms_and_softmax_still_read_once(program, shape):
     document = invariant(f"{program}\nz = bf16(y)", f"bf16[{shape}]", "z")
     profile = profile_program(default_program(document), op_of(document), (), H100)
     assert (profile.launches, profile.local_bytes) == (1, 0) and profile.traffic < 1.02
+
+
+@pytest.mark.parametrize("program", [NORM, SOFTMAX])
+def test_a_row_too_long_to_hold_is_still_read_only_twice(program):
+    space = space_of(invariant(program, "f32[64, 1048576]"))
+    assert sum(each.read_bytes + each.reread_bytes for each in space.outline(space.default)) < 2.01 * 2**28
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("program", [NORM, SOFTMAX])
+def test_a_row_too_long_to_hold_is_right_and_has_the_same_bits_alone(program):
+    document, x = invariant(program, "f32[T, 460800]", sizes={"T": [2]}), draw(2, 460800)
+    assert_right(document, data_sets=DATA_SETS)
+    x[1, :5000] = -np.inf if program is SOFTMAX else 1000
+    alone = invariant(program, "f32[1, 460800]")
+    expected = warptune.compile(document).emulate(x)[1]
+    assert np.isfinite(expected).all()
+    assert run(alone, x[1:], warptune.sample_schedules(alone, 2)[-1]) == expected.tobytes()

@@ -6,7 +6,7 @@ promotions and roundings are "cast" `Map`s. Graphs can be 10,000 nodes deep, so 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import assert_never
@@ -245,6 +245,12 @@ def with_operands(node: Node, operands: tuple[Node, ...]) -> Node:
         case Input() | Scalar() | Constant() | Iota():
             return node
     assert_never(node)
+
+
+def interleave(node: Reduce, kept: Sequence[Index], reduced: Sequence[Index]) -> tuple[Index, ...]:
+    """Coordinates in the reduction's source."""
+    rest, along = iter(kept), iter(reduced)
+    return tuple(next(along if axis in node.axes else rest) for axis in range(len(node.source.shape)))
 
 
 def topological(roots: Iterable[Node]) -> list[Node]:

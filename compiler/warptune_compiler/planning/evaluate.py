@@ -10,7 +10,22 @@ from ..core.coordinates import flatten, unflatten
 from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import ZERO, Apply, Atom, Index, Symbol, Var, const, maximum, minimum, never_negative, step
-from ..graph.nodes import Concat, Constant, Gather, Input, Iota, Map, Node, Put, Reduce, RowWise, Scalar, View, axis_var
+from ..graph.nodes import (
+    Concat,
+    Constant,
+    Gather,
+    Input,
+    Iota,
+    Map,
+    Node,
+    Put,
+    Reduce,
+    RowWise,
+    Scalar,
+    View,
+    axis_var,
+    interleave,
+)
 from ..graph.reducers import pairwise, reducer_for
 from .budget import StepBudget, steps_for
 from .overflow import MOST_ATOMS, OverflowCheck
@@ -277,12 +292,6 @@ class ValueBuilder:
                 state = reducer.combine(self, state, element) if number else element
         state = pairwise(self, reducer, terms) if terms else state
         return reducer.results(self, state, self.literal(count > 0, DType.BOOL))[0]
-
-
-def interleave(node: Reduce, kept: Sequence[Index], reduced: Sequence[Index]) -> Coords:
-    """Coordinates in the reduction's source."""
-    rest, along = iter(kept), iter(reduced)
-    return tuple(next(along if axis in node.axes else rest) for axis in range(len(node.source.shape)))
 
 
 def _nonzero_divisors(view: View) -> list[Index]:

@@ -9,12 +9,12 @@ from functools import cached_property
 
 from ..core.coordinates import flatten, unflatten
 from ..core.index import ONE, ZERO, Index, Symbol, Var, exact_quotient
-from ..graph.nodes import BaseNode, Node, Put, Reduce, topological
+from ..graph.nodes import BaseNode, Node, Put, Reduce, interleave, topological
 from ..graph.op import Op
 from . import segments
 from .choice import PlanChoice
 from .cuts import nominal
-from .evaluate import Coords, interleave
+from .evaluate import Coords
 from .layouts import in_one_order, tile_view
 from .pieces import MOST_STRIPS, Piece, parts_of, peelings, small_ratio, strips
 from .planner import MOST_REDUCTIONS, Planner, PointwiseDraft, Way

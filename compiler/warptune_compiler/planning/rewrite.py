@@ -12,6 +12,7 @@ from ..core.host_arithmetic import HostProgram
 from ..graph.nodes import Constant, Map, Node, Reduce, RowWise, Scalar, View, topological, with_operands
 from ..graph.op import Op
 from .lift import lift, uniform_nodes
+from .long_rows import in_runs
 
 _LARGEST_EXPONENT = {DType.F32: 126, DType.F64: 1022}
 
@@ -29,7 +30,11 @@ def count_uses(results: tuple[Node, ...]) -> Counter[Node]:
 @lru_cache(maxsize=64)
 def rewrite(op: Op) -> tuple[tuple[Node, ...], HostProgram]:
     """The results as kernels compute them, and what the host computes first."""
-    results = _make_invariant(op.results) if op.batch_invariant else _cheapen(op.results, op.fast)
+    if op.batch_invariant:
+        _, itemsize = max(((len(tensor.shape), tensor.dtype.itemsize) for tensor in op.inputs), default=(0, 0))
+        results = in_runs(_make_invariant(op.results), itemsize)
+    else:
+        results = _cheapen(op.results, op.fast)
     return lift(results, tuple(scalar.dtype for scalar in op.scalars))
 
 

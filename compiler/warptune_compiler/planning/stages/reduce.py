@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from ...core.coordinates import flatten, unflatten
 from ...core.index import ONE, ZERO, Index, Var
-from ...graph.nodes import Reduce, Shape
+from ...graph.nodes import Reduce, Shape, interleave
 from ...graph.reducers import Reducer
-from ..evaluate import Coords, ValueBuilder, interleave
+from ..evaluate import Coords, ValueBuilder
 from ..values import Read, Value
 from .base import BaseStage, Write
 from .pointwise import Transposition
