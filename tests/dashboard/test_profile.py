@@ -11,6 +11,7 @@ def nothing_kept(monkeypatch):
     monkeypatch.setattr(profiles, "_kept", {})
 
 
+@pytest.mark.long
 def test_the_route_and_the_page_give_the_same_counts(full):
     best = full.job.results[-1]
     body = {"spec": full.service.op(full.job.op).spec, "sizes": {"T": best.size_values}, "tuned": True}

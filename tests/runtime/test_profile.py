@@ -11,6 +11,7 @@ from warptune_runtime.profile import profile_program
 H100 = TARGETS["h100-sxm"]
 
 
+@pytest.mark.long
 def test_instructions_follow_the_loops_whatever_the_schedule():
     # Each element takes one hardware tanh. A chunk that overhangs its row issues some more, predicated off.
     spec = {"inputs": {"x": "f32[300, 20000]"}, "program": "y = sum(tanh(x), -1)", "outputs": ["y"], "math": "fast"}
