@@ -9,7 +9,7 @@ from warptune_runtime.machine_code import find_nvdisasm, opcodes
 from warptune_runtime.nvrtc import compile_source
 
 
-@pytest.mark.parametrize("width", [1, 2, 4, 8])
+@pytest.mark.parametrize("width", [1, 2, *(pytest.param(width, marks=pytest.mark.long) for width in (4, 8))])
 def test_a_bitcast_keeps_every_bit(width):
     check_bitcasts(width, emulated)
 
@@ -18,11 +18,12 @@ def test_the_small_floats_are_those_of_ml_dtypes():
     check_small_floats(emulated)
 
 
-@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+@pytest.mark.parametrize("dtype", ["bf16", pytest.param("f16", marks=pytest.mark.long)])
 def test_nextafter_steps_in_the_narrow_type(dtype):
     check_narrow_nextafter(dtype, emulated)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("target", "formats"), [("a100-80gb", set()), ("l4", {"E5M2"}), ("b200", {"E5M2", "E2M1"})])
 def test_a_target_converts_in_hardware_where_it_can(target, formats):
     require(find_nvdisasm(), "needs nvdisasm")

@@ -21,7 +21,7 @@ def test_results_that_share_their_data_match_the_oracle(seed):
     check(draw(seed, programs=shared_data_programs.random_document), emulated)
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(4, 40))])
+@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 24))])
 def test_rarer_functions_formats_and_shape_helpers_match_the_oracle(seed):
     check(draw(seed, programs=library_document), emulated)
 

@@ -81,7 +81,7 @@ def _cast_method(dtype: DType) -> Handler:
     def convert(site: CallSite) -> Any:
         if not site.method:
             raise Fault(f"{site.name} means different types in NumPy and PyTorch", "write i8(x) or u8(x)")
-        return cast(site.build, *site.bind("x"), dtype)
+        return cast(site.build, site.bind("x")[0], dtype)
 
     return convert
 
