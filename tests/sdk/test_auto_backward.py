@@ -15,7 +15,7 @@ from warptune_compiler.executable import Call
 from warptune_runtime.profile import profile_program
 
 
-@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("traced", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_every_output_passes_its_gradient_back(torch, traced):  # noqa: F811
     op = example("rmsnorm").as_torch_op(backward="auto")
     call = torch.compile(lambda x, g: op(x, g, eps=0.5), fullgraph=True, backend="aot_eager") if traced else None
@@ -30,6 +30,7 @@ def test_every_output_passes_its_gradient_back(torch, traced):  # noqa: F811
             break
 
 
+@pytest.mark.long
 def test_dropout_draws_the_same_numbers_again(torch):  # noqa: F811
     spec = {"inputs": {"x": "f32[N]"}, "sizes": {"N": [64]}, "scalars": {"seed": {"type": "i64", "default": 0}}}
     spec |= {"program": "y = where(uniform(seed, arange(N)) >= 0.5, x * 2, 0)", "outputs": ["y"]}

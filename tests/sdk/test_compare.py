@@ -40,6 +40,7 @@ def test_a_wrong_function_is_pointed_out_and_the_callers_arrays_are_left_alone()
     assert (x == normal(3, 64)).all()
 
 
+@pytest.mark.long
 def test_a_fused_function_is_compared_on_tensors_that_need_gradients(torch):  # noqa: F811
     x, w = torch.randn(8, 3).T, torch.randn(8, requires_grad=True)
     found = warptune.compare(norm, eager_norm, x, w=w, eps=0.5)
@@ -62,6 +63,7 @@ def test_updates_bits_and_integers_are_compared():
     assert (cache == 1).all()
 
 
+@pytest.mark.long
 def test_every_example_has_a_wide_form_with_its_shapes():
     for kernel in (warptune.compile(load(name)) for name in WORKLOADS):
         op, wide = kernel.spec.op, comparison._wide_kernel(kernel).spec.op

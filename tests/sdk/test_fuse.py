@@ -100,8 +100,9 @@ def test_branches_on_constant_arguments_are_decided(by_numpy):
     def choose(x, bias=None, *, scale=None, act="none", stats=False, dtype=np.float32, power=2):
         if scale is None:
             scale = 1.0
-        if bias is not None and x.ndim == 1:
-            x = x + bias
+        shift, power = bias, power
+        if shift is not None and x.ndim == 1:
+            x = x + shift
         elif act == "relu":
             return relu(x)
         power -= 3
@@ -115,6 +116,7 @@ def test_branches_on_constant_arguments_are_decided(by_numpy):
     assert choose(x, x, stats=True)[1] == 2 and [y.tolist() for y in choose(x, act="single", power=1)] == [[-4, 8]]
 
 
+@pytest.mark.long
 def test_an_integer_is_exact_and_an_argument_that_is_written_changes():
     @warptune.fuse
     def store(cache, slots, seed):
@@ -217,10 +219,14 @@ def launches_directly_unless_autograd_or_a_tracer_must_see():
         for _ in range(3):
             norm(x, w)
         assert len(log.launches()) == 3 and not list(torch.ops.warptune)
+        with warptune.record() as seen:
+            norm(x, w)
+        assert list(seen.calls.values()) == [1]
         traced = torch.fx.experimental.proxy_tensor.make_fx(lambda x, w: norm(x, w))(x, w)
         assert "warptune.op_norm" in traced.code
     assert norm(x, w).requires_grad
 
 
+@pytest.mark.long
 def test_a_gpu_call_launches_directly_unless_autograd_or_a_tracer_must_see(torch):
     standin.run(launches_directly_unless_autograd_or_a_tracer_must_see)

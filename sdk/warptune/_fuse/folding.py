@@ -53,10 +53,19 @@ class _Folder(ast.NodeTransformer):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 self._constants.pop(node.id, None)
                 self._ranks.pop(node.id, None)
-        match statement:
-            case ast.Assign(targets=targets, value=ast.Constant(value=None | bool()) as value):
-                self._constants |= {target.id: value for target in targets if isinstance(target, ast.Name)}
+        if isinstance(statement, ast.Assign):
+            for target in statement.targets:
+                self._remember(target, statement.value)
         return statement
+
+    def _remember(self, target: ast.expr, value: ast.expr) -> None:
+        match target, value:
+            case ast.Name(id=name), ast.Constant(value=None | bool()):
+                self._constants[name] = value
+            case ast.Tuple(elts=targets) | ast.List(elts=targets), ast.Tuple(elts=items) | ast.List(elts=items):
+                if not any(isinstance(node, ast.Starred) for node in (*targets, *items)):
+                    for pair in zip(targets, items, strict=False):
+                        self._remember(*pair)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self._constants.get(node.id, node) if isinstance(node.ctx, ast.Load) else node

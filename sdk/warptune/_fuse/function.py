@@ -8,7 +8,7 @@ A warm call runs generated functions, since loops over the arguments would cost 
     def dispatch(a0, a1, a2):  # for a CuPy array, None and a float
         return runners[a0.dtype, a0.shape](a0, a1, a2)
 
-The runner passes the arrays and the scalars to its kernel.
+The runner passes the arrays and the scalars to its kernel, and tries the kernel's latest shortcut itself.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from typing import Any, TypeVar, overload
 
 from warptune_compiler.core.errors import ArgumentError, SpecError
 
+from .._calls.watchers import watchers
 from .._sources.source import Source, check_source
 from .specs import Fitted, FunctionSpecs, is_array, is_number
 
@@ -43,6 +44,8 @@ def dispatch({values}):
 _RUNNER = """
 def run({values}):
     try:
+        if quick and not watchers and (found := first._shortcut(({inputs}), None, None, {{{scalars}}})) is not None:
+            return {result}(found)
         return {result}(first({arguments}))
     except declined:
         pass
@@ -148,10 +151,14 @@ class _Dispatchers(dict[tuple[type, ...], Runner]):
             scope |= {"first": through_op} if needs_op(arrays) else {"declined": ArgumentError, "second": through_op}
         elif isinstance(arrays[0], getattr(sys.modules.get("numpy"), "ndarray", ())):
             scope["first"] = fitted.kernel.emulate
-        arguments = [f"a{i}" for i in fitted.inputs] + [f"{name}=a{i}" for name, i in fitted.scalars.items()]
+        scope |= {"quick": scope["first"] is fitted.kernel and bool(fitted.spec.op.outputs), "watchers": watchers}
+        inputs = _listed([f"a{i}" for i in fitted.inputs])
+        scalars = _listed([f"{name!r}: a{i}" for name, i in fitted.scalars.items()])
+        arguments = inputs + _listed([f"{name}=a{i}" for name, i in fitted.scalars.items()])
         is_as_returned = fitted.returned is None or (len(fitted.returned) > 1 and all(fitted.returned))
         result = "" if is_as_returned else "result"
-        return _define(_RUNNER.format(values=self._values, arguments=_listed(arguments), result=result), scope)
+        text = _RUNNER.format(values=self._values, inputs=inputs, scalars=scalars, arguments=arguments, result=result)
+        return _define(text, scope)
 
 
 def _listed(items: Sequence[str]) -> str:
