@@ -18,7 +18,6 @@ class Tiling(KnobValues):
     strategy: str  # names the kernel
     across: bool = False
     relayed: bool = False  # accesses pass through shared memory where that widens or coalesces them
-    run: int = 1  # each row is reduced as this many, which take its columns in turn
     columns: tuple[int, int] = (0, 0)  # how many axes of a pointwise result are the columns, and how many follow them
 
     @property

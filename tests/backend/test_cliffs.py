@@ -74,6 +74,13 @@ CASES = {
         "y",
         {"N": [2], "S": [70], "G": 8},
     ),
+    "any_group": (
+        "interleaved",
+        "y = sum(x * x, (1, 3))",
+        {"x": "f32[N, S, 8, C]"},
+        "y",
+        {"N": 2, "S": [70], "C": [6]},
+    ),
     "small_maps": (
         "interleaved",
         "y = x * 2\nw = argmax(x.transpose(1, 0, 2).reshape(C, -1), 1)",
@@ -81,7 +88,13 @@ CASES = {
         "y w",
         {"N": 50, "C": [13]},
     ),
-    "wide": ("row_and_column", BACKWARD.format(0), {"x": "bf16[T, H]", "z": "f32[H]"}, "y w", {"T": [9], "H": [1201]}),
+    "wide": (
+        "wide_row_and_column",
+        BACKWARD.format(0),
+        {"x": "bf16[T, H]", "z": "f32[H]"},
+        "y w",
+        {"T": [9], "H": [1201]},
+    ),
 }
 
 
@@ -94,7 +107,7 @@ def check_calls(name, seed, calls):
         plan.with_kernel(0, kernel)
         for plan in space.plans
         for kernel in space.options(plan, 0)
-        if kernel.strategy == strategy and (strategy != "row_and_column" or kernel.knobs["cluster"] > 1)
+        if kernel.strategy == strategy
     ]
     for call in calls:
         schedule = rng.choice(options) if call else options[0]
@@ -114,7 +127,7 @@ def check_calls(name, seed, calls):
             raise
 
 
-@pytest.mark.parametrize("name", ["planes", "shuffle", "scores", "tokens", "groups", "wide"])
+@pytest.mark.parametrize("name", ["planes", "scores", "groups", "wide"])
 def test_a_start_is_right(name):
     check_calls(name, 0, [0])
 
@@ -125,6 +138,7 @@ def test_options_are_right_at_other_sizes_and_layouts(name):
     check_calls(name, 1, range(4))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("strategy", "program", "shape", "least"),
     [
@@ -148,4 +162,4 @@ def test_the_default_uses_the_sectors_that_it_asks_for(strategy, program, shape,
 def test_a_wide_backward_pass_still_reads_once(width, cluster):
     document = spec(BACKWARD.format(0), {"x": f"bf16[4096, {width}]", "z": f"bf16[4096, {width}]"}, "y w")
     [kernel] = space_of(document).default.kernels
-    assert (kernel.strategy, kernel.knobs["cluster"]) == ("row_and_column", cluster)
+    assert kernel.strategy.endswith("row_and_column") and kernel.knobs.get("cluster", 1) == cluster

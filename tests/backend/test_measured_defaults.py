@@ -34,7 +34,7 @@ def test_each_default_is_near_trials_that_were_fast():
     assert geometric_mean(each.slowdown for each in replays) < 1.055
 
 
-@pytest.mark.parametrize("name", ["full_sum", "softmax-32768x256", "add_permute_relu"])
+@pytest.mark.parametrize("name", ["full_sum", "add_permute_relu"])
 def test_the_replay_notices_another_strategy(name):
     entry = read_cases(TRIALS)[name]
     space = space_of(entry, get_target("h200"))

@@ -87,7 +87,7 @@ def test_samples_are_distinct_seeded_and_cover_each_strategy():
     documents += [example("moe_router"), example("expert_offsets"), spec("y = cumsum(x, 1)", {"x": "f32[9, 70]"})]
     documents += [spec("y = max(softmax(x, 1).reshape(9, 8, 32), 2)", {"x": "f32[9, 256]"})]
     documents += [spec("y = x.T", {"x": "f32[3, 700]"}), spec("y = sum(x, (0, 2))", {"x": "f32[40, 9, 5]"})]
-    documents += [spec("y = softmax(x, -1)", {"x": "f32[700, 11]"})]
+    documents += [spec("y = softmax(x, -1)", {"x": "f32[700, 11]"}), example("layernorm_backward", T=9, H=700)]
     for document in documents:
         schedules = warptune.sample_schedules(document, 12, seed=3)
         assert schedules == warptune.sample_schedules(document, 12, seed=3) != warptune.sample_schedules(document, 12)

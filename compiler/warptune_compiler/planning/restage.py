@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ..core.coordinates import unflatten
-from ..core.index import ONE, Index, Symbol, Var, exact_quotient, product
+from ..core.index import ONE, Apply, Index, Symbol, Var, exact_quotient, product
+from .cuts import nominal
 from .stages import PointwiseStage, ReduceStage, Write
 from .values import Position, Read, Value, ordered
 
@@ -65,9 +66,20 @@ def with_columns(stage: PointwiseStage, span: int, inside: int) -> PointwiseStag
 
 
 @lru_cache(maxsize=256)
-def with_runs_as_rows(stage: ReduceStage, run: int) -> tuple[ReduceStage, Mapping[Value, Value]]:
-    """Each row becomes `run` rows, which take its columns in turn. Also returns the copies of the stage's values."""
-    cols = exact_quotient(stage.col.extent, ONE * run)
+def inner_run(stage: ReduceStage) -> Index:
+    """The extent of the innermost reduced axis, if the reads tell it from the others; or else 1."""
+    reads = [value for value in ordered(stage.point_roots) if isinstance(value, Read) and stage.is_large(value)]
+    atoms = {atom for read in reads for coord in read.coords for monomial, _ in coord.terms for atom in monomial}
+    quotients = [atom for atom in sorted(atoms) if isinstance(atom, Apply) and atom.function == "div"]
+    runs = [atom.args[1] for atom in quotients if atom.args[0] == stage.col.index]
+    return min((run for run in runs if exact_quotient(stage.col.extent, run) is not None), key=nominal, default=ONE)
+
+
+@lru_cache(maxsize=256)
+def with_runs_as_rows(stage: ReduceStage) -> tuple[ReduceStage, Mapping[Value, Value]]:
+    """Each row becomes a row for each place in its `inner_run`. Also returns the copies of the stage's values."""
+    run = inner_run(stage)
+    cols = exact_quotient(stage.col.extent, run)
     assert cols is not None
     view = ReduceStage(Var("row", stage.row.extent * run), Var("col", cols))
     old: dict[Symbol, Index] = {

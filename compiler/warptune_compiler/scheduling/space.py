@@ -33,7 +33,7 @@ from .schedule import KernelSchedule, Schedule
 from .shapes import LONG_PROGRAM
 from .sharing import joint_outline, seat
 from .strategies import STRATEGIES, preference, strategies_for
-from .strategies.interleaved import better_read_twice
+from .strategies.interleaved import Interleaved, better_read_twice
 from .strategy import Strategy
 
 _SAMPLED_KERNELS = 16  # of a very long plan; listing every kernel's options would take minutes
@@ -78,9 +78,12 @@ class Space:
 
     def _usual_start(self, choice: PlanChoice) -> Schedule | None:
         schedule = self.start(choice) or self.start(replace(choice, columns=False))
-        facts = self.facts(schedule.plan) if schedule else []
-        if schedule and (any(map(_writes_in_a_split, facts, schedule.kernels)) or any(map(better_read_twice, facts))):
+        if schedule and any(map(_writes_in_a_split, self.facts(schedule.plan), schedule.kernels)):
             return self.start(replace(schedule.plan, fuse=False)) or schedule
+        if schedule and any(map(better_read_twice, self.facts(schedule.plan))):
+            apart = self.start(replace(schedule.plan, fuse=False))
+            if apart and any(kernel.strategy == Interleaved.name for kernel in apart.kernels):
+                return apart
         return schedule
 
     def _candidates(self) -> Iterator[Schedule]:

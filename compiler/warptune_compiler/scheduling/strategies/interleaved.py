@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import MappingProxyType
 
-from ...core.index import const, exact_quotient
-from ...knobs import Knob, Knobs
+from ...knobs import Knobs
 from ...loops.ir import WARP
-from ...lowering.interleaved import lower_interleaved
+from ...lowering.interleaved import LONGEST_RUN, lower_interleaved
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
-from ...planning.restage import with_runs_as_rows
+from ...planning.restage import inner_run, with_runs_as_rows
 from ...planning.stages import ReduceStage, Stage
 from ...planning.sweeps import arrange
 from ...tiling import Tiling
@@ -23,16 +22,16 @@ from ..relaying import WASTEFUL, updates_an_input
 from ..shapes import SMALL, STREAMING_BYTES, ceil_div, clamp, combinations, evict_choices, power_above, power_below
 from ..strategy import BEST, WORTH_A_TRY, shared_knobs, vectors_in_words
 
-LONGEST_RUN = 256
 PARTIALS_SHARE = 1 / 24  # of the bytes that it reads, that its partials may take; not measured
 
 
 def interleaving(facts: StageFacts) -> tuple[int, float]:
     """The run after which the next row's follows, and the sectors that a row touches over those that it fills."""
+    assert isinstance(facts.stage, ReduceStage)
     for walk in facts.walks:
         run, size = walk.cols[0].extent, walk.cols[0].extent * walk.itemsize
         if walk.runs_along(False) and walk.rows[0].stride == size and 1 < run <= min(LONGEST_RUN, facts.cols // 8):
-            return run, walk.block(1, facts.cols).excess
+            return (run, walk.block(1, facts.cols).excess) if run == facts.size(inner_run(facts.stage)) else (1, 1.0)
     return 1, 1.0
 
 
@@ -48,10 +47,7 @@ class Interleaved(ReducingStrategy):
     name = "interleaved"
     default_for = "one sweep over rows that interleave in short runs, as in a channels-last group norm"
     how = "each place in a run is reduced as a row of its own, with lanes along memory; a second launch joins them"
-    own_knobs = (
-        *shared_knobs("lanes down tiles splits online chain"),
-        Knob("run", range(2, LONGEST_RUN + 1), "elements of a row that lie together", required=True),
-    )
+    own_knobs = shared_knobs("lanes down tiles splits online chain")
     fixed = MappingProxyType({"across": True})
 
     def applies(self, stage: Stage) -> bool:
@@ -60,8 +56,6 @@ class Interleaved(ReducingStrategy):
     def objection(self, stage: ReduceStage, t: Tiling) -> str | None:
         if t.lanes != power_above(t.lanes):
             return "lanes must be a power of two"
-        if exact_quotient(stage.col.extent, const(t.run)) is None:
-            return f"runs of {t.run} do not divide a row"
         return None if len(arrange(stage, t.online)) == 1 else "it makes only one sweep"
 
     def lower(self, memory: Memory, stage: ReduceStage, t: Tiling) -> list[LaunchBuilder]:
@@ -69,14 +63,13 @@ class Interleaved(ReducingStrategy):
 
     def words(self, stage: ReduceStage, t: Tiling) -> list[str]:
         return [
-            f"Each of a run's {t.run} places is reduced alone, {t.band:,} at a time, and a last launch joins them.",
-            f"A thread loads {vectors_in_words(t)} at once.",
+            f"Each place along the innermost reduced axis is reduced alone, {t.band:,} at a time.",
+            f"A thread loads {vectors_in_words(t)} at once, and a last launch joins the places.",
         ]
 
     def rank(self, facts: StageFacts) -> int | None:
         run, excess = interleaving(facts)
-        divides = exact_quotient(facts.stage.col.extent, const(run)) is not None
-        if run == 1 or not divides or len(facts.work(facts.online)) > 1:
+        if run == 1 or len(facts.work(facts.online)) > 1:
             return None
         few_partials = _most_splits(facts, run) >= 0.5
         return BEST - 2 if excess > WASTEFUL and few_partials and facts.bytes >= SMALL else WORTH_A_TRY + 6
@@ -84,19 +77,19 @@ class Interleaved(ReducingStrategy):
     def start(self, facts: StageFacts) -> Knobs:
         """The shape of `column_tile`'s start. These numbers were not fitted to timings of their own."""
         run = interleaving(facts)[0]
-        view = _view(facts, run)
+        view = _view(facts)
         vector = view.vector(across=True)
         lanes = min(power_above(view.rows / vector), WARP if vector <= 2 else 16)
         tiles = clamp(power_below(STREAMING_BYTES / view.loaded_bytes(vector)), 1, 8)
         down = clamp(power_below(view.cols / tiles), WARP // lanes, 256 // lanes)
         bands, chunks = ceil_div(view.rows, lanes * vector), ceil_div(view.cols, down * tiles)
         wanted = clamp(min(4 * facts.target.sm_count // bands, int(_most_splits(facts, run))), 1, chunks)
-        shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector, "run": run}
+        shape: Knobs = {"lanes": lanes, "down": down, "tiles": tiles, "vector": vector}
         return {**shape, "splits": ceil_div(chunks, ceil_div(chunks, wanted)), "online": facts.online}
 
     def options(self, facts: StageFacts) -> Iterator[Knobs]:
         start = self.start(facts)
-        view, vector = _view(facts, int(start["run"])), int(start["vector"])
+        view, vector = _view(facts), int(start["vector"])
         for shape in combinations(lanes=(8, 16, 32, 64), down=(4, 8, 16, 32), tiles=(1, 2, 4, 8)):
             lanes, down, tiles = map(int, shape.values())
             if 64 <= lanes * down <= 512 and view.loaded_bytes(tiles * vector) <= 2 * STREAMING_BYTES:
@@ -105,17 +98,19 @@ class Interleaved(ReducingStrategy):
 
     def outline(self, facts: StageFacts, t: Tiling) -> list[Outline]:
         assert isinstance(facts.stage, ReduceStage)
-        view, work = _view(facts, t.run), facts.work(t.online)
+        view, work = _view(facts), facts.work(t.online)
         blocks, chunks = ceil_div(view.rows, t.band) * t.splits, ceil_div(ceil_div(view.cols, t.chunk), t.splits)
         main = sweeping_outline(view, t, work, blocks, chunks, self.shared_bytes(facts.stage, t))
         partials = 4 * view.rows * work[0].states * (t.splits == 1)  # with more, they are already counted
-        last = combining_outline(t, facts.rows, t.splits * t.run, work[0].states, across=False)
+        last = combining_outline(
+            t, facts.rows, t.splits * facts.size(inner_run(facts.stage)), work[0].states, across=False
+        )
         return [replace(main, written_bytes=main.written_bytes + partials), last]
 
 
-def _view(facts: StageFacts, run: int) -> StageFacts:
+def _view(facts: StageFacts) -> StageFacts:
     assert isinstance(facts.stage, ReduceStage)
-    return facts.view(with_runs_as_rows(facts.stage, run)[0])
+    return facts.view(with_runs_as_rows(facts.stage)[0])
 
 
 def _most_splits(facts: StageFacts, run: int) -> float:

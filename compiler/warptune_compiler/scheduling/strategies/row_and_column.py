@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 from ...core.targets import KIB
-from ...knobs import Knobs, powers_of_two
+from ...knobs import Knobs
 from ...lowering.launch import LaunchBuilder
 from ...lowering.memory import Memory
 from ...lowering.partials import lower_rows_and_columns
@@ -29,14 +29,13 @@ from ..shapes import MOST_HELD, ceil_div, clamp, combinations, down_choices, evi
 from ..strategy import BEST, shared_knobs
 
 MOST_ROW_BYTES = 160 * KIB  # of a row and its column partials, which one SM's registers must hold; not measured
-LARGEST_CLUSTER = 8  # larger ones leave too many SMs idle for blocks that must all run at once; not measured
 
 
 class RowAndColumn(ReducingStrategy):
     name = "row_and_column"
     default_for = "row and column reductions of the same data, as in norm backward"
     how = "long-lived blocks hold row after row and keep column partials, so inputs are read once"
-    own_knobs = shared_knobs("lanes down tiles rows blocks cluster hold online prefetch ahead chain")
+    own_knobs = shared_knobs("lanes down tiles rows blocks hold online prefetch ahead chain")
 
     def applies(self, stage: Stage) -> bool:
         return isinstance(stage, ReduceStage) and stage.finish is not None
@@ -55,23 +54,16 @@ class RowAndColumn(ReducingStrategy):
 
     def rank(self, facts: StageFacts) -> int | None:
         row_bytes = facts.loaded_bytes(facts.cols) + 4 * facts.column_partials * facts.cols
-        return BEST if row_bytes <= MOST_ROW_BYTES or any(_roomy_starts(facts)) else None
+        return BEST if row_bytes <= MOST_ROW_BYTES or any(roomy_starts(facts, 1)) else None
 
     def start(self, facts: StageFacts) -> Knobs:
         """The first that should not spill, and whose partials are a small part of the traffic if any's are."""
-        first, *others = [*_roomy_starts(facts)] or [_sized(facts, *_shape(facts, 1), 1)]
-        for start in (first, *others):
-            partials = 4 * facts.column_partials * facts.cols * int(start["blocks"]) * int(start["down"])
-            worth_a_cluster = start["cluster"] == first["cluster"] or facts.cols >= 2048 * int(start["cluster"])
-            if partials <= PARTIALS_SHARE * facts.bytes and worth_a_cluster:
-                return start
-        return first
+        starts = [*roomy_starts(facts, 1)] or [_sized(facts, *_shape(facts, 1), 1)]
+        return next((start for start in starts if has_few_partials(facts, start)), starts[0])
 
     def options(self, facts: StageFacts) -> Iterator[Knobs]:
         sms, accumulators = facts.target.sm_count, 4 * facts.column_partials
-        for start in _roomy_starts(facts):
-            if facts.cols >= int(start["cluster"]) * 256:
-                yield from (start | more for more in combinations(evict=evict_choices(facts), hold=["input", "shared"]))
+        yield from roomy_starts(facts, 1)
         for (vector, lanes, tiles), rows in itertools.product(
             covering_shapes(facts, (4, 8, 16, *WHOLE_WARPS)), (1, 2, 4)
         ):
@@ -119,18 +111,22 @@ def _sized(facts: StageFacts, shape: Knobs, resident: int, cluster: int) -> Knob
     """All blocks must run at once, and clusters leave about an eighth of the SMs unused (not measured)."""
     sms = facts.target.sm_count if cluster <= 2 else facts.target.sm_count * 7 // 8
     least = min(resident, 16) if shape["rows"] != 1 else 0
-    return {**shape, "cluster": cluster, "blocks": max(sms * resident // cluster, 1), "min_blocks": least}
+    return {**shape, "blocks": max(sms * resident // cluster, 1), "min_blocks": least}
 
 
-def _roomy_starts(facts: StageFacts) -> Iterator[Knobs]:
-    """Those that should not spill, from the fitted one on: fewer blocks an SM, then fewer rows, then clusters."""
-    for cluster in powers_of_two(min(facts.target.max_cluster, LARGEST_CLUSTER)):
-        shape, most = _shape(facts, cluster)
-        threads, rows = int(shape["lanes"]) * int(shape["down"]), int(shape["rows"])
-        for own_rows, resident in itertools.product(dict.fromkeys((rows, 1)), dict.fromkeys((most, most // 2 or 1))):
-            budget = min(facts.target.registers_per_sm // (threads * resident), 255) // 8 * 8
-            if _registers(facts, int(shape["tiles"]), int(shape["vector"]), own_rows) <= budget:
-                yield _sized(facts, shape | {"rows": own_rows}, resident, cluster)
+def roomy_starts(facts: StageFacts, cluster: int) -> Iterator[Knobs]:
+    """Those that should not spill: the fitted one, then with fewer blocks an SM, then with fewer rows."""
+    shape, most = _shape(facts, cluster)
+    threads, rows = int(shape["lanes"]) * int(shape["down"]), int(shape["rows"])
+    for own_rows, resident in itertools.product(dict.fromkeys((rows, 1)), dict.fromkeys((most, most // 2 or 1))):
+        budget = min(facts.target.registers_per_sm // (threads * resident), 255) // 8 * 8
+        if _registers(facts, int(shape["tiles"]), int(shape["vector"]), own_rows) <= budget:
+            yield _sized(facts, shape | {"rows": own_rows}, resident, cluster)
+
+
+def has_few_partials(facts: StageFacts, start: Knobs) -> bool:
+    partials = 4 * facts.column_partials * facts.cols * int(start["blocks"]) * int(start["down"])
+    return partials <= PARTIALS_SHARE * facts.bytes
 
 
 def _registers(facts: StageFacts, tiles: int, vector: int, rows: int) -> float:
