@@ -20,13 +20,11 @@ from benchmarks.trials import read_cases
 from warptune_compiler.backend import Space, check_schedule
 from warptune_compiler.core.errors import ScheduleError
 from warptune_compiler.core.targets import Target, get_target
-from warptune_compiler.scheduling.outline import Outline
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_runtime.nvrtc import Resources
-from warptune_tuner.cost import CONSTANTS, Constants, estimate_us, kernel_uses
-from warptune_tuner.records import KernelUse
+from warptune_tuner.cost import CONSTANTS, Constants, LaunchTerms, kernel_uses, launch_terms, launch_us
 
-WITHIN, SHARE = 1.10, 0.80
+WITHIN, SHARE = 1.10, 0.86
 FOLDS = 5  # each is left out of one fit
 LEVEL_WEIGHT = 0.3  # of getting a case's overall level right, against the order of its schedules
 CASE_WEIGHT = 30  # however many trials a case has
@@ -35,7 +33,8 @@ PULL = 0.1  # towards the starting values, which keeps constants that the data s
 # From data sheets and microbenchmarks. Every fit starts here, so that a case left out has had no say in it.
 START = Constants(
     *(1.1, 0.4, 0.87, 0.96, 16, 0.1, 0.5, 48, 900, 0.99, 200, 1000, 0.1, 25, 1.1, 6, 2, 100, 1, 3, 4),
-    *(0.3, 0.05, 0.02, 0.02, 0.05, 0.03),
+    *(0.3, 0.05, 0.02, 0.02, 0.05, 0.03, 0.01),
+    *(0.5, 0.25, 2, 0.3, 8),
 )
 SHARES = ("overlap_gain", "write_efficiency", "read_efficiency", "prefetched_trip")  # none can pass 1
 
@@ -44,11 +43,12 @@ SHARES = ("overlap_gain", "write_efficiency", "read_efficiency", "prefetched_tri
 class Case:
     name: str
     target: Target
-    launches: list[tuple[list[Outline], tuple[KernelUse, ...]]]
+    launches: LaunchTerms  # of all trials, as arrays
+    trials: np.ndarray  # that each launch belongs to
     times: np.ndarray
 
     def estimates(self, constants: Constants) -> np.ndarray:
-        return np.array([estimate_us(outlines, self.target, uses, constants) for outlines, uses in self.launches])
+        return np.bincount(self.trials, launch_us(self.launches, self.target, constants))
 
     def pick(self, constants: Constants) -> float:
         """The measured time of the model's choice, over the best measured time."""
@@ -69,17 +69,21 @@ def load(path: Path) -> list[Case]:
     for name, entry in read_cases(path).items():
         task = benchmark_set.Case(entry["workload"], entry["sizes"]).load(entry["math"])
         op, space = task.op, Space(task.op, task.sizes, target)
-        launches, times = [], []
+        launches: list[LaunchTerms] = []
+        trials: list[int] = []
+        times: list[float] = []
         for trial in entry["trials"]:
             try:
                 check_schedule(op, schedule := Schedule.from_json(trial["schedule"]), target)
             except ScheduleError:
                 continue
             outlines = space.outline(schedule)
-            launches.append((outlines, kernel_uses(outlines, [Resources(*r) for r in trial["resources"]], target)))
+            uses = kernel_uses(outlines, [Resources(*r) for r in trial["resources"]], target)
+            launches += launch_terms(outlines, target, uses)
+            trials += [len(times)] * (len(launches) - len(trials))
             times.append(trial["time_us"])
         if len(times) > 1:
-            cases.append(Case(name, target, launches, np.array(times)))
+            cases.append(Case(name, target, LaunchTerms(*np.array(launches).T), np.array(trials), np.array(times)))
     return cases
 
 
@@ -95,6 +99,21 @@ def fit(cases: list[Case]) -> Constants:
     highest = [-np.log(value) if name in SHARES else 2.5 for name, value in asdict(START).items()]
     options = {"bounds": (-2.5, highest), "loss": "soft_l1", "f_scale": 0.1, "ftol": 1e-3, "max_nfev": 15}
     return constants(optimize.least_squares(residuals, np.zeros(len(start)), **options).x)
+
+
+def unsupported(cases: list[Case], constants: Constants) -> list[str]:
+    """The constants that could be halved or doubled, and the fit would be under 1% worse."""
+
+    def loss(trial: Constants) -> float:
+        residuals = np.concatenate([case.residuals(trial) for case in cases])
+        return float(np.sum(np.sqrt(1 + (residuals / 0.1) ** 2) - 1))
+
+    least, values = loss(constants), asdict(constants)
+    return [
+        name
+        for name, value in values.items()
+        if all(loss(Constants(**values | {name: value * factor})) < 1.01 * least for factor in (0.5, 2))
+    ]
 
 
 def main() -> int:
@@ -116,8 +135,9 @@ def main() -> int:
         print(row, flush=True)
     share = np.mean(np.array(picks) <= WITHIN)
     print(f"\nwithin {WITHIN - 1:.0%} of the best in {share:.0%} of {len(cases)} cases left out (target {SHARE:.0%})\n")
-    for name, value in asdict(fit(cases)).items():
+    for name, value in asdict(fitted := fit(cases)).items():
         print(f"    {name}: float = {float(f'{value:.3g}')}")
+    print(f"\nThe trials say little about {', '.join(unsupported(cases, fitted))}.")
     return int(share < SHARE)
 
 

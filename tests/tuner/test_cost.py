@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from tests.backend.helpers import space_of, spec
 from warptune_compiler.core.targets import get_target
 from warptune_compiler.scheduling.outline import Outline
+from warptune_compiler.scheduling.traffic import Excess
 from warptune_runtime.nvrtc import Resources
 from warptune_tuner.cost import copy_estimate_us, estimate_us, kernel_uses, resident_blocks
 
@@ -21,7 +23,13 @@ def test_a_good_kernel_is_near_the_copy_limit_which_is_under_the_peak():
     "fault",
     [
         {"reread_bytes": BYTES, "reuse_bytes": 2**20},
-        {"run_bytes": 4, "access_bytes": 4},
+        {"run_bytes": 4, "excess": Excess(8, 8, 8, 8)},
+        {"excess": Excess(store=4)},
+        {"excess": Excess(load=16)},
+        {"access_bytes": 1},
+        {"utilisation": 0.1, "access_bytes": 4},
+        {"index_instructions": 4000},
+        {"shared_accesses": 2000},
         {"blocks": 16, "trips": 1024},
         {"shared_bytes": 200_000, "trips": 4},
         {"registers": 400},
@@ -54,3 +62,20 @@ def test_launches_add_up_and_an_empty_one_is_free():
 )
 def test_occupancy_follows_the_scarcest_resource(threads, registers, shared, blocks):
     assert resident_blocks(threads, registers, shared, H100) == blocks
+
+
+@pytest.mark.parametrize(
+    ("program", "shape", "naive"),
+    [
+        ("y = x.transpose(0, 3, 1, 2)", "u8[256, 224, 224, 3]", "pointwise"),
+        ("y = softmax(x, -1)", "bf16[16777216, 2]", "short_rows"),
+        ("y = softmax(x.transpose(0, 2, 1), -1)", "bf16[256, 768, 196]", "column_tile"),
+    ],
+)
+def test_it_sees_what_a_tiny_or_turned_axis_costs(program, shape, naive):
+    space = space_of(spec(program, {"x": shape}))
+    [other] = [kernel for kernel in space.starts(space.default, 0) if kernel.strategy == naive]
+    good, bad = (
+        estimate_us(space.outline(each), H100) for each in (space.default, space.default.with_kernel(0, other))
+    )
+    assert good < 2 * copy_estimate_us(space.least_bytes, H100) and bad > 1.3 * good
