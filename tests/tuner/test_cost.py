@@ -24,9 +24,9 @@ def test_a_good_kernel_is_near_the_copy_limit_which_is_under_the_peak():
     [
         {"reread_bytes": BYTES, "reuse_bytes": 2**20},
         {"run_bytes": 4, "excess": Excess(8, 8, 8, 8)},
-        {"excess": Excess(store=4)},
+        {"excess": Excess(store=8)},
         {"excess": Excess(load=16)},
-        {"access_bytes": 1},
+        {"access_bytes": 1, "instructions": 400},
         {"utilisation": 0.1, "access_bytes": 4},
         {"index_instructions": 4000},
         {"shared_accesses": 2000},
@@ -69,7 +69,7 @@ def test_occupancy_follows_the_scarcest_resource(threads, registers, shared, blo
     [
         ("y = x.transpose(0, 3, 1, 2)", "u8[256, 224, 224, 3]", "pointwise"),
         ("y = softmax(x, -1)", "bf16[16777216, 2]", "short_rows"),
-        ("y = softmax(x.transpose(0, 2, 1), -1)", "bf16[256, 768, 196]", "column_tile"),
+        ("y = softmax(x.transpose(0, 2, 1), -1)", "bf16[256, 768, 196]", "held_row"),
     ],
 )
 def test_it_sees_what_a_tiny_or_turned_axis_costs(program, shape, naive):

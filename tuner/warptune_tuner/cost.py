@@ -54,7 +54,7 @@ class Constants:
     sharpness: float = 2.55  # how nearly the slowest limit alone decides
     # Shares of the time, for what leaves DRAM idle or out of order.
     tail: float = 0.0675  # over the number of waves
-    lone_block: float = 0.00782  # over the square of the blocks that an SM holds
+    lone_block: float = 0.04  # over the square of the blocks that an SM holds; set by hand, as the fit barely feels it
     cluster_doubling: float = 0.0667
     burst_doubling: float = 0.0179  # of the bytes that a thread loads before it stores
     idle_slots: float = 0.0278

@@ -114,6 +114,8 @@ def _held_start(facts: StageFacts, vector: int, lanes: int, down: int, rows: int
         fills = cluster == 1 or facts.rows * cluster >= own_lanes * vector * own_rows * facts.target.sm_count
         if registers <= MOST_HELD / 4 and cluster <= facts.target.max_cluster and fills:
             shape: Knobs = {"lanes": own_lanes, "down": own_down, "rows": own_rows, "cluster": cluster}
+            if vector == 1 and registers > MOST_HELD / 8:  # left alone, the CUDA compiler spills to stay within 64
+                shape["min_blocks"] = clamp(facts.target.registers_per_sm // (128 * own_lanes * own_down), 1, 16)
             return {**shape, "tiles": tiles, "vector": vector, "hold": "input"}
     return None
 
