@@ -208,7 +208,7 @@ def test_writes_to_an_intermediate_match_finite_differences(writes, monkeypatch)
 
 
 def test_an_op_that_updates_an_input_is_refused():
-    with pytest.raises(SpecError, match="updates: an op that writes"):
+    with pytest.raises(SpecError, match="updates: an op that"):
         warptune.grad({"inputs": {"x": "f32[4]"}, "updates": ["x"], "program": "x[0] = 1\ny = x * x", "outputs": ["y"]})
 
 

@@ -29,9 +29,6 @@ def backward_document(document: Mapping[str, Any], wrt: Sequence[str] | None, or
             with in_field("updates"):
                 raise Fault("an op that updates its inputs has no backward op", "return the new values as outputs")
         forward = read_forward(document)
-        if forward.definition.updates:
-            with in_field("updates"):
-                raise Fault("an op that writes over its inputs has no gradient", "give the new values as outputs")
         try:
             return _derive(forward, _chosen(forward.definition, wrt))
         except NoGradient as error:

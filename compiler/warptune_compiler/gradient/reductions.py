@@ -7,7 +7,7 @@ from collections.abc import Collection
 from ..core.index import ONE
 from ..language import extents, reductions, row_wise, shapes, views
 from ..language.faults import Fault
-from ..language.terms import NormaliseTerm, ReduceTerm, RowWiseTerm, Term
+from ..language.terms import NormaliseTerm, ReduceTerm, RowWiseTerm, Term, ViewTerm
 from .flow import Flow, chained, masked, settled, total, whole
 from .formulas import BackwardBuilder
 
@@ -47,7 +47,11 @@ def _kept(build: BackwardBuilder, value: Term, term: ReduceTerm) -> Term:
     if not homes:
         return value
     items = [slice(None) if axis in homes else None for axis in range(homes[0], rank)]
-    return views.subscript(build, value, items)
+    kept = views.subscript(build, value, items)
+    source = value.args[0] if isinstance(value, ViewTerm) else value
+    dropping = [0 if item is None else item for item in items]
+    # After `keepdims`, the value has just lost those axes.
+    return source if source.shape == kept.shape and value is views.subscript(build, source, dropping) else kept
 
 
 def through_normaliser(build: BackwardBuilder, term: NormaliseTerm, flow: Flow, outputs: Collection[Term]) -> Flow:

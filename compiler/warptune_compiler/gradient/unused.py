@@ -1,7 +1,7 @@
 """An output that the caller does not use gets a gradient of zeros, which an infinite slope would turn into NaN.
 
 Testing for 0 costs two instructions, so it is left out where values and slopes are finite, as in a norm with an `eps`.
-Overflow is not counted, and a scalar is taken to keep the sign of its default.
+Overflow and division by a scalar of 0 are not counted, and a scalar is taken to keep the sign of its default.
 """
 
 from __future__ import annotations
@@ -31,7 +31,8 @@ def risky_if_unused(outputs: Sequence[Term], scalars: Mapping[str, float]) -> se
             natural.add(term)
             if positive.issuperset(args) or (name == "add" and not positive.isdisjoint(args)):
                 positive.add(term)
-        if finite.issuperset(args) and (name in _FINITE or (name in _FINITE_IF_POSITIVE and args[-1] in positive)):
+        keeps_finite = name in _FINITE or (name in _FINITE_IF_POSITIVE and (args[-1] in positive or args[-1].weak))
+        if term.weak or not term.dtype.is_float or (keeps_finite and finite.issuperset(args)):
             finite.add(term)
         elif name not in _LINEAR:
             risky.add(term)
