@@ -85,6 +85,7 @@ def test_keys_ignore_operand_order_leading_axes_constants_and_batch_sizes(torch)
     assert len({specs_of(torch.tanh, torch.ones(shape))[0][0].key for shape in ((6, 8), (48,), (5,))}) == 1
 
 
+@pytest.mark.long
 def test_a_size_that_no_input_has_is_carried_by_an_empty_one(torch, light):
     def function(x, y):
         return (x[:, None] * torch.arange(y.shape[0])).sum(-1) / y.shape[0]
@@ -98,13 +99,14 @@ def test_a_size_that_no_input_has_is_carried_by_an_empty_one(torch, light):
     assert len(graphs) == 1 and list(seen.calls.values()) == [2]
 
 
-def test_hundreds_of_tensors_in_one_level_are_cut_into_legal_ops(torch):
+@pytest.mark.long
+def test_too_many_tensors_in_one_level_are_cut_into_legal_ops(torch):
     def clip(*gradients):
         total = sum(g.square().sum() for g in gradients).rsqrt()
         return [g * total for g in gradients]
 
-    specs, _ = specs_of(clip, *(torch.ones(4) for _ in range(40)))
-    assert 2 <= len(specs) <= 4 and sum(len(spec.op.outputs) for spec in specs) >= 40
+    specs, notes = specs_of(clip, *(torch.ones(4) for _ in range(70)))
+    assert "left to Inductor" not in notes and 2 <= len(specs) <= 8
 
 
 def test_auto_takes_large_reductions_and_says_why_it_left_the_rest(torch):
@@ -124,6 +126,32 @@ def test_auto_takes_large_reductions_and_says_why_it_left_the_rest(torch):
         '"warptune.emulate" takes it': specs_of(torch.tanh, torch.ones(4), emulate=False),
     }.items():
         assert not specs and why in notes
+
+
+def test_the_online_softmax_that_inductor_makes_for_a_gpu(torch, light):
+    from torch._inductor.inductor_prims import prepare_softmax_online
+
+    def function(x):
+        top, total = prepare_softmax_online(x, -1)
+        return (x - top).exp() / total
+
+    x = torch.randn(3, 40)
+    with warptune.record() as seen:
+        torch.testing.assert_close(light.compile_lightly(function)(x), x.softmax(-1))
+    assert len(seen.specs) == 1 and not seen.skipped
+
+
+def test_a_cpu_number_beside_gpu_tensors_is_a_host_scalar_that_no_cuda_graph_captures(torch):
+    from torch._subclasses import FakeTensorMode
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    with FakeTensorMode():
+        module = make_fx(lambda x, s: (x * (s + 1)).sum(-1))(torch.empty(4, 64, device="cuda"), torch.empty(()))
+    warptune.inductor_pass(regions="all")(module.graph)
+    on_cpu, call, _ = (node for node in module.graph.nodes if node.op == "call_function")
+    assert on_cpu.target is torch.ops.aten.add.Tensor and call.args[3] == [on_cpu]
+    assert torch.Tag.cudagraph_unsafe in call.target.tags
+    assert json.loads(call.args[1])["spec"]["program"] == "stat = sum(x * scale, -1)\n"
 
 
 def test_sixteen_bit_floats_round_as_inductor_is_set_to(torch, light):

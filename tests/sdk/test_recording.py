@@ -12,7 +12,7 @@ from tests.sdk.fake_service import FakeService, entry
 from tests.sdk.specs import AXPY, CENTRE, normal
 from warptune import ArgumentError, Spec, WarptuneWarning
 from warptune._calls.watchers import note_call
-from warptune._sources.bundle import dump_bundle
+from warptune._sources.bundle import Bundle, dump_bundle
 from warptune._sources.source import kernel_from
 
 
@@ -83,6 +83,13 @@ def test_a_source_is_asked_once_for_each_op(own_cache):
     assert first is kernel_from(client, Spec(AXPY))
     assert (first.evidence, renamed.evidence, len(service.requests)) == ("estimated", "estimated", 1)
     assert renamed.spec.op.scalars[0].default == 3.0
+
+
+def test_a_size_that_was_not_tuned_takes_the_schedule_of_one_nearby():
+    tuned = entry(AXPY | {"sizes": {"T": [512]}})
+    kernel = kernel_from(Bundle([tuned], "a test"), Spec(AXPY, {"T": [2, 700]}))
+    schedules = {sizes: schedule.to_json() for sizes, schedule in kernel._variants.schedules.items()}
+    assert schedules == dict.fromkeys([(512,), (700,)], tuned["results"][0]["schedule"])
 
 
 @pytest.mark.parametrize("reply", [httpx.ConnectError("down"), httpx.Response(401, json={})])

@@ -26,6 +26,7 @@ from .steps import Inexpressible, RuntimeNumber, Step, TensorForm, form_of
 # Judgements, not measurements.
 _MOST_STEPS = 400  # in a region of several roots; a spec has at most 500 statements
 _MOST_TENSORS = MAX_TENSORS - 4  # leaves room for inputs that only carry a size
+_MOST_READS = 24  # tensors, of a value that is computed again for each user
 _WIDE_BROADCAST = 4  # copies of a sine or cosine, from which it is stored first
 
 _SYMBOLIC = (torch.SymInt, torch.SymFloat)
@@ -216,7 +217,8 @@ def _roots(graph: GraphSteps, levels: dict[Node, int], early: set[Node]) -> tupl
         if sources and node in homes and not step.is_view:
             form = graph.forms[node]
             forks = last.get(node, 0) > homes[node]
-            if node in early or step.reads_rows or (forks and _read_bytes(graph, sources, form) >= 2 * form.nbytes):
+            is_costly = len(sources) > _MOST_READS or (forks and _read_bytes(graph, sources, form) >= 2 * form.nbytes)
+            if node in early or step.reads_rows or is_costly:
                 roots[node] = None
                 continue
         reads[node] = sources

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import warnings
 from weakref import WeakKeyDictionary
 
 from warptune_compiler.core.errors import ArgumentError, WarptuneError
+from warptune_compiler.graph.op import Sizes
 
 from .._kernel import Kernel, compile
 from .._results import Result, WarptuneWarning
@@ -17,6 +19,8 @@ from .client import Client
 
 Source = Client | Bundle | str | os.PathLike[str] | None
 """Text is a URL if it has `://`, and otherwise the path of a bundle. None is the environment's, or no source."""
+
+_NEARBY = 8  # the factor between sizes up to which one's tuned schedule serves the other; not measured
 
 
 class _Answers:
@@ -45,13 +49,29 @@ def kernel_from(source: Source, spec: Spec) -> Kernel:
         opened = _open(source)
         answers = _defaults if opened is None else _answers.setdefault(opened, _Answers())
         if spec not in answers.by_spec:
-            if (first := answers.by_key.get(spec.key)) is None:
-                kernel = answers.by_key[spec.key] = _ask(opened, spec)
-            else:  # the same op, with other names, defaults or listed sizes
-                results = [Result(r, sizes=spec.op.named(r["size_values"])) for r in first.results]
-                kernel = Kernel(spec, first._variants.target, first._variants.schedules, results)
-            answers.by_spec[spec] = kernel
+            if spec.key not in answers.by_key:
+                answers.by_key[spec.key] = _ask(opened, spec)
+            answers.by_spec[spec] = _adapted(answers.by_key[spec.key], spec)
         return answers.by_spec[spec]
+
+
+def _adapted(answer: Kernel, spec: Spec) -> Kernel:
+    """For the same op with other names, defaults or listed sizes.
+
+    A traced op lists whatever sizes it first met. Where those were not tuned, a schedule from nearby beats the default.
+    """
+    tuned = answer._variants.schedules
+    schedules = dict(tuned)
+    for sizes in spec.op.combinations if tuned else ():
+        gap, nearest = min((_gap(sizes, other), other) for other in tuned)
+        if gap <= _NEARBY:
+            schedules[sizes] = tuned[nearest]
+    results = [Result(result, sizes=spec.op.named(result["size_values"])) for result in answer.results]
+    return Kernel(spec, answer._variants.target, schedules, results)
+
+
+def _gap(sizes: Sizes, other: Sizes) -> float:
+    return math.prod(max(a, b, 1) / max(min(a, b), 1) for a, b in zip(sizes, other, strict=True))
 
 
 def _open(source: Source) -> Client | Bundle | None:
