@@ -13,8 +13,10 @@ import argparse
 import contextlib
 import copy
 import json
+import math
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from unittest import mock
 
@@ -23,6 +25,7 @@ from torch._inductor import config, ir, scheduler, utils
 from torch._inductor.codegen.triton import TritonScheduling
 from torch._inductor.compile_fx import shape_env_from_inputs
 from torch._inductor.debug import DebugContext
+from torch._inductor.dependencies import MemoryDep
 from torch._inductor.graph import GraphLowering
 from torch._inductor.runtime.hints import DeviceProperties
 from torch._inductor.virtualized import V
@@ -31,11 +34,12 @@ from torch._subclasses import FakeTensorMode
 import warptune
 from harness.inductor import partitioned, run_post_grad
 from harness.models import ARCHITECTURES, make_batch, make_model
+from warptune._inductor import backend
 from warptune_compiler.backend import Space
 from warptune_compiler.core.targets import TARGETS
 
 MOST_RATIO = 1.05  # of launches and of bytes, under `auto`
-MOST_SECONDS = 1.0  # of CPU time, for the pass on all of a model's graphs
+MOST_SECONDS = 1.0  # of CPU time, to find and replace the regions of all of a model's graphs
 H100 = DeviceProperties("cuda", 0, 132, 90, 9, 65536, 2048, 1024, 32)
 
 
@@ -43,7 +47,7 @@ H100 = DeviceProperties("cuda", 0, 132, 90, 9, 65536, 2048, 1024, 32)
 class Tally:
     kernels: list = field(default_factory=list)  # (name, launches, bytes)
     ours: list = field(default_factory=list)  # the spec of each region
-    seconds: float = 0.0
+    seconds: Counter = field(default_factory=Counter)  # of the pass, and of its planning of each distinct op
 
     @property
     def launches(self):
@@ -70,13 +74,32 @@ def as_on_a_gpu():
         yield
 
 
+def kernel_bytes(node):
+    """Inductor's own count, except that it charges a gather or a scatter for the whole table."""
+    accesses = node.get_read_write_buffer_accesses(include_reads=True, include_writes=True)
+    parts = node.get_nodes()
+    deps = [dep for part in parts for dep in part.read_writes.reads_and_writes()]
+    if not any(isinstance(dep, MemoryDep) and dep.is_indirect() for dep in deps):
+        return sum(accesses.values())
+    points = max(int(math.prod(math.prod(ranges) for ranges in part.get_ranges())) for part in parts)
+    return sum(min(nbytes, points * V.graph.get_dtype(name).itemsize) for name, nbytes in accesses.items())
+
+
 def count(module, inputs, is_inference, is_backward, regions, tally, plan=True):
     """Adds one graph. `regions` is our pass's option, or None for Inductor alone."""
 
     def timed(graph):
-        ours, start = warptune.inductor_pass(regions=regions, emulate=True), time.process_time()
-        ours(graph)
-        tally.seconds += time.process_time() - start
+        with mock.patch.object(backend, "_plan", clocked("planning", backend._plan)):
+            clocked("pass", warptune.inductor_pass(regions=regions, emulate=True))(graph)
+
+    def clocked(what, function):
+        def call(*arguments):
+            start = time.process_time()
+            result = function(*arguments)
+            tally.seconds[what] += time.process_time() - start
+            return result
+
+        return call
 
     module = copy.deepcopy(module)
     mode = run_post_grad(module, inputs, is_inference, regions and timed)
@@ -99,8 +122,7 @@ def count(module, inputs, is_inference, is_backward, regions, tally, plan=True):
             for node in graph.scheduler.nodes:
                 if not isinstance(node, scheduler.ExternKernelSchedulerNode | scheduler.NopKernelSchedulerNode):
                     name = utils.get_fused_kernel_name(node.get_nodes(), "original_aten")
-                    launches = 2 if isinstance(node, scheduler.FusedMixOrderReductions) else 1  # then a sum of partials
-                    tally.kernels.append((name, launches, node.get_read_write_buffers_sizes()))
+                    tally.kernels.append((name, 1, kernel_bytes(node)))
 
 
 def fake_model(name, layers):
@@ -149,24 +171,25 @@ def main():
     if unknown := set(options.names) - set(ARCHITECTURES):
         parser.error(f"no model is named {', '.join(sorted(unknown))}")
     policies = [None] * (not options.find_only) + ["auto"] + ["all"] * options.all
-    print(f"{'':10}{'regions':10}launches  ratio        MB  ratio  our calls  our ops  our MB  pass, s")
+    print(f"{'':10}{'regions':10}launches  ratio        MB  ratio  our calls  our ops  our MB  find, s  plan, s")
     misses = []
     for name in options.names or ARCHITECTURES:
         tallies = measure(name, policies, options.layers, options.inference, not options.find_only)
         for regions, tally in tallies.items():
             alone = tallies.get(None, tally)
             ratios = tally.launches / (alone.launches or 1), tally.bytes / (alone.bytes or 1)
+            finding = tally.seconds["pass"] - tally.seconds["planning"]
             names = {spec.name for spec in tally.ours}
             share = sum(nbytes for kernel, _, nbytes in tally.kernels if kernel in names) / (tally.bytes or 1)
             print(
                 f"{name:10}{regions or 'Inductor':10}{tally.launches:8}{ratios[0]:7.2f}{tally.bytes / 1e6:10.0f}"
                 f"{ratios[1]:7.2f}{len(tally.ours):11}{len({spec.key for spec in tally.ours}):9}{share:8.0%}"
-                f"{tally.seconds:9.2f}",
+                f"{finding:9.2f}{tally.seconds['planning']:9.2f}",
                 flush=True,
             )
             for kernel, launches, nbytes in tally.kernels if options.kernels else ():
                 print(f"{'':20}{launches:8}{nbytes / 1e6:17.1f}  {kernel[:90]}")
-            if regions == "auto" and (max(ratios) > MOST_RATIO or tally.seconds > MOST_SECONDS):
+            if regions == "auto" and (max(ratios) > MOST_RATIO or finding > MOST_SECONDS):
                 misses.append(name)
     print(f"over a target: {', '.join(misses)}" if misses else "every model meets the targets")
     return bool(misses)

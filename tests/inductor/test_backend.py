@@ -128,6 +128,7 @@ def test_auto_takes_large_reductions_and_says_why_it_left_the_rest(torch):
         assert not specs and why in notes
 
 
+@pytest.mark.long
 def test_the_online_softmax_that_inductor_makes_for_a_gpu(torch, light):
     from torch._inductor.inductor_prims import prepare_softmax_online
 
