@@ -138,7 +138,7 @@ def fake_model(name, layers):
     return model
 
 
-def measure(name, policies, layers=2, inference=False, plan=True):
+def measure(name, policies, layers=1, inference=False, plan=True):
     """A `Tally` for each policy."""
     tallies = {regions: Tally() for regions in policies}
 
@@ -162,7 +162,7 @@ def measure(name, policies, layers=2, inference=False, plan=True):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(ARCHITECTURES)}; all by default")
-    parser.add_argument("--layers", type=int, default=2)
+    parser.add_argument("--layers", type=int, default=1)
     parser.add_argument("--all", action="store_true", help="also count with every region taken")
     parser.add_argument("--inference", action="store_true", help="the forward pass alone, with no gradients")
     parser.add_argument("--kernels", action="store_true", help="list every kernel")

@@ -48,7 +48,9 @@ ARCHITECTURES = {
 def make_model(name, real=False, layers=1, **more):
     """In training mode. A tiny one has no dropout, so that two runs can be compared."""
     row = ARCHITECTURES[name]
-    config = getattr(transformers, row.config)(num_hidden_layers=layers, **(row.real if real else row.tiny), **more)
+    fields = row.real if real else row.tiny
+    depth = {} if "depths" in fields else {"num_hidden_layers": layers}  # ConvNeXt's stages differ, so it keeps them
+    config = getattr(transformers, row.config)(**fields, **depth, **more)
     config.use_cache = False
     if not real:
         for field, value in config.to_dict().items():

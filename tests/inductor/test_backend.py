@@ -238,6 +238,12 @@ def test_a_bundle_gives_the_schedules(torch, light, monkeypatch):
     assert [kernel.evidence for kernel in used] == ["estimated"]
 
 
+def test_weights_mapped_from_a_file_may_start_at_any_byte(torch, light):
+    x, w = torch.randn(6, 64), torch.frombuffer(bytearray(257), dtype=torch.float32, offset=1).normal_()
+    assert w.data_ptr() % 4
+    torch.testing.assert_close(light.compile_lightly(norm)(x, w), norm(x, w.clone()))
+
+
 def test_an_error_in_the_pass_leaves_the_graph_to_inductor(torch, monkeypatch):
     from warptune._inductor import backend
 

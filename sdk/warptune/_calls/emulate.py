@@ -69,6 +69,8 @@ def _as_numpy(op: Op, position: int, array: Any, as_tensors: bool) -> np.ndarray
             array = as_numpy(array)
         except ArgumentError as error:
             raise ArgumentError(f"{label(op, position)} {error}") from None
+        if position not in op.written and array.ctypes.data % array.itemsize:
+            array = array.copy()  # weights mapped from a safetensors file may start at any byte
     elif isinstance(array, np.generic) and position not in op.written:
         array = np.asarray(array)
     elif as_tensors or not isinstance(array, np.ndarray) or isinstance(array, np.ma.MaskedArray):
