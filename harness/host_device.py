@@ -19,7 +19,7 @@ from warptune_compiler.executable import Call, Program
 from warptune_compiler.graph.op import Op
 from warptune_runtime.cache import Cache, key_of
 from warptune_runtime.emulator import emulate, host_compiler
-from warptune_runtime.timing import Recording, Timing
+from warptune_runtime.timing import CapturedWork, Timing
 from warptune_tuner.evaluation import Environment
 from warptune_tuner.gate.machine import Memory, numpy_dtype
 from warptune_tuner.gate.numpy_machine import NumpyMachine
@@ -35,18 +35,20 @@ class HostTimer:
     def copies(self, nbytes: int) -> int:
         return 2
 
-    def record(self, work: Callable[[int], object], nbytes: int, copies: int = 1, capture: object = None) -> Recording:
-        return Recording(lambda: work(copies - 1), 1, False, work)
+    def record(
+        self, work: Callable[[int], object], nbytes: int, copies: int = 1, capture: object = None
+    ) -> CapturedWork:
+        return CapturedWork(lambda: work(copies - 1), 1, False, work)
 
-    def record_copy(self, nbytes: int) -> Recording:
-        return Recording(np.zeros(nbytes // 2, np.uint8).copy, 1, False, None)
+    def record_copy(self, nbytes: int) -> CapturedWork:
+        return CapturedWork(np.zeros(nbytes // 2, np.uint8).copy, 1, False, None)
 
-    def screen(self, recording: Recording) -> float:
+    def screen(self, recording: CapturedWork) -> float:
         start = time.perf_counter()
         recording.replay()
         return (time.perf_counter() - start) * 1e6
 
-    def compare(self, recordings: Sequence[Recording], rounds: int = 1) -> list[Timing]:
+    def compare(self, recordings: Sequence[CapturedWork], rounds: int = 1) -> list[Timing]:
         return [Timing.of([self.screen(recording)]) for recording in recordings]
 
     def copy_limit(self, nbytes: int) -> Timing:

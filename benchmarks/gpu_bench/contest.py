@@ -14,7 +14,7 @@ from typing import Any
 
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph.op import Sizes
-from warptune_runtime.timing import Recording
+from warptune_runtime.timing import CapturedWork
 from warptune_tuner.evaluation import Build, Task
 from warptune_tuner.evaluators.bench import Bench
 from warptune_tuner.evaluators.child import ChildFailure
@@ -34,7 +34,7 @@ class Contest:
         self._device, self._lock_path, self._backend = device(), lock_path, backend
         self._bench, self._holding = Bench(self._device), False
         self._started: list[Torch | Cupy] = []
-        self._recordings: dict[str, Recording] = {}
+        self._recordings: dict[str, CapturedWork] = {}
         self._judge: Any = None  # of the case that has begun
 
     @contextlib.contextmanager

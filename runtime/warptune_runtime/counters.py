@@ -26,7 +26,7 @@ TRACE = np.dtype(
 
 
 @dataclass
-class Flow:
+class AccessCounts:
     """The loads, or the stores, of one tensor: bytes summed over all blocks."""
 
     by_width: Counter[int] = field(default_factory=Counter)  # what threads ask for, by the width of the access
@@ -46,8 +46,8 @@ class TensorCounters:
     name: str
     nbytes: int
     itemsize: int  # 1 for a workspace
-    loads: Flow = field(default_factory=Flow)
-    stores: Flow = field(default_factory=Flow)
+    loads: AccessCounts = field(default_factory=AccessCounts)
+    stores: AccessCounts = field(default_factory=AccessCounts)
 
 
 @dataclass
@@ -108,7 +108,7 @@ def _count_entries(entries: dict[int, float], marks: np.ndarray, weight: float) 
         entries[line] = entries.get(line, 0) + weight * times
 
 
-def _count_flow(flow: Flow, accesses: np.ndarray, weight: float) -> None:
+def _count_flow(flow: AccessCounts, accesses: np.ndarray, weight: float) -> None:
     address, width, request = accesses["address"], accesses["bytes"].astype(np.int64), _requests(accesses)
     for size, times in zip(*np.unique(width, return_counts=True), strict=True):
         flow.by_width[int(size)] += round(int(size * times) * weight)

@@ -10,7 +10,7 @@ from warptune_compiler.core.targets import Target
 from warptune_compiler.executable import Call, Program
 from warptune_compiler.graph.op import Op, Sizes
 
-from .counters import Flow, LaunchCounters, count
+from .counters import AccessCounts, LaunchCounters, count
 from .errors import EmulationError
 from .issued import issued_instructions
 from .machine_code import disassemble, local_accesses, uses_f64, widest_load
@@ -104,7 +104,9 @@ def profile_program(
         return Profile([], 0, 0, 0, 1, 1, True, 1, 1, 0, 0)
     tensors = launches[0].tensors
 
-    def flows(numbers: Iterable[int], within: Sequence[LaunchCounters] = launches, stores: bool = True) -> list[Flow]:
+    def flows(
+        numbers: Iterable[int], within: Sequence[LaunchCounters] = launches, stores: bool = True
+    ) -> list[AccessCounts]:
         chosen = [launch.tensors[number] for number in numbers for launch in within]
         return [tensor.loads for tensor in chosen] + [tensor.stores for tensor in chosen if stores]
 
@@ -161,9 +163,9 @@ def profile_program(
     )
 
 
-def _total(field: str, flows: Iterable[Flow]) -> float:
+def _total(field: str, flows: Iterable[AccessCounts]) -> float:
     return sum(getattr(flow, field) for flow in flows)
 
 
-def _share(part: str, whole: str, flows: Sequence[Flow]) -> float:
+def _share(part: str, whole: str, flows: Sequence[AccessCounts]) -> float:
     return _total(part, flows) / _total(whole, flows) if _total(whole, flows) else 1

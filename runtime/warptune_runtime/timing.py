@@ -45,7 +45,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Recording:
+class CapturedWork:
     replay: Replay
     calls: int
     flush: bool  # its copies alone would stay in L2
@@ -88,7 +88,7 @@ class Timer:
 
     def record(
         self, work: Callable[[int], object], nbytes: int, copies: int | None = None, capture: Capture | None = None
-    ) -> Recording:
+    ) -> CapturedWork:
         """Capture calls of `work(copy)`, after one call outside the capture. What it returns is kept, a copy each.
 
         `capture(body)` may replace CuPy's capture: it returns a function that replays `body` on `stream`.
@@ -113,13 +113,13 @@ class Timer:
             replay = (capture or self._capture)(body)
             replay()  # the first replay also uploads the graph
             self.stream.synchronize()
-        return Recording(replay, calls, flush, (work, results))
+        return CapturedWork(replay, calls, flush, (work, results))
 
-    def screen(self, recording: Recording) -> float:
+    def screen(self, recording: CapturedWork) -> float:
         """A quick look, in microseconds a call."""
         return min(self._sample([recording] * 2))
 
-    def compare(self, recordings: Sequence[Recording], rounds: int = 15) -> list[Timing]:
+    def compare(self, recordings: Sequence[CapturedWork], rounds: int = 15) -> list[Timing]:
         """Interleaved rounds, each in a shuffled order, so that drift and neighbours favour no one."""
         count = len(recordings)
         shuffler = random.Random(0)
@@ -133,7 +133,7 @@ class Timer:
             self._limits[nbytes] = self.compare([self.record_copy(nbytes)])[0]
         return self._limits[nbytes]
 
-    def record_copy(self, nbytes: int) -> Recording:
+    def record_copy(self, nbytes: int) -> CapturedWork:
         """The best of a memcpy and the wide copy kernels, for timing beside other work."""
         half = max(16, nbytes // 32 * 16)
         pitch, copies = -(-half // 512) * 512, self.copies(2 * half)
@@ -154,7 +154,7 @@ class Timer:
         medians = [timing.median_us for timing in self.compare(recordings, rounds=3)]
         return recordings[medians.index(min(medians))]
 
-    def _sample(self, recordings: Sequence[Recording]) -> list[float]:
+    def _sample(self, recordings: Sequence[CapturedWork]) -> list[float]:
         """Everything is enqueued before anything is awaited, so the GPU never idles between two events."""
         if not recordings:
             return []

@@ -122,7 +122,7 @@ class StaleReads:
 
 
 @dataclass(frozen=True)
-class _Positions:
+class _AxisSlice:
     """The positions `start + step * k` along one axis, for `k` below `length`."""
 
     start: Index
@@ -133,7 +133,7 @@ class _Positions:
         last = self.start + (self.length - 1) * self.step
         return (self.start, last) if self.step >= 0 else (last, self.start)
 
-    def misses(self, other: _Positions) -> bool:
+    def misses(self, other: _AxisSlice) -> bool:
         offset, period = resolve(self.start - other.start).value, math.gcd(self.step, other.step)
         if offset is not None and period and offset % period:
             return True
@@ -148,13 +148,13 @@ def _disjoint(a: Path, b: Path) -> bool:
     return any(one.misses(other) for one, other in zip(_covered(a), _covered(b), strict=False))
 
 
-def _covered(path: Path) -> list[_Positions]:
+def _covered(path: Path) -> list[_AxisSlice]:
     """What the views at the start of the path cover, for each axis of their source."""
     if not path or not isinstance(view := path[0], ViewTerm):
         return []
-    inner = _covered(path[1:]) or [_Positions(ZERO, 1, extent) for extent in view.shape]
+    inner = _covered(path[1:]) or [_AxisSlice(ZERO, 1, extent) for extent in view.shape]
     covered = []
     for start, step, axis in view.walks:
-        part = _Positions(ZERO, 0, ONE) if axis is None else inner[axis]
-        covered.append(_Positions(start + part.start * step, part.step * step, part.length))
+        part = _AxisSlice(ZERO, 0, ONE) if axis is None else inner[axis]
+        covered.append(_AxisSlice(start + part.start * step, part.step * step, part.length))
     return covered

@@ -14,7 +14,6 @@ from ..language.faults import Fault, in_field, quote
 from ..language.puts import assigned, put
 from ..language.terms import Operand, ReshapeTerm, Term
 from .aliases import Array, Storage, Update, can_write_through, steps_between
-from .signature import Signature
 
 _ALWAYS_VIEWS = frozenset(
     {"transpose", "permute", "swapaxes", "moveaxis", "movedim", "expand_dims", "unsqueeze", "squeeze", "detach"}
@@ -22,13 +21,13 @@ _ALWAYS_VIEWS = frozenset(
 )
 
 
-def input_arrays(signature: Signature, updates: Collection[str]) -> dict[str, Array]:
+def input_arrays(build: TermBuilder, inputs: Iterable[Term], updates: Collection[str]) -> dict[str, Array]:
     arrays = {}
-    for position, (tensor, term) in enumerate(zip(signature.build.inputs, signature.inputs.values(), strict=True)):
+    for position, (tensor, term) in enumerate(zip(build.inputs, inputs, strict=True)):
         dense, listed = tensor.strides == contiguous_strides(tensor.shape), tensor.name in updates
         if listed and not dense:
             with in_field(f"layouts.{tensor.name}"):
-                _check_distinct(signature.build, position)
+                _check_distinct(build, position)
         arrays[tensor.name] = Array(term, Storage(tensor.name, position if listed else None, dense))
     return arrays
 

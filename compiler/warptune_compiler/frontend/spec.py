@@ -36,7 +36,7 @@ def parse_spec(
     try:
         clean = clean_document(document, sizes)
         signature = read_signature(clean)
-        inputs = input_arrays(signature, clean.get("updates", ()))
+        inputs = input_arrays(signature.build, signature.inputs.values(), clean.get("updates", ()))
         program = _run(clean, signature, inputs)
         if sizes:
             declared = clean_document(document, None).get("sizes", {})
@@ -60,7 +60,7 @@ def parse_spec(
 def read_definition(document: Mapping[str, Any], builder: NewBuilder) -> tuple[Definition, Interpreter]:
     """The terms of a document that has been parsed before, made by another kind of builder. Raises Fault."""
     signature = read_signature(document, builder)
-    inputs = input_arrays(signature, document.get("updates", ()))
+    inputs = input_arrays(signature.build, signature.inputs.values(), document.get("updates", ()))
     program = _run(document, signature, inputs)
     outputs = {name: _output(name, program) for name in document.get("outputs", ())}
     name, fast = document.get("name", "op"), document.get("math") == "fast"

@@ -16,7 +16,7 @@ from .formulas import BackwardBuilder
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _SliceGradient:
     """Values for the positions `start + step * k` along an axis."""
 
     value: Term
@@ -28,7 +28,7 @@ class _Piece:
 def through_views(build: BackwardBuilder, source: Term, uses: Sequence[tuple[ViewTerm, Flow]]) -> list[Flow]:
     """From the gradients of views of `source`, flows that add up to its own."""
     flows = []
-    groups: dict[tuple[int, int], list[_Piece]] = defaultdict(list)
+    groups: dict[tuple[int, int], list[_SliceGradient]] = defaultdict(list)
     for view, flow in uses:
         cut = [axis for axis in range(len(source.shape)) if not _is_whole(view, axis)]
         if not cut:
@@ -80,20 +80,20 @@ def _in_source_order(build: BackwardBuilder, view: ViewTerm, value: Term) -> Ter
     return views.subscript(build, value, [None if walk.axis is None else slice(None) for walk in view.walks])
 
 
-def _piece(build: BackwardBuilder, view: ViewTerm, flow: Flow, axis: int) -> _Piece:
+def _piece(build: BackwardBuilder, view: ViewTerm, flow: Flow, axis: int) -> _SliceGradient:
     (start, step, _), length = view.walks[axis], flow.value.shape[axis]
     if step >= 0:
-        return _Piece(flow.value, start, max(step, 1), flow.holes)
+        return _SliceGradient(flow.value, start, max(step, 1), flow.holes)
     flipped = shapes.broadcast_to(build, shapes.flip(build, flow.value, axis), flow.value.shape)
-    return _Piece(flipped, extents.maximum(start + (length - 1) * step, ZERO), -step, flow.holes)
+    return _SliceGradient(flipped, extents.maximum(start + (length - 1) * step, ZERO), -step, flow.holes)
 
 
-def _joined(build: BackwardBuilder, pieces: list[_Piece], axis: int, extent: Index) -> list[Flow]:
+def _joined(build: BackwardBuilder, pieces: list[_SliceGradient], axis: int, extent: Index) -> list[Flow]:
     """The pieces share a step."""
     pieces = sorted(pieces, key=lambda piece: build.values(piece.start)[-1])
     if pieces[0].step > 1:
         pieces = _interleaved(build, pieces, axis, extent)
-    runs: list[list[_Piece]] = []
+    runs: list[list[_SliceGradient]] = []
     for piece in pieces:
         run = next((run for run in runs if run[-1].start + run[-1].value.shape[axis] == piece.start), None)
         if run is None:
@@ -111,12 +111,14 @@ def _joined(build: BackwardBuilder, pieces: list[_Piece], axis: int, extent: Ind
     return flows
 
 
-def _interleaved(build: BackwardBuilder, pieces: list[_Piece], axis: int, extent: Index) -> list[_Piece]:
+def _interleaved(
+    build: BackwardBuilder, pieces: list[_SliceGradient], axis: int, extent: Index
+) -> list[_SliceGradient]:
     """The same with a step of 1. Those that start within one step, like `x[::2]` and `x[1::2]`, become one."""
     found, step = [], pieces[0].step
     while pieces:
         first, rest = pieces[0], []
-        phases: dict[int, _Piece] = {}
+        phases: dict[int, _SliceGradient] = {}
         for piece in pieces:
             phase = (piece.start - first.start).value
             if phase is not None and phase < step and phase not in phases and piece.value.shape == first.value.shape:
@@ -131,7 +133,7 @@ def _interleaved(build: BackwardBuilder, pieces: list[_Piece], axis: int, extent
         value = views.concatenate(build, parts, axis + 1)
         value = views.reshape(build, value, replaced(shape, axis, shape[axis] * step))
         value = shapes.sliced(build, value, axis, slice(extents.maximum(extent - first.start, ZERO)))
-        found.append(_Piece(value, first.start, 1, len(phases) < step or any(p.holes for p in phases.values())))
+        found.append(_SliceGradient(value, first.start, 1, len(phases) < step or any(p.holes for p in phases.values())))
         pieces = rest
     return found
 

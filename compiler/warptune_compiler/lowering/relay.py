@@ -12,7 +12,7 @@ from ..loops import ir
 from ..planning.stages import Write
 from ..planning.values import Read
 from .launch import Kept, LaunchBuilder, Point, PointEmitter, buffer_fetch
-from .routes import Item, Route, find_routes, point_of
+from .routes import Item, TileRoute, find_routes, point_of
 
 MOST_STEPS = 16  # accesses of a thread that are in flight together; not measured
 MOST_BYTES = 64  # likewise, of those that pass through its registers
@@ -36,11 +36,11 @@ class Relay:
         self._routes = {item: route for route in routes for item in route.members}
         self._tiles = {route: self._tile(route) for route in routes}
 
-    def _tile(self, route: Route) -> ir.Buffer:
+    def _tile(self, route: TileRoute) -> ir.Buffer:
         buffer = route.access.buffer
         return ir.Buffer(self.launch.name(f"{buffer.name}_tile"), buffer.dtype, ir.Scope.BLOCK, laid_out=True)
 
-    def _routes_of(self, items: Sequence[Item]) -> list[Route]:
+    def _routes_of(self, items: Sequence[Item]) -> list[TileRoute]:
         return list(dict.fromkeys(self._routes[item] for item in items if item in self._routes))
 
     def _cell(self, item: Item, corner: Corner, point: Point) -> ir.Indices:
@@ -61,7 +61,7 @@ class Relay:
                 self.launch.staged.add(read)
         return [read for read in reads if read not in self._routes]
 
-    def _fill(self, route: Route, corner: Corner) -> None:
+    def _fill(self, route: TileRoute, corner: Corner) -> None:
         launch, tile = self.launch, self._tiles[route]
         launch.add(ir.Alloc(tile, (const(route.cells),)))
         guarded = any(isinstance(item, Read) and item.guards for item in route.members)
@@ -98,7 +98,7 @@ class Relay:
                 launch.add(ir.Store(move.tensor.buffer, move.tensor.index, value))
 
     @contextmanager
-    def _rounds(self, route: Route) -> Iterator[tuple[Index, int]]:
+    def _rounds(self, route: TileRoute) -> Iterator[tuple[Index, int]]:
         """A thread's accesses, a few at a time: the number of the first, and how many."""
         needed = -(-route.lines * route.length // (route.width * self.launch.tiling.threads))
         most = min(MOST_STEPS, MOST_BYTES // (route.width * route.access.buffer.dtype.itemsize))
@@ -108,7 +108,7 @@ class Relay:
             yield number * steps, steps
 
     @contextmanager
-    def _moves(self, route: Route, corner: Corner, first: Index, steps: int) -> Iterator[_Move]:
+    def _moves(self, route: TileRoute, corner: Corner, first: Index, steps: int) -> Iterator[_Move]:
         """The elements of those accesses that exist. Neighbouring threads take neighbouring vectors of a line."""
         launch, stage, vectors = self.launch, self.stage, route.length // route.width
         rows, cols = (

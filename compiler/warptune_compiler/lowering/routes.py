@@ -27,7 +27,7 @@ Item = Read | Write
 
 
 @dataclass(frozen=True, eq=False)
-class Route:
+class TileRoute:
     """A tile of `lines` lines. Each is `count` records along one axis, and a record is `record` adjacent elements.
 
     Either a record is one element and the lines are the steps along the other axis, or the tile is one line, whose
@@ -78,10 +78,10 @@ def most_shared(stage: Stage, t: Tiling) -> int:
     return min(padded, MOST_SHARED)
 
 
-def find_routes(memory: Memory, stage: Stage, t: Tiling) -> list[Route]:
+def find_routes(memory: Memory, stage: Stage, t: Tiling) -> list[TileRoute]:
     """The routes that beat the threads' own accesses, as far as they fit. Those that gain most come first."""
     items = large_items(stage) if stage.col.hi else []
-    found: list[Route] = []
+    found: list[TileRoute] = []
     for along_rows in (True, False):
         records = list(_records(memory, stage, t, items, along_rows))
         items = [item for item in items if not any(item in route.members for route in records)]
@@ -118,16 +118,16 @@ def _steps(var: Var, tile: int) -> int:
     return min(tile, var.extent.value or tile)
 
 
-def _lines(memory: Memory, stage: Stage, t: Tiling, item: Item) -> Route | None:
+def _lines(memory: Memory, stage: Stage, t: Tiling, item: Item) -> TileRoute | None:
     access, rows, cols = memory.access(item), _steps(stage.row, t.band), _steps(stage.col, t.chunk)
     if local_stride(access.offset, stage.col) == 1:
-        return Route(access, {item: None}, False, cols, lines=rows)
+        return TileRoute(access, {item: None}, False, cols, lines=rows)
     if local_stride(access.offset, stage.row) == 1:
-        return Route(access, {item: None}, True, rows, lines=cols, group=t.vector)
+        return TileRoute(access, {item: None}, True, rows, lines=cols, group=t.vector)
     return None
 
 
-def _records(memory: Memory, stage: Stage, t: Tiling, items: Sequence[Item], along_rows: bool) -> Iterator[Route]:
+def _records(memory: Memory, stage: Stage, t: Tiling, items: Sequence[Item], along_rows: bool) -> Iterator[TileRoute]:
     """Accesses that, over the whole of the chunk's other axis, cover adjacent elements for each step along this one."""
     outer, inner = (stage.row, stage.col) if along_rows else (stage.col, stage.row)
     outer_tile, inner_tile = (t.band, t.chunk) if along_rows else (t.chunk, t.band)
@@ -139,7 +139,7 @@ def _records(memory: Memory, stage: Stage, t: Tiling, items: Sequence[Item], alo
         for item, access in accesses.items():
             if access.offset.stride(inner) == ONE and access.offset.stride(outer) == extent:
                 start = replace(access, offset=access.offset - inner.index)
-                yield Route(start, {item: inner.index}, True, count, extent, inner_tile)
+                yield TileRoute(start, {item: inner.index}, True, count, extent, inner_tile)
         return
     if extent.is_constant and 0 < extent.constant <= inner_tile:
         steps, first = extent.constant, ZERO
@@ -159,10 +159,10 @@ def _records(memory: Memory, stage: Stage, t: Tiling, items: Sequence[Item], alo
         for least, size, members in _adjacent(places, step):
             if size > 1 and stride is not None and stride >= size:  # or else records overlap
                 own = {item: (places[item] - least).substitute({step: inner.index - first}) for item in members}
-                yield Route(replace(start, offset=start.offset + least), own, along_rows, count, const(size), size)
+                yield TileRoute(replace(start, offset=start.offset + least), own, along_rows, count, const(size), size)
 
 
-def _with_row_reads(memory: Memory, stage: Stage, route: Route) -> Route:
+def _with_row_reads(memory: Memory, stage: Stage, route: TileRoute) -> TileRoute:
     """A held record also serves the reads of its single elements, which an inlined reduction makes once a row."""
     members = dict(route.members)
     for read in ordered(stage.roots) if not route.access.is_store else ():
@@ -194,7 +194,7 @@ def _values(place: Index, step: Var) -> frozenset[int]:
 
 
 def point_of(
-    route: Route, stage: Stage, first: tuple[Index, Index], line: Index, position: Index
+    route: TileRoute, stage: Stage, first: tuple[Index, Index], line: Index, position: Index
 ) -> dict[Symbol, Index]:
     """The row and column of a place in the tile of the chunk that starts at `first`."""
     along = position // route.record
@@ -202,7 +202,7 @@ def point_of(
     return {stage.row: first[0] + row, stage.col: first[1] + col}
 
 
-def _widened(route: Route, stage: Stage, t: Tiling) -> Route:
+def _widened(route: TileRoute, stage: Stage, t: Tiling) -> TileRoute:
     """With the widest access that is proved to be aligned, and whose elements one guard covers."""
     buffer, many = route.access.buffer, 2**30
     first = [

@@ -33,7 +33,7 @@ from ..planning.values import (
     Value,
     ordered,
 )
-from .sectors import Digit, Walk
+from .sectors import AccessPattern, Digit
 
 _FAR = 2**20  # elements: a stride that leaves any sector
 
@@ -186,11 +186,11 @@ class StageFacts:
         return self._steps[key]
 
     @cached_property
-    def walks(self) -> list[Walk]:
+    def walks(self) -> list[AccessPattern]:
         """Of each stream."""
         return list(map(self._walk, self._carriers))
 
-    def _walk(self, item: Read | Write) -> Walk:
+    def _walk(self, item: Read | Write) -> AccessPattern:
         access, size = self.memory.access(item), self.memory.access(item).buffer.dtype.itemsize
         siblings = [each for each in self.streams if (each.buffer, each.is_store) == (access.buffer, access.is_store)]
         gaps = {(each.offset - access.offset).value for each in siblings}
@@ -198,7 +198,7 @@ class StageFacts:
         gathered = item.axes if isinstance(item, Read) and item.args else frozenset()
         rows, cols = (self._digits(access, var, var in gathered) for var in (self.stage.row, self.stage.col))
         start = (self._offset(access, {}) - before) * size
-        return Walk(rows, cols, size, before + 1 + after, start, self.footprints[item], access.is_store)
+        return AccessPattern(rows, cols, size, before + 1 + after, start, self.footprints[item], access.is_store)
 
     def _digits(self, access: Access, var: Var, gathered: bool) -> list[Digit]:
         """Each quotient of `var` starts one. An axis that moves a read only through its indices moves it anywhere."""

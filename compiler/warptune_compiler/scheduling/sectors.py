@@ -19,7 +19,7 @@ class Digit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Walk:
+class AccessPattern:
     """How one access moves through memory."""
 
     rows: Sequence[Digit]
@@ -52,20 +52,20 @@ class Coverage(NamedTuple):
     excess: float  # the bytes of the sectors that they touch, over their own
 
 
-class _Step(NamedTuple):
+class _StrideRun(NamedTuple):
     stride: int
     times: int
     onward: int  # bytes to where the next tile starts, or 0 if this one has the whole digit
 
 
-def _steps(digits: Iterable[Digit], points: int, every: int = 1) -> Iterable[_Step]:
+def _steps(digits: Iterable[Digit], points: int, every: int = 1) -> Iterable[_StrideRun]:
     """The steps of every `every`th point, among the first `points`."""
     for period, extent, stride in digits:
         count, skip = min(extent, -(-points // period)), -(-every // period)
-        yield _Step(stride * skip, -(-count // skip), stride * count * (count < extent))
+        yield _StrideRun(stride * skip, -(-count // skip), stride * count * (count < extent))
 
 
-def _coverage(size: int, steps: Iterable[_Step], start: int, least_alignment: int = 1) -> Coverage:
+def _coverage(size: int, steps: Iterable[_StrideRun], start: int, least_alignment: int = 1) -> Coverage:
     used = span = size
     alignment = math.gcd(SECTOR, start)
     for stride, count, onward in sorted(steps):

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ..loops.ir import WARP
 from ..lowering.memory import Access
-from ..lowering.routes import Route, find_routes
+from ..lowering.routes import TileRoute, find_routes
 from ..tiling import Tiling
 from .facts import StageFacts
-from .sectors import SECTOR, Coverage, Walk
+from .sectors import SECTOR, AccessPattern, Coverage
 from .shapes import clamp
 
 _SHAPE = ("across", "relayed", "lanes", "down", "vector", "tiles", "rows", "cluster", "peel")
@@ -37,13 +37,13 @@ class Traffic(NamedTuple):
 
 
 class _Stream(NamedTuple):
-    walk: Walk
+    walk: AccessPattern
     block: Coverage
     request: float
     width: int
 
 
-def routes(facts: StageFacts, t: Tiling) -> Sequence[Route]:
+def routes(facts: StageFacts, t: Tiling) -> Sequence[TileRoute]:
     return _routes(facts, _shape(t)) if t.relayed else ()
 
 
@@ -59,7 +59,7 @@ def _shape(t: Tiling) -> Tiling:
 
 
 @lru_cache(maxsize=1024)
-def _routes(facts: StageFacts, t: Tiling) -> Sequence[Route]:
+def _routes(facts: StageFacts, t: Tiling) -> Sequence[TileRoute]:
     return find_routes(facts.memory, facts.stage, t)
 
 
@@ -87,7 +87,7 @@ def _traffic(facts: StageFacts, t: Tiling, turning: bool) -> Traffic:
     )
 
 
-def _direct(facts: StageFacts, t: Tiling, walk: Walk, access: Access, turning: bool) -> _Stream:
+def _direct(facts: StageFacts, t: Tiling, walk: AccessPattern, access: Access, turning: bool) -> _Stream:
     across = t.across or (turning and walk.runs_along(True) and not walk.runs_along(False))
     lanes = clamp(t.band // t.vector if across != t.across else t.lanes, 1, WARP)
     peels = t.peel and not turning
@@ -98,7 +98,7 @@ def _direct(facts: StageFacts, t: Tiling, walk: Walk, access: Access, turning: b
     return _Stream(walk, walk.block(max(t.band, 1), t.chunk), request, width)
 
 
-def _relayed(facts: StageFacts, t: Tiling, walk: Walk, route: Route) -> _Stream:
+def _relayed(facts: StageFacts, t: Tiling, walk: AccessPattern, route: TileRoute) -> _Stream:
     record = facts.size(facts.frame.on_host(route.record))
     along = min(route.count, -(-WARP * route.width // max(record, 1)))
     other = route.longest if route.longest > 1 else max(WARP * route.width // route.count, 1)

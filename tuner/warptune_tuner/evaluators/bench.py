@@ -16,7 +16,7 @@ from warptune_compiler.executable import Call
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.graph.op import Sizes
 from warptune_runtime.errors import MachineError
-from warptune_runtime.timing import SPARE_BYTES, Recording
+from warptune_runtime.timing import SPARE_BYTES, CapturedWork
 
 from ..evaluation import Build, Environment, Task, Verdict
 from ..gate.cuda_machine import CudaMachine
@@ -89,7 +89,7 @@ class LoadedTask:
 
         return run, workspace
 
-    def record(self, run: Callable[[int], object]) -> Recording:
+    def record(self, run: Callable[[int], object]) -> CapturedWork:
         return self.device.timer.record(run, self.nbytes, self.copies)
 
 
