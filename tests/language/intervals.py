@@ -1,4 +1,4 @@
-"""Tensors as intervals in f64, which hold every result that docs/specs.md allows. Nothing here uses the compiler."""
+"""Tensors as intervals in f64, which hold every result that docs/numerics.md allows. Nothing here uses the compiler."""
 
 from dataclasses import dataclass
 

@@ -60,7 +60,7 @@ def edge_values(dtype):
 
 
 def _bound(op, dtype, fast, a, right):
-    """The largest error that docs/specs.md allows."""
+    """The largest error that docs/numerics.md allows."""
     error = SCALAR_FUNCTIONS[op].bound(DType(dtype), fast)
     ulps = error.ulps + error.slope * np.minimum(np.abs(np.nan_to_num(a)), 200)
     absolute = error.absolute + error.flushes * float(np.finfo(NUMPY[dtype]).tiny)

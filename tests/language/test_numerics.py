@@ -1,4 +1,4 @@
-"""The rules of docs/specs.md, with right answers written out, through the emulator."""
+"""The rules of docs/numerics.md, with right answers written out, through the emulator."""
 
 import importlib.util
 import itertools

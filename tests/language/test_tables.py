@@ -1,4 +1,4 @@
-"""Each row of the tables of dtypes and scalar functions agrees with the libraries and with docs/specs.md.
+"""Each row of the tables of dtypes and scalar functions agrees with the libraries and with the docs.
 
 `python -m tests.language.test_tables` prints the tables that the docs must hold.
 """
@@ -19,7 +19,7 @@ from warptune_compiler.core.dtypes import INTEGERS, DType, promote
 from warptune_compiler.core.scalar import SCALAR_FUNCTIONS, ErrorBound
 from warptune_compiler.frontend import parse_spec
 
-DOCS = Path(__file__).parents[2] / "docs" / "specs.md"
+DOCS = Path(__file__).parents[2] / "docs"
 CALLED = [row for row in SCALAR_FUNCTIONS.values() if row.called and row.name != "where"]
 
 
@@ -62,13 +62,14 @@ def errors_table():
     return "\n".join(["| operation | `precise` | `fast` |", "|---|---|---|", first, *rows])
 
 
-@pytest.mark.parametrize("table", [dtypes_table, errors_table])
-def test_the_docs_hold_the_table(table):
-    assert f"\n\n{table()}\n\n" in DOCS.read_text(), "paste in what `python -m tests.language.test_tables` prints"
+@pytest.mark.parametrize(("page", "table"), [("specs.md", dtypes_table), ("numerics.md", errors_table)])
+def test_the_docs_hold_the_table(page, table):
+    text = (DOCS / page).read_text()
+    assert f"\n\n{table()}\n\n" in text, "paste in what `python -m tests.language.test_tables` prints"
 
 
 def test_the_docs_name_every_spelling_of_every_function():
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", DOCS.read_text()))))
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (DOCS / "specs.md").read_text()))))
     assert {name for row in CALLED for name in row.names} <= words
 
 

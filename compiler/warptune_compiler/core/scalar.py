@@ -1,7 +1,7 @@
 """The table of scalar functions.
 
 The parser's allow-list and typing, constant folding, the generated CUDA, the cost model, the emulator's declarations,
-gradients, the gate's error bounds and the tables of docs/specs.md all follow from it.
+gradients, the gate's error bounds and the docs' tables all follow from it.
 The gate has its own rule for each row.
 
 A function's operands share one type, which is never a narrow float. The exception is the condition of `where`.
