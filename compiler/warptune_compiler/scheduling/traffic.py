@@ -91,7 +91,8 @@ def _direct(facts: StageFacts, t: Tiling, walk: AccessPattern, access: Access, t
     across = t.across or (turning and walk.runs_along(True) and not walk.runs_along(False))
     lanes = clamp(t.band // t.vector if across != t.across else t.lanes, 1, WARP)
     peels = t.peel and not turning
-    width = facts.width(access, t.vector, across, peels)
+    whole = (facts.rows if across else facts.cols) >= t.vector  # or else every vector is an edge, and scalar
+    width = facts.width(access, t.vector, across, peels) if whole else 1
     request = walk.request(across, lanes, WARP // lanes, t.vector, width).excess
     if peels and width > facts.width(access, t.vector, across, False):  # each row has a vector of single elements
         request += t.vector * SECTOR / max(facts.cols * walk.itemsize, SECTOR)

@@ -57,7 +57,7 @@ class ColumnTile(ReducingStrategy):
         vector, natural, sms = facts.vector(across=True), facts.natural_vector(True), facts.target.sm_count
         # Rows that are neighbours in memory.
         run = max((walk.rows[0].extent for walk in facts.walks if walk.runs_along(True)), default=facts.rows)
-        misaligned, rows = vector < natural and run >= WARP, 1
+        misaligned, rows = vector < natural and run > WARP // 2, 1
         threads, most_lanes = (512, 64) if misaligned else (256, WARP if vector == 1 else 16)
         # Misaligned runs share a sector at each end with their neighbours, so they have to be long.
         if misaligned and natural <= 4 and run >= LONG_RUN:
