@@ -53,9 +53,7 @@ def _call(info, sample):
 
     args = [text(value) for value in (sample.input, *sample.args)]
     args += [f"{name}={text(value)}" for name, value in sample.kwargs.items() if name != "memory_format"]
-    if info.name == "__rsub__" and sample.kwargs:  # the operator takes no alpha
-        return f"torch.rsub({', '.join(args)})", tensors
-    if sign := REFLECTED.get(info.name.strip("_")):
+    if info.name.startswith("__") and (sign := REFLECTED.get(info.name.strip("_"))):
         return f"({args[1]}) {sign} ({args[0]})", tensors
     if isinstance(getattr(torch, info.name, None), torch.dtype) or info.name in ("byte", "char"):
         return f"{args[0]}.{info.name}()", tensors
