@@ -85,6 +85,11 @@ def test_keys_ignore_operand_order_leading_axes_constants_and_batch_sizes(torch)
     assert len({specs_of(torch.tanh, torch.ones(shape))[0][0].key for shape in ((6, 8), (48,), (5,))}) == 1
 
 
+def test_a_symbolic_size_is_listed_up_to_where_the_largest_tensor_is_large(torch):
+    (spec,), _ = specs_of(lambda x: x[:, None] - x, torch.ones(7), tracing="symbolic")
+    assert spec.document["sizes"] == {"T": [7, 128, 1024, 4096]}
+
+
 @pytest.mark.long
 def test_a_size_that_no_input_has_is_carried_by_an_empty_one(torch, light):
     def function(x, y):

@@ -26,7 +26,8 @@ Declaration = tuple[str, DType, Sequence[Factor]]
 class SpecSizes:
     """Declares the inputs. A symbolic length that none of them reveals gets an empty input, which carries it."""
 
-    def __init__(self, inputs: Sequence[Declaration], axes: Sequence[Factor], elements: int) -> None:
+    def __init__(self, inputs: Sequence[Declaration], tensors: Sequence[Sequence[Factor]]) -> None:
+        axes = dict.fromkeys(axis for tensor in tensors for axis in tensor)
         given = dict.fromkeys(axis for _, _, shape in inputs for axis in shape)
         # A size stands for a symbolic expression, or for one axis that counts tokens.
         self._chosen: dict[Size | Factor, Factor] = {}
@@ -47,7 +48,9 @@ class SpecSizes:
         order = [keys[name] for name in trial.inference_order(list(keys))]
         names = ["T"] if len(order) == 1 else ["B", "S", *(f"N{number}" for number in range(3, len(order) + 1))]
         symbolic = next((key for key in order if not isinstance(key, Factor)), None)
-        listed = [_ladder(self._chosen[key].hint, elements if key is symbolic else 0) for key in order]
+        listed = [
+            _ladder(self._chosen[key], tensors) if key is symbolic else (self._chosen[key].hint,) for key in order
+        ]
         self.build, self.inputs = self._declare(dict(zip(names, zip(order, listed, strict=True), strict=False)))
 
     def _declare(self, sizes: Mapping[str, tuple[Size | Factor, tuple[int, ...]]]) -> tuple[TermBuilder, list[Term]]:
@@ -86,7 +89,13 @@ def _express(size: Size, known: Mapping[Size | Factor, Index]) -> Index | None:
     return None
 
 
-def _ladder(hint: int, elements: int) -> tuple[int, ...]:
-    """`elements` is what the largest tensor has at the hint, or 0 to list the hint alone."""
-    rungs = [2 ** max(round(math.log2(hint * wanted / elements)), 0) for wanted in _LADDER if elements]
-    return tuple(sorted({hint, *(rung for rung in rungs if rung > hint)}))
+def _ladder(axis: Factor, tensors: Sequence[Sequence[Factor]]) -> tuple[int, ...]:
+    """A tensor may grow with the square of a size, as attention's mask does."""
+    growth = []
+    for tensor in tensors:
+        symbolic = [other.size for other in tensor if type(other.size) is not int]
+        if power := sum(not size.free_symbols.isdisjoint(axis.size.free_symbols) for size in symbolic):
+            growth.append((math.prod(other.hint for other in tensor), power))
+    factors = [min((wanted / elements) ** (1 / power) for elements, power in growth) for wanted in _LADDER]
+    rungs = [2 ** round(math.log2(axis.hint * factor)) for factor in factors]
+    return tuple(sorted({axis.hint, *(rung for rung in rungs if rung > axis.hint)}))

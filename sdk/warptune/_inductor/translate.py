@@ -67,10 +67,9 @@ class _Translator:
         computed = [k for k, step in enumerate(sketch.steps) if step.operands]
         self.largest = max(computed, key=lambda position: sketch.form(position).elements)
         inputs = [(self._input_name(k), sketch.form(k).dtype, self._in_memory(k)) for k in sketch.inputs]
-        every_axis = list(dict.fromkeys(axis for axes in self.axes for axis in axes))
-        self.sizes = SpecSizes(inputs, every_axis, math.prod(sketch.form(self.largest).hints))
+        self.sizes = SpecSizes(inputs, self.axes)
         self.build, self.do = self.sizes.build, partial(apply, self.sizes.build)
-        self.fixed = {length for axis in every_axis if (length := self.sizes.extent(axis).value)}
+        self.fixed = {length for axes in self.axes for axis in axes if (length := self.sizes.extent(axis).value)}
         self.values: dict[int, Operand] = {}
         self.scalars: dict[int, tuple[str, Term]] = {}
 
