@@ -72,7 +72,9 @@ def _bound(op, dtype, fast, a, right):
 
 
 def check_scalar_ops(dtype, math, run):
-    ops = [op for op, entry in SCALAR_FUNCTIONS.items() if DType(dtype) in entry.cuda and op != "fma"]
+    ops = [
+        op for op, entry in SCALAR_FUNCTIONS.items() if DType(dtype) in entry.cuda and (entry.called or entry.operator)
+    ]
     for start in range(0, len(ops), 60):  # an op has at most 64 tensors
         _check_some(ops[start : start + 60], dtype, math, run)
 
