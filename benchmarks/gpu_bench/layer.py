@@ -19,6 +19,7 @@ import torch
 import torch.nn.functional as F
 
 import warptune
+from warptune._inductor.backend import compile_graph
 
 from .results import FOLDER, current_commit
 
@@ -106,7 +107,8 @@ def _compile(layer: LlamaLayer, regions: str | None, graphs: bool, rehearse: str
 
         return compile_lightly(layer, ours) if ours else torch.compile(layer, backend=rehearse)
     options = ours | {"triton.cudagraphs": graphs}
-    return torch.compile(layer, backend="warptune" if ours else "inductor", options=options, dynamic=False)
+    # By its function, since the name "warptune" is known only where the package is installed.
+    return torch.compile(layer, backend=compile_graph if ours else "inductor", options=options, dynamic=False)
 
 
 def measure(case: str, rehearse: str | None) -> dict[str, dict[str, float]]:
