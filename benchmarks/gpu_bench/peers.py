@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from functools import partial, wraps
 from typing import Any
 
+from warptune._compare.racing import capture_with_pytorch
 from warptune_compiler.core.dtypes import DType
 from warptune_runtime.timing import Capture
 from warptune_tuner.evaluation import Task
@@ -81,13 +82,7 @@ class Torch:
 
     @property
     def capture(self) -> Capture | None:
-        return None if self._stream is None else self._capture
-
-    def _capture(self, body: Callable[[], None]) -> Callable[[], object]:
-        graph = self._torch.cuda.CUDAGraph()
-        with self._torch.cuda.graph(graph, stream=self._stream, capture_error_mode="relaxed"):
-            body()
-        return graph.replay
+        return None if self._stream is None else partial(capture_with_pytorch, self._torch.cuda, self._stream)
 
     def release(self) -> None:
         if self._stream is not None:

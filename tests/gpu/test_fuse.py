@@ -69,6 +69,15 @@ def test_compare_times_pytorch_eager_and_compiled(torch):
     assert all(0 < errors["result"] < 0.01 for errors in found.errors.values())
 
 
+def test_a_function_that_waits_for_the_gpu_leaves_pytorch_working(torch):
+    def waiting(x, w):
+        return eager_norm(x, w) * (x.max().item() > 0)
+
+    found = warptune.compare(norm, waiting, torch.randn(64, 256, device="cuda"), torch.randn(256, device="cuda"))
+    assert "kernel" in found.times_us and "function was not timed" in str(found)
+    assert torch.randn(100, device="cuda").std().item() > 0
+
+
 def test_compare_times_cupy(cupy):
     x, w = cupy.asarray(normal(4096, 64)), cupy.asarray(normal(64))
     found = warptune.compare(warptune.compile(AXPY), lambda x, w, a: a * x + w, x, w, a=3.0)

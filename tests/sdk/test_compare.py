@@ -1,5 +1,6 @@
 """`warptune.compare`, in the emulator."""
 
+import contextlib
 import math
 from types import SimpleNamespace
 
@@ -108,3 +109,26 @@ def test_a_side_that_cannot_be_captured_is_left_out_of_the_race(monkeypatch):
     racing.race(found, sides, racing.Arguments([normal(2)], {}), 8, 0, on_tensors=False)
     assert found.times_us == {"kernel": 2, "torch.compile": 3}
     assert "1.50x" in str(found) and "function was not timed" in str(found)
+
+
+def test_a_wait_inside_a_capture_is_refused_before_the_capture_ends():
+    """PyTorch's own calls at the two ends of a capture do wait."""
+    modes, at_the_ends = [1], []
+
+    @contextlib.contextmanager
+    def graph(*arguments, **options):
+        at_the_ends.append(modes[-1])
+        try:
+            yield
+        finally:
+            at_the_ends.append(modes[-1])
+
+    def body():
+        raise RuntimeError(modes[-1])
+
+    cuda = SimpleNamespace(
+        CUDAGraph=object, graph=graph, get_sync_debug_mode=lambda: modes[-1], set_sync_debug_mode=modes.append
+    )
+    with pytest.raises(RuntimeError, match="error"):
+        racing.capture_with_pytorch(cuda, None, body)
+    assert at_the_ends == [1, 1]

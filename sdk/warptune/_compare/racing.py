@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ def race(
             cuda = sys.modules["torch"].cuda
             stream = cuda.ExternalStream(timer.stream.ptr, device)
             stack.enter_context(cuda.stream(stream))
-            capture = partial(_capture_with_pytorch, cuda, stream)
+            capture = partial(capture_with_pytorch, cuda, stream)
         for name, side in sides.items():
             try:
                 work = partial(lambda side, copy: copies[copy].call(side), side)
@@ -61,8 +62,24 @@ def race(
             report.times_us[name], report.spreads_us[name] = found.median_us, found.spread_us
 
 
-def _capture_with_pytorch(cuda: Any, stream: Any, body: Callable[[], None]) -> Callable[[], object]:
+def capture_with_pytorch(cuda: Any, stream: Any, body: Callable[[], None]) -> Callable[[], object]:
     graph = cuda.CUDAGraph()
-    with cuda.graph(graph, stream=stream, capture_error_mode="relaxed"):
+    with cuda.graph(graph, stream=stream, capture_error_mode="relaxed"), _refusing_to_wait(cuda):
         body()
     return graph.replay
+
+
+@contextlib.contextmanager
+def _refusing_to_wait(cuda: Any) -> Iterator[None]:
+    """Makes `item()` and its like raise before they reach CUDA, so that the capture can still end.
+
+    After one that CUDA has invalidated, PyTorch's generator and allocator go on as if it were running.
+    """
+    before = cuda.get_sync_debug_mode()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that the mode is a prototype
+        cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        cuda.set_sync_debug_mode(before)
