@@ -9,7 +9,7 @@ from warptune_runtime.views import call_of, view_of
 
 @contextlib.contextmanager
 def mirrored(device, inputs, outputs):
-    """The arrays' views on the device, at the same phases. The outputs are copied back at the end."""
+    """The arrays' views on the device, at the same phases. All are copied back at the end."""
     hosts = [view_of(array) for array in (*inputs, *outputs)]
     with driver.in_context(device.ordinal), contextlib.ExitStack() as stack:
         views = []
@@ -22,7 +22,7 @@ def mirrored(device, inputs, outputs):
         driver.synchronize(device)
         yield views
         driver.synchronize(device)
-        for host, view in list(zip(hosts, views, strict=True))[len(inputs) :]:
+        for host, view in zip(hosts, views, strict=True):
             low, high = host.bounds
             if high > low:
                 driver.call("cuMemcpyDtoH", low, view.bounds[0], high - low)
@@ -39,4 +39,4 @@ def run_on_gpu(device, program, inputs, outputs, sizes=(), scalars=()):
         prepared = load(program, device).prepare(call_of(sizes, views), len(scalars))
         prepared.launch((*(view.address for view in views), *scalars), 0, allocate(stack, prepared.workspace_bytes))
         driver.synchronize(device)
-    return outputs[0]
+    return outputs[0] if outputs else None

@@ -1,4 +1,4 @@
-"""A few small programs of each strategy. As a script, it runs one strategy's on the GPU, for compute-sanitizer."""
+"""Small programs of each strategy and each kind of op. As a script, it runs one's on the GPU, for compute-sanitizer."""
 
 import random
 import sys
@@ -9,7 +9,7 @@ import numpy as np
 from harness.host_gate import check_outputs, make_inputs
 from tests.gpu.bare import run_on_gpu
 from tests.runtime.kernels import aligned, planted
-from warptune_compiler.backend import Space, generate, select
+from warptune_compiler.backend import Space, generate, sample_schedules, select
 from warptune_compiler.frontend import parse_spec
 from warptune_runtime.driver import get_device
 from warptune_runtime.views import call_of, view_of
@@ -73,28 +73,95 @@ SPECS = {
     ],
 }
 
+# What any strategy may meet. Each has odd extents.
+KINDS = {
+    "indexed write": {
+        "inputs": {"cache": "fp8[50, 3, 37]", "slot": "i64[21]", "x": "bf16[21, 3, 37]"},
+        "program": "cache[slot] = fp8(x)",
+        "updates": ["cache"],
+    },
+    "read, reduce and write": {
+        "inputs": {"pool": "f32[19, 301]", "slot": "i32[7]", "x": "f32[7, 301]"},
+        "program": "s = pool[slot] + x\ny = sum(s, -1)\npool[slot] = s * y[:, None]",
+        "updates": ["pool"],
+        "outputs": ["y"],
+    },
+    "update with host scalars": {
+        "inputs": {"p": "f32[3001]", "g": "bf16[3001]"},
+        "scalars": {"rate": 0.9, "step": {"type": "i64", "default": 3}},
+        "program": "p -= f32(g) / (1 - rate ** step)",
+        "updates": ["p"],
+    },
+    "random numbers": {
+        "inputs": {"x": "f16[7, 301]"},
+        "scalars": {"seed": {"type": "i64", "default": -(2**40)}},
+        "program": "y = where(uniform(seed, arange(7 * 301).reshape(7, 301)) < 0.9, x, 0)",
+        "outputs": ["y"],
+    },
+    "small formats": {
+        "inputs": {"x": "bf16[37, 96]", "a": "e5m2[37, 96]"},
+        "program": "v = f32(x).reshape(37, 3, 32)\ns = e8m0(max(abs(v), -1))\n"
+        "q = pack_fp4(v / f32(s)[..., None])\nb = bitcast(a, u8)[:, 1:]",
+        "outputs": ["s", "q", "b"],
+    },
+    "constant tables": {
+        "inputs": {"x": "f64[3001]", "z": "f32[3001]"},
+        "math": "fast",
+        "program": "y = erf(x) + exp(x) + log(abs(x))\nw = sin(z * 1e20)",
+        "outputs": ["y", "w"],
+    },
+    "shared launch": {
+        "inputs": {"a": "f32[50, 501]", "b": "f32[701]", "c": "f32[70, 9]"},
+        "program": "y = softmax(a, 1)\nz = b * 2\nw = sum(c, 0)",
+        "outputs": ["y", "z", "w"],
+    },
+    "batch invariant": {
+        "inputs": {"x": "f32[5, 9001]"},
+        "batch_invariant": True,
+        "program": "y = x / sum(x * x, -1, keepdims=True)",
+        "outputs": ["y"],
+    },
+}
+WILD_INDICES = "NaN and infinity"  # the data set in which some of a write's indices are out of range
 
-def check_strategy(strategy, target, run):
-    """Run its default and two other schedules on each case, and compare with the reference."""
-    for inputs, text in SPECS[strategy]:
+
+def schedules_of(name, target):
+    """Each op with its schedules. A strategy gets its default and two others; a kind, every plan and three samples."""
+    if name in KINDS:
+        op = parse_spec(KINDS[name]).op
+        yield op, list(dict.fromkeys([*Space(op, (), target).plans, *sample_schedules(op, 4, 0, target)]))
+        return
+    for inputs, text in SPECS[name]:
         op = parse_spec({"inputs": inputs, "program": text, "outputs": ["y", "w"] if text == BACKWARD else ["y"]}).op
         space = Space(op, (), target)
-        base = next(plan for plan in space.plans if any(k.strategy == strategy for k in space.options(plan, 0)))
-        first, *others = [kernel for kernel in space.options(base, 0) if kernel.strategy == strategy]
-        arrays = make_inputs(op, ())
-        for kernel in [first, *random.Random(0).sample(others, min(2, len(others)))]:
-            outputs = [aligned(np.zeros([n.value for n in t.shape]), t.dtype.numpy_name) for t in op.outputs]
-            call = call_of((), [view_of(array) for array in (*arrays, *outputs)])
-            variant = select(op, [((), base.with_kernel(0, kernel))], call, target)
-            assert variant.schedule.kernels[0] == kernel
-            run(generate(op, variant, target), arrays, outputs)
-            assert check_outputs(op, (), arrays, outputs) is None, (inputs, str(kernel))
+        base = next(plan for plan in space.plans if any(k.strategy == name for k in space.options(plan, 0)))
+        first, *others = [kernel for kernel in space.options(base, 0) if kernel.strategy == name]
+        kernels = [first, *random.Random(0).sample(others, min(2, len(others)))]
+        yield op, [base.with_kernel(0, kernel) for kernel in kernels]
+
+
+def check_schedule(op, schedule, target, run):
+    """`run(program, inputs, outputs, scalars=...)` must agree with the reference."""
+    for data_set in ["normal", WILD_INDICES] if op.updates else ["normal"]:
+        given, arrays = make_inputs(op, (), data_set), make_inputs(op, (), data_set)
+        outputs = [aligned(np.zeros([n.value for n in t.shape]), t.dtype.numpy_name) for t in op.outputs]
+        variant = select(op, [((), schedule)], call_of((), [view_of(array) for array in (*arrays, *outputs)]), target)
+        assert variant.schedule == schedule
+        run(generate(op, variant, target), arrays, outputs, scalars=[scalar.default for scalar in op.scalars])
+        results = [*outputs, *(arrays[position] for position in op.updates)]
+        assert check_outputs(op, (), given, results) is None, (op.inputs, data_set, str(schedule))
+
+
+def check_on_gpu(name, device):
+    for op, schedules in schedules_of(name, device.target):
+        for schedule in schedules:
+            check_schedule(op, schedule, device.target, partial(run_on_gpu, device))
 
 
 def main(name):
     device = get_device()
-    if name in SPECS:
-        check_strategy(name, device.target, partial(run_on_gpu, device))
+    if name in SPECS | KINDS:
+        check_on_gpu(name, device)
     else:
         # The sanitizer must find these, or its silence elsewhere means nothing.
         program = planted(*{"memcheck": ("copy", 3), "racecheck": ("reverse", 7)}[name], arch=device.target.arch)

@@ -1,24 +1,21 @@
-"""Each strategy on the device: right answers, and nothing for compute-sanitizer to find."""
+"""Each strategy and each kind of op on the device: right answers, and nothing for compute-sanitizer to find."""
 
 import re
 import shutil
 import subprocess
 import sys
-from functools import partial
 
 import pytest
 
-from tests.gpu.bare import run_on_gpu
-from tests.gpu.strategy_cases import SPECS, check_strategy
+from tests.gpu.strategy_cases import KINDS, check_on_gpu
 from warptune_compiler.scheduling.strategies import STRATEGIES
 
 TOOLS = ["memcheck", "racecheck"]
 CLEAN = r"ERROR SUMMARY: 0 errors|RACECHECK SUMMARY: 0 hazards"
 
 
-@pytest.fixture(params=STRATEGIES)
-def strategy(request, device):
-    assert request.param in SPECS
+@pytest.fixture(params=[*STRATEGIES, *KINDS])
+def subject(request, device):
     if request.param == "cluster_row" and device.target.max_cluster == 1:
         pytest.skip("this GPU has no clusters")
     return request.param
@@ -39,13 +36,13 @@ def sanitize(tool, name, pytestconfig):
     return result.returncode, result.stdout[:2500] + result.stdout[2500:][-300:] + result.stderr[-1500:]
 
 
-def test_a_strategy_matches_the_reference(device, strategy):
-    check_strategy(strategy, device.target, partial(run_on_gpu, device))
+def test_a_strategy_or_kind_matches_the_reference(device, subject):
+    check_on_gpu(subject, device)
 
 
 @pytest.mark.parametrize("tool", TOOLS)
-def test_the_sanitizer_finds_nothing_in_a_strategy(tool, strategy, pytestconfig):
-    status, output = sanitize(tool, strategy, pytestconfig)
+def test_the_sanitizer_finds_nothing_in_a_strategy_or_kind(tool, subject, pytestconfig):
+    status, output = sanitize(tool, subject, pytestconfig)
     assert status == 0 and re.search(CLEAN, output), output
 
 
