@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 import torch._inductor.config as config
+from torch._inductor import custom_graph_pass
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch._inductor.pattern_matcher import stable_topological_sort
 from torch._inductor.virtualized import NullHandler, V
@@ -170,6 +171,28 @@ def _erase_unused(graph: Graph, steps: GraphSteps) -> None:
             graph.erase_node(node)
 
 
+class _PassesInTurn(CustomGraphPass):
+    def __init__(self, *passes: Any) -> None:
+        self.passes = passes
+
+    def uuid(self) -> tuple[Any, ...] | None:
+        """None turns Inductor's cache off, as a pass with no identity does alone."""
+        each = tuple(one.uuid() if isinstance(one, CustomGraphPass) else None for one in self.passes)
+        return each if all(each) else None
+
+    def __call__(self, graph: Graph) -> None:
+        for one in self.passes:
+            one(graph)
+
+
+def _after(theirs: Any, mine: RegionPass) -> Any:
+    """The value of Inductor's hook that runs both. PyTorch 2.13 takes a list there, and 2.11 only one pass."""
+    if theirs is None:
+        return mine
+    passes = [*(theirs if isinstance(theirs, list | tuple) else [theirs]), mine]
+    return passes if hasattr(custom_graph_pass, "get_custom_graph_passes") else _PassesInTurn(*passes)
+
+
 def compile_graph(
     module: Any, example_inputs: Sequence[Any], *, mode: str | None = None, options: Mapping[str, Any] | None = None
 ) -> Any:
@@ -181,9 +204,8 @@ def compile_graph(
             ours[name.removeprefix("warptune.")] = value
         else:
             settings[name.replace("-", "_")] = value
-    hook, mine = "post_grad_custom_post_pass", RegionPass(ours)
-    theirs = settings.get(hook, getattr(config, hook))
-    settings[hook] = mine if theirs is None else [*(theirs if isinstance(theirs, list | tuple) else [theirs]), mine]
+    hook = "post_grad_custom_post_pass"
+    settings[hook] = _after(settings.get(hook, getattr(config, hook)), RegionPass(ours))
     return torch._inductor.compile(module, example_inputs, settings)
 
 

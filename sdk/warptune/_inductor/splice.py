@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Graph, Node, map_arg
 from torch.utils._sympy.functions import FloorDiv
 
 from .region_op import REGION, REGION_WITH_HOST
@@ -39,7 +39,7 @@ def _memory_shape(sketch: Sketch, position: int) -> list[Size]:
 
 
 class Splicer:
-    """Inductor works out the new nodes' fake values after the pass."""
+    """Inductor works out the new tensors' fake values after the pass."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -62,9 +62,15 @@ class Splicer:
         if type(size) is int or size.is_Integer:
             return int(size)
         if (known := self._sizes.get(size)) is not None:
-            return self._call(aten.sym_size.int, *known) if isinstance(known, tuple) else known
+            return self._size_node(aten.sym_size.int, *known) if isinstance(known, tuple) else known
         parts = [size.base] * int(size.exp) if size.is_Pow else size.args
-        return reduce(lambda a, b: self._call(_operator(size), a, b), map(self._size, parts))
+        return reduce(lambda a, b: self._size_node(_operator(size), a, b), map(self._size, parts))
+
+    def _size_node(self, function: Any, *arguments: Any) -> Node:
+        """With its value: PyTorch 2.11 works out none for Python's operators, and then none for their users."""
+        node, (first, second) = self._call(function, *arguments), map_arg(arguments, lambda each: each.meta["val"])
+        node.meta["val"] = first.shape[second] if function is aten.sym_size.int else function(first, second)
+        return node
 
     def _call(self, function: Any, *arguments: Any, **keywords: Any) -> Node:
         return self._graph.call_function(function, arguments, keywords)
