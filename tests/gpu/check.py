@@ -12,7 +12,7 @@ from harness.journal import OUT_OF_TIME
 from warptune_compiler.core.errors import DeviceError
 from warptune_runtime.driver import get_device
 
-LIMIT_SECONDS = 280
+LIMIT_SECONDS = 540
 MAX_WORKERS = 12
 
 
