@@ -62,6 +62,10 @@ def test_loads_stores_copies_and_shuffles_agree_with_their_twins(device):
     np.testing.assert_array_equal(*both_ways(device, twins.movement(device.target.arch)))
 
 
+def test_atomic_additions_agree_with_their_twins(device):
+    np.testing.assert_array_equal(*both_ways(device, twins.additions(device.target.arch)))
+
+
 @pytest.mark.parametrize("size", [2, 8, 16])
 def test_cluster_primitives_agree_with_their_twins(device, clusters, size):
     np.testing.assert_array_equal(*both_ways(device, twins.ring(min(size, clusters), device.target.arch)))

@@ -64,3 +64,9 @@ def test_a_cluster_passes_data_round(cluster):
     program, (x,), y = twins.ring(cluster)
     expected = np.roll(x.reshape(-1, cluster, 64, 16), 1, axis=1).reshape(-1, 16) * (np.arange(16) < 13)
     np.testing.assert_array_equal(run(program, [x], [y]), expected)
+
+
+def test_atomic_additions_lose_no_term():
+    program, (x,), y = twins.additions()
+    totals = x.reshape(-1, 4).sum(0)
+    np.testing.assert_array_equal(run(program, [x], [y]), [totals % 2**32, totals, totals])

@@ -54,6 +54,34 @@ extern "C" __global__ void movement(const u8* x, u8* y) {
   store_global<16, PLAIN>(y, (31 * 128 + I) * 16, shuffled);
 }
 
+// One block adds x[t] into bin t % 4: as i32 and as i64 in shared memory, and in a workspace. y is i64[3, 4].
+extern "C" __global__ void additions(const i64* x, i64* y, i64* bins) {
+  i32* narrow = shared_array<i32>(0, 4);
+  i64* wide = shared_array<i64>(16, 4);
+  u32 w[2] = {0, 0};
+  if (T < 4) {
+    store_shared<4>(narrow, T, w);
+    store_shared<8>(wide, T, w);
+    store_global<8, PLAIN>(bins, T, w);
+  }
+  sync_block();
+  load_global<8, PLAIN>(w, x, T);
+  i64 value = (i64)((u64)w[1] << 32 | w[0]);
+  add_shared(narrow, T % 4, (i32)w[0]);
+  add_shared(wide, T % 4, value);
+  add_global(bins, T % 4, value);
+  sync_block();
+  if (T < 4) {
+    w[1] = 0;
+    load_shared<4>(w, narrow, T);
+    store_global<8, PLAIN>(y, T, w);
+    load_shared<8>(w, wide, T);
+    store_global<8, PLAIN>(y, 4 + T, w);
+    load_global<8, PLAIN>(w, bins, T);
+    store_global<8, PLAIN>(y, 8 + T, w);
+  }
+}
+
 #if defined(WARPTUNE_EMULATOR) || __CUDA_ARCH__ >= 900
 // Each block passes 13 bytes of each of its threads to the next block of its cluster. x and y are u8[threads, 16].
 extern "C" __global__ void ring(const u8* x, u8* y, i32 cluster) {

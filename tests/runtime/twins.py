@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.runtime.kernels import aligned, constant, launch, program, source
+from warptune_compiler.executable import Parameter
 
 EXACT = [
     "pack_bf16",
@@ -41,6 +42,12 @@ def movement(arch=90):
     x = aligned(np.random.default_rng(1).integers(0, 256, (128, 16)), np.uint8)
     kernel = launch("movement", 0, 1, grid=2, shared=1040)
     return program(source("twins.cu"), kernel, arch=arch), [x], aligned(np.zeros((32, 128, 16)), np.uint8)
+
+
+def additions(arch=90):
+    x = aligned(np.random.default_rng(3).integers(-(2**40), 2**40, 64), np.int64)
+    kernel = launch("additions", 0, 1, Parameter("workspace", "pointer", 0), shared=48)
+    return program(source("twins.cu"), kernel, workspace=32, arch=arch), [x], aligned(np.zeros((3, 4)), np.int64)
 
 
 def ring(cluster, arch=90):

@@ -56,7 +56,8 @@ def test_the_client_needs_part_of_what_the_full_install_does_and_caps_nothing():
 
 
 def test_each_module_imports_only_what_the_client_installs():
-    declared = {name.removeprefix("py") for name in ranges(CLIENT["dependencies"])} | {"torch", "cuda"}
+    # PyTorch brings SymPy.
+    declared = {name.removeprefix("py") for name in ranges(CLIENT["dependencies"])} | {"torch", "sympy", "cuda"}
     allowed = declared | sys.stdlib_module_names | {package.split("/")[1] for package in PACKAGES}
     others = set()
     for path in (path for package in PACKAGES for path in (ROOT / package).rglob("*.py")):
