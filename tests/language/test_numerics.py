@@ -25,7 +25,8 @@ def test_promotion_is_pytorchs():
     require(importlib.util.find_spec("torch"), "needs PyTorch")
     import torch
 
-    dtypes = [dtype for dtype in DType if dtype is not DType.FP8]
+    unpromoted = {DType.FP8, DType.E5M2, DType.E8M0, DType.U16, DType.U32}  # PyTorch refuses to mix these
+    dtypes = [dtype for dtype in DType if dtype not in unpromoted]
     expressions = ["a + b", "a / b", "a * 2", "a * 0.5", "a < b", "torch.where(a < b, a, b)", "torch.maximum(a, b)"]
     expressions += ["torch.exp(a)", "a.sum()", "a.prod()", "a.any() & True", "torch.cat([a, b])", "a.max()"]
     for first, second, expression in itertools.product(dtypes, dtypes, expressions):
