@@ -126,6 +126,7 @@ def test_a_resumed_run_repeats_a_case_only_for_what_it_could_still_get(tmp_path)
     assert results.is_done("batchnorm", PEERS, tuned=False) and not results.is_done("batchnorm", PEERS)
 
 
+@pytest.mark.long
 def test_default_schedules_are_timed_beside_the_peers_that_are_not_tuned(capsys):
     printed = rehearse(capsys, "odd_width_add", "--rehearse", "eager", "--defaults")
     [line] = [line for line in printed.splitlines() if line.startswith("odd_width_add: ")]

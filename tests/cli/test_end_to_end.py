@@ -84,6 +84,7 @@ def test_bias_gelu_at_its_real_size(tmp_path):
         check_bias_gelu(client.lookup(path, strict=True), 8192)
 
 
+@pytest.mark.long
 def test_the_examples_and_the_remote_commands_run_against_a_service(tmp_path, monkeypatch):
     require(importlib.util.find_spec("torch"), "needs PyTorch")
 

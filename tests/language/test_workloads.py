@@ -17,9 +17,10 @@ def test_a_workload_compiles_to_a_cubin_at_its_real_sizes(name):
     assert cubin.resources
 
 
+@pytest.mark.parametrize("schedules", [3, pytest.param(9, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_a_workload_matches_the_oracle_under_the_default_and_eight_sampled_schedules(name):
-    check_workload(name, emulated, schedules=9)
+def test_a_workload_matches_the_oracle_under_the_default_and_sampled_schedules(name, schedules):
+    check_workload(name, emulated, schedules)
 
 
 @pytest.mark.long

@@ -108,6 +108,7 @@ def test_a_frozen_worker_that_wakes_after_a_takeover_writes_nothing(fleet, timin
     assert assert_whole(fleet, fleet.submit(seed=1))[0]["worker"] == job["worker"]  # and it is of use again
 
 
+@pytest.mark.long
 def test_a_job_that_kills_every_worker_fails_with_the_reason(fleet):
     fleet.serve()
     killer, innocent = fleet.submit("killer", priority=1), fleet.submit(seed=1)
@@ -223,6 +224,7 @@ def test_an_oversized_body_is_refused_before_it_has_all_arrived(laptop):
     assert server.poll() is None
 
 
+@pytest.mark.long
 def test_a_single_server_on_sqlite_resumes_a_real_search_after_kill_9(laptop, timing):
     if timing != QUICK:  # it needs no expiry: the new server sees that the old worker's process has gone
         laptop.settings.update(timing)

@@ -7,12 +7,9 @@ from tests.service.samples import result, start, trial
 CHECKS = ["--checks", "all", "--exclude-checks", "positive_data_acceptance"]
 
 
-@pytest.mark.parametrize(
-    ("url", "examples"),
-    [("postgresql", 10), *(pytest.param(kind, 200, marks=pytest.mark.long) for kind in ("sqlite", "postgresql"))],
-    indirect=["url"],
-)
-def test_schemathesis_finds_no_500_and_no_breach_of_the_document(service, url, tmp_path, examples):
+@pytest.mark.long
+@pytest.mark.parametrize("url", ["sqlite", "postgresql"], indirect=True)
+def test_schemathesis_finds_no_500_and_no_breach_of_the_document(service, url, tmp_path):
     job, ledger = start(service)
     ledger.record(trial(0))
     ledger.save(result(job, generator="old"))
@@ -25,7 +22,7 @@ def test_schemathesis_finds_no_500_and_no_breach_of_the_document(service, url, t
         runs = [(real_things, ["--include-path-regex", "[{]"]), ("", ["--exclude-path-regex", "events$"])]
         for config, routes in runs:
             (tmp_path / "schemathesis.toml").write_text(config)
-            options = [*CHECKS, "--max-examples", examples, "--seed", 1, "--generation-database", "none"]
+            options = [*CHECKS, "--max-examples", 200, "--seed", 1, "--generation-database", "none"]
             phases = ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
             program = f"import os, schemathesis.cli; os.chdir({str(tmp_path)!r}); schemathesis.cli.schemathesis()"
             run = fleet.start("-c", program, "run", f"{server.url}/openapi.json", *options, *phases, *routes)

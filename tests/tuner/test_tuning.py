@@ -8,8 +8,11 @@ from harness.memory_store import MemoryStore
 from tests.tuner.scripted import NORM, TARGET, TWO_KERNELS, Scripted, rough, task_of
 from warptune_compiler import staleness
 from warptune_compiler.backend import GENERATOR, Space, check_schedule, tuned_program
-from warptune_compiler.core.errors import ArgumentError, JobError
+from warptune_compiler.core.errors import ArgumentError, JobError, SpecError
+from warptune_compiler.frontend import parse_spec
 from warptune_compiler.scheduling.schedule import KernelSchedule
+from warptune_tuner import code_size
+from warptune_tuner.evaluation import Task
 from warptune_tuner.records import Budget, Trial, Winner
 from warptune_tuner.search.proposals import _thinned
 from warptune_tuner.search.warm import nearest_first, structure
@@ -281,3 +284,17 @@ def test_a_result_is_stale_only_if_its_code_has_changed(first):
 def test_bad_settings_are_refused_by_name(bad):
     with pytest.raises(ArgumentError, match=next(iter(bad))):
         Budget(**bad)
+
+
+def test_a_job_with_too_much_code_in_all_is_refused_before_its_first_trial(monkeypatch):
+    parsed = parse_spec(
+        {"inputs": {"x": "f32[T, 64]"}, "program": "y = x + 1", "outputs": ["y"], "sizes": {"T": [1, 2, 3]}}
+    )
+    task, store = Task(parsed.document, parsed.op, (1,)), MemoryStore(parsed.op.key, TARGET.name)
+    each = len(tuned_program(task.op, (1,), Space(task.op, (1,), TARGET).default, TARGET).kernels)
+    monkeypatch.setattr(code_size, "MAX_CODE_BYTES", 3 * each - 1)
+    with pytest.raises(SpecError, match=r"each of 3 size combinations, over the limit .* list fewer sizes"):
+        job(store=store, task=task, trials=1)
+    assert not store.trials
+    monkeypatch.setattr(code_size, "MAX_CODE_BYTES", 3 * each)
+    assert job(store=store, task=task, trials=1)[0].sizes == (1,)

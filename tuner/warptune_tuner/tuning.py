@@ -16,6 +16,7 @@ from warptune_compiler.core.errors import JobError, ScheduleError
 from warptune_compiler.scheduling.schedule import Schedule
 
 from . import deadline
+from .code_size import check_code_size
 from .cost import copy_estimate_us, estimate_us, kernel_uses
 from .deadline import POLL_SECONDS, Check, TooSlow, limited
 from .evaluation import Build, Evaluator, Session, Task, Verdict
@@ -68,6 +69,7 @@ class _TuningLoop:
         self._began = time.monotonic() - max((trial.seconds for trial in resumed), default=0.0)
         self._space = Space(task.op, task.sizes, self._target)
         least_bytes = self._planning(lambda: self._space.least_bytes)  # makes the default plan
+        self._planning(lambda: check_code_size(self._space, task, self._target))
         self._proposer = Proposer(self._space, self._target, settings, self._measuring)
 
         earlier = store.earlier_trials(task.sizes, evaluator.evidence)
