@@ -18,7 +18,7 @@ from warptune_compiler.core.index import Index, Symbol
 from warptune_compiler.graph.nodes import Constant, Iota, Node, Put, View, axis_var
 
 from .bounds import Bounds
-from .machine import Accumulator, Coords, FlatArray, Machine, Math, Value, flatten, new_buffer, read_element
+from .machine import Accumulator, Coords, FlatArray, Machine, Math, Step, Value, flatten, new_buffer, read_element
 
 
 class PointValues(Protocol):
@@ -48,21 +48,26 @@ class PutRule:
         self._repeated = new_buffer(machine, DType.BOOL, self._count + 1)
         # Where a point whose index is uncertain may land, axis by axis. One more entry means "anywhere".
         self._doubts = [new_buffer(machine, DType.BOOL, extent + 2) for extent in self._slots]
-        points = [0] if self.is_empty else [math.prod(self._points)]
-        self._claim = machine.each(points, self._claim_slot)
-        totals, self._review = machine.fold(points, [0], {"any": Accumulator("or", DType.I64)}, self._review_slot)
+
+    def plan(self) -> Step:
+        """The passes that find each element's writer. A GPU traces them now, so the indices' tables must exist."""
+        machine, points = self._machine, [0] if self.is_empty else [math.prod(self._points)]
+        claim = machine.each(points, self._claim_slot)
+        totals, review = machine.fold(points, [0], {"any": Accumulator("or", DType.I64)}, self._review_slot)
         self._unsettled = totals["any"]
+
+        def run() -> None:
+            if not self.is_empty:
+                machine.fill(self._writers.memory, 0xFF)
+                claim()
+                review()
+
+        return run
 
     def forget(self) -> None:
         """Before new data. Until then the marks add up, so that a second round sees those of the first."""
         for table in (self._repeated, *self._doubts):
             self._machine.fill(table.memory, 0)
-
-    def run(self) -> None:
-        if not self.is_empty:
-            self._machine.fill(self._writers.memory, 0xFF)
-            self._claim()
-            self._review()
 
     def may_repeat(self) -> bool:
         return not self.is_empty and bool(read_element(self._machine, self._unsettled))

@@ -92,7 +92,7 @@ class Reference:
         }
         for node in order:
             if isinstance(node, Put) and node in self.puts:
-                self._steps.append(self.puts[node].run)
+                self._steps.append(self.puts[node].plan())
             if node not in stored:
                 continue
             table = _StoredBounds(machine, node.dtype, math.prod(self.shape(node)))
