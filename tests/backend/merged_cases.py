@@ -52,7 +52,7 @@ MERGED = {
         1,
     ),
     "a small norm inside a large one": (
-        "n = d[:, :1]\nz = sum(x * n * rsqrt(sum(n * n, 2, keepdims=True)), 2)\ny = x + z[..., None]",
+        "n = d[:, 0][:, None]\nz = sum(x * n * rsqrt(sum(n * n, 2, keepdims=True)), 2)\ny = x + z[..., None]",
         1,
     ),
     "both layouts": ("y = f16(x * 2)\nz = y.transpose(0, 2, 1)", 1),
