@@ -13,6 +13,7 @@ from typing import assert_never
 
 from ..core.dtypes import DType
 from ..core.index import Index, Symbol, Var, product
+from ..core.traversal import post_order
 
 Shape = tuple[Index, ...]
 
@@ -255,18 +256,7 @@ def interleave(node: Reduce, kept: Sequence[Index], reduced: Sequence[Index]) ->
 
 def topological(roots: Iterable[Node]) -> list[Node]:
     """Every node that the roots need, operands first, in an order that depends on structure alone."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack += [(operand, False) for operand in reversed(node.operands)]
-    return order
+    return post_order(roots, lambda node: node.operands)
 
 
 def home_of(node: BaseNode) -> int | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ..core.dtypes import DType
 from ..core.folding import Number
 from ..core.index import Index, Symbol, Var
+from ..core.traversal import post_order
 from ..graph.nodes import BaseNode, Put, Reduce, RowWise
 
 _TRACKED_READS = 32  # enough to tell whether two values share an operand; keeping all would be quadratic
@@ -147,19 +148,7 @@ Value = (
 
 def ordered(roots: Iterable[Value], stop: Callable[[Value], bool] = lambda value: False) -> list[Value]:
     """The roots and what they need, arguments first. A value that `stop` accepts is listed but not entered."""
-    order: list[Value] = []
-    seen: set[Value] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        value, expanded = stack.pop()
-        if expanded:
-            order.append(value)
-        elif value not in seen:
-            seen.add(value)
-            stack.append((value, True))
-            if not stop(value):
-                stack += [(arg, False) for arg in reversed(value.args)]
-    return order
+    return post_order(roots, lambda value: () if stop(value) else value.args)
 
 
 def frontier(roots: Iterable[Value], inside: Callable[[Value], bool]) -> list[Value]:
