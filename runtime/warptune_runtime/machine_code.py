@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from .errors import MachineError
 
-MISSING = "reading machine code needs nvdisasm; install it with: pip install 'nvidia-cuda-nvdisasm>=13,<14'"
+MISSING = "reading machine code needs nvdisasm; install it with: pip install 'nvidia-cuda-nvdisasm>=13.2.51,<14'"
 
 _SECTION = re.compile(r"^\s*\.section\s+\.text\.(\w+)", re.MULTILINE)
 _LABEL = re.compile(r"([\w.$]+):")
