@@ -9,6 +9,7 @@ from statistics import fmean, geometric_mean, median
 from ..cases import ALL_CASES, LARGE_BYTES, REAL_CASES, copies_needed
 from ..tables import microseconds, table
 from ..trials import Record
+from . import switches
 from .peers import INDUCTOR_OPTIONS, PEERS
 
 
@@ -138,6 +139,7 @@ def markdown(document: Record) -> str:
         table(["target", "found", ""], [[g.wanted, g.found, verdicts[g.met]] for g in goals(cases)], figures=False),
         "Median times in µs. Averages of ratios are geometric means. An untuned case has its default's ratios.",
         table(heads, map(_time_row, cases)),
+        switches.summary(cases),
         "Each contender's largest error against the reference, as a share of the output's largest value.",
         table(["case", *contenders], errors),
         "\n".join(notes),

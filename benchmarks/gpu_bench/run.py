@@ -27,7 +27,7 @@ from warptune_tuner.tuning import tune
 
 from ..cases import Case
 from ..trials import Record
-from . import akg, chart, report
+from . import akg, chart, report, switches
 from .crew import Crew
 from .peers import peers_of
 from .results import Results
@@ -176,12 +176,14 @@ class Run:
                 best, tuning = self._tune(case, task, space, self._options.settings, results)
             schedules = {"tuned": best, **schedules}
         leader, schedule = next(iter(schedules.items()))
+        flipped = switches.flipped(space, schedule) if tuning else {}
         with self._phase("timing beside the peers"):
-            builds = self._build(task, schedules) | self._build_precise(case, schedule)
+            builds = self._build(task, schedules | flipped) | self._build_precise(case, schedule)
             times, errors, failures = crew.contest(case, task, builds, space.least_bytes)
         if leader in failures:
             raise JobError(f"the {leader} schedule failed in the contest: {failures[leader]}")
         medians = {name: round(median, 3) for name, (median, _) in times.items()}
+        flipped_us = {knob: medians[knob] for knob in flipped if knob in medians}
         record = {
             "case": case.name,
             "workload": case.workload,
@@ -189,6 +191,7 @@ class Run:
             "bytes": space.least_bytes,
             **{f"{name}_us": medians.get(name) for name in ("tuned", "default", "precise", "copy")},
             "peers_us": {peer: medians[peer] for peer in self._options.peers if peer in medians},
+            "switches_us": switches.on_and_off(schedule, medians[leader], flipped_us),
             "spread_us": round(times[leader][1], 3),
             "errors": {name: float(f"{error:.3g}") for name, error in errors.items()},
             "failures": failures,

@@ -5,13 +5,15 @@ from functools import partial
 import pytest
 
 from benchmarks.cases import ALL_CASES, CASES, choose
-from benchmarks.gpu_bench import report
+from benchmarks.gpu_bench import report, switches
 from benchmarks.gpu_bench.__main__ import main
 from benchmarks.gpu_bench.accuracy import NOT_COMPARABLE, Judge
 from benchmarks.gpu_bench.peers import COMPILED, CUPY, EAGER, OVERLAPPED, PEERS, PLAIN, Torch
 from benchmarks.gpu_bench.results import FOLDER, NOT_WARMED, Results
 from benchmarks.trials import read_cases, read_runs
 from harness.needs import needs_compiler, require
+from warptune_compiler.backend import Space, measured_only
+from warptune_compiler.core.targets import TARGETS
 from warptune_tuner.gate.gate import Gate
 from warptune_tuner.gate.numpy_machine import NumpyMachine
 
@@ -74,7 +76,22 @@ def test_a_rehearsal_goes_through_every_phase_and_keeps_no_results(capsys):
     [line] = [line for line in printed.splitlines() if line.startswith("small_row_sum: ")]
     assert all(name in line for name in ("tuned", "default", "copy", PLAIN, COMPILED, OVERLAPPED, EAGER))
     [line] = [line for line in printed.splitlines() if "one-block mapping" in line]
-    assert "no figure" not in line and "time spent" in printed
+    assert "no figure" not in line and "time spent" in printed and "\n| overlap | 1 |" in printed
+
+
+def test_each_measured_only_knob_is_timed_the_other_way():
+    task = WORKLOADS["batchnorm"].load()
+    space = Space(task.op, task.sizes, TARGETS["h100-sxm"])
+    from_default = switches.flipped(space, space.default)
+    assert {"overlap", "release", "reverse"} <= from_default.keys()
+    assert all(any(knob in measured_only(k) for k in other.kernels) for knob, other in from_default.items())
+
+    released = from_default["release"]
+    assert "overlap" not in switches.flipped(space, released)  # `release` holds it on
+    times = switches.on_and_off(released, 10.0, {"release": 12.0, "reverse": 11.0})
+    assert times == {"release": {"on": 10.0, "off": 12.0}, "reverse": {"on": 11.0, "off": 10.0}}
+    text = switches.summary([record("batchnorm", switches_us=times), record("full_sum")])
+    assert "| release | 1 | 1 | 0 | 1.200 | 1.20, batchnorm |" in text and "| reverse | 1 | 0 | 1 | 0.909 |" in text
 
 
 @pytest.mark.long
