@@ -277,3 +277,17 @@ def test_both_packages_declare_the_backend_and_neither_imports_pytorch():
         assert points == {"torch_dynamo_backends": {"warptune": "warptune._inductor.backend:compile_graph"}}
     script = "import sys, warptune; warptune.inductor_pass, warptune.record(); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_small_saved_value_joins_its_first_user(torch):
+    def mean_of_kept(x, w, labels):
+        count = (labels != 0).sum()
+        return (x @ w).exp().sum() / count, count
+
+    def count_feeds_a_matmul(x, w, labels):
+        count = (labels != 0).sum(0, keepdim=True).float()
+        return (x @ w).exp().sum() / count, count @ w[:1]
+
+    inputs = torch.ones(6, 8), torch.ones(8, 8), torch.ones(6, dtype=torch.int64)
+    assert len(specs_of(mean_of_kept, *inputs)[0]) == 1
+    assert len(specs_of(count_feeds_a_matmul, *inputs)[0]) == 2

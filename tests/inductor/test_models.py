@@ -52,9 +52,9 @@ def test_f32_outputs_and_gradients_match_eager(models, name):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["llama", "gpt2"])
+@pytest.mark.parametrize("name", ["llama", *OTHERS])
 def test_bf16_is_about_as_accurate_as_inductor(torch, models, name):
-    """Through the real backend. Each model costs a minute of C++ builds, so two stand for both kinds of norm."""
+    """Through the real backend. Each model costs a minute of C++ builds."""
     from harness.inductor import EVERY_REGION
 
     model = models.make_model(name).bfloat16()

@@ -28,6 +28,7 @@ _MOST_STEPS = 400  # in a region of several roots; a spec has at most 500 statem
 _MOST_TENSORS = MAX_TENSORS - 4  # leaves room for inputs that only carry a size
 _MOST_READS = 24  # tensors, of a value that is computed again for each user
 _WIDE_BROADCAST = 4  # copies of a sine or cosine, from which it is stored first
+_SLIGHT_BYTES = 2**20  # of a tensor that costs less to read than a launch does
 
 _SYMBOLIC = (torch.SymInt, torch.SymFloat)
 _CAST = torch.ops.prims.convert_element_type.default
@@ -133,7 +134,8 @@ def find_regions(graph: GraphSteps) -> list[Region]:
     """In an order in which each follows those that it reads."""
     _leave_widening_before_scatters(graph)
     levels, needed = _levels(graph)
-    roots, homes = _roots(graph, levels, needed | _broadcast_sines(graph))
+    tables = _broadcast_sines(graph)
+    roots, homes = _roots(graph, levels, needed | tables, _may_wait(graph) - tables)
     regions = [region for group in _groups(graph, roots, homes) for region in _within_limits(group)]
     regions.sort(key=lambda region: homes[region.roots[0]])
     read = needed.union(*(region.inputs for region in regions))
@@ -196,13 +198,39 @@ def _broadcast_sines(graph: GraphSteps) -> set[Node]:
     return tables
 
 
-def _roots(graph: GraphSteps, levels: dict[Node, int], early: set[Node]) -> tuple[dict[Node, None], dict[Node, int]]:
-    """The roots in order, and the level in which each step is first computed: its own if `early`, else its users'."""
+def _may_wait(graph: GraphSteps) -> set[Node]:
+    """Small values of small tensors that no foreign operator reads, such as a count of labels saved for backward.
+
+    Their first user's region can write them, which saves a launch.
+    """
+    slight: set[Node] = set()
+    for node, tensors in graph.tensors.items():
+        made_of_slight = all(each in slight or each not in graph.steps for each in tensors)
+        if made_of_slight and all(graph.forms[each].nbytes <= _SLIGHT_BYTES for each in (node, *tensors)):
+            slight.add(node)
+    waiting: set[Node] = set()
+    for node in filter(slight.__contains__, reversed(graph.steps)):
+        if all(user.op == "output" or _computes_with(graph, user, node) or user in waiting for user in node.users):
+            waiting.add(node)
+    return waiting
+
+
+def _computes_with(graph: GraphSteps, user: Node, node: Node) -> bool:
+    return user in graph.steps and not graph.steps[user].is_view and node in graph.tensors[user]
+
+
+def _roots(
+    graph: GraphSteps, levels: dict[Node, int], early: set[Node], waiting: set[Node]
+) -> tuple[dict[Node, None], dict[Node, int]]:
+    """The roots in order, and the level in which each step is first computed.
+
+    That is its own level if it is `early`, unless it is also `waiting` for a user. Otherwise it is its first user's.
+    """
     homes: dict[Node, int] = {}
     last: dict[Node, int] = {}  # the latest home of a user
     for node in reversed(graph.steps):
         step = graph.steps[node]
-        if node in early and not step.is_view:
+        if node in early and not step.is_view and not (node in waiting and node in homes):
             homes[node] = levels[node]
         if (home := homes.get(node)) is not None:
             latest = last[node] if step.is_view else home
