@@ -1,7 +1,7 @@
 """Time from spec text to CUDA source, and to each refusal of a limit: `python -m benchmarks.compile_time [WORD]`.
 
-Times are CPU seconds. Each compilation runs in a fresh fork of a process that has compiled only a warm-up op, so
-imports are not counted and no cache has seen the op. A word runs only the growing programs whose names hold it.
+Times are CPU seconds. Each compilation runs in a process of its own that has compiled only a warm-up op, so imports
+are not counted and no cache has seen the op. A word runs only the growing programs whose names hold it.
 Exits with 1 if a target is missed.
 """
 
@@ -50,8 +50,14 @@ def refuse(name: str) -> Costs:
     raise AssertionError(f"{name} was accepted")
 
 
+def warm_up() -> None:
+    """A fork copies each page at its first use, some 1,900 faults that no user pays. This takes them first."""
+    gc.collect()
+    compile_text("inputs:\n  a: f16[7, 96]\nprogram: b = a / sum(a, 1, keepdims=True)\noutputs: b")
+
+
 def in_fork(function: Callable[[str], Costs], argument: str, repeats: int = 3) -> Costs:
-    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+    with multiprocessing.get_context("fork").Pool(1, warm_up, maxtasksperchild=1) as pool:
         return min((pool.apply(function, (argument,)) for _ in range(repeats)), key=sum)
 
 
@@ -86,8 +92,7 @@ def refusals_are_cheap() -> bool:
 
 
 def main(word: str = "") -> int:
-    compile_text("inputs:\n  a: f16[7, 96]\nprogram: b = a / sum(a, 1, keepdims=True)\noutputs: b")
-    gc.freeze()
+    warm_up()
     met = [growth_is_linear(word)] if word else [examples_are_quick(), growth_is_linear(word), refusals_are_cheap()]
     return int(not all(met))
 

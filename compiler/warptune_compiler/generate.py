@@ -24,7 +24,7 @@ from .variants import Variant, seating
 
 Passes = Sequence[Callable[[ir.LoopKernel], ir.LoopKernel]]
 
-_PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])")
+_PLACEHOLDER = re.compile(r"\b(?:in|out|scalar|size)\d+(?![0-9A-Za-z])", re.ASCII)
 
 
 def compile_ir(op: Op, variant: Variant, target: Target, passes: Passes) -> Lowered:

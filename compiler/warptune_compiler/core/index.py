@@ -109,7 +109,7 @@ class Index:
         total: dict[Monomial, int] = {}
         for monomial, coefficient in terms:
             total[monomial] = total.get(monomial, 0) + coefficient
-        return Index(tuple(sorted(term for term in total.items() if term[1])))
+        return Index(tuple(sorted([term for term in total.items() if term[1]])))
 
     @cached_property
     def key(self) -> str:
@@ -120,13 +120,22 @@ class Index:
 
     def __eq__(self, other: object) -> bool:
         """Structural equality with another `Index`. Compare with an int through `value`."""
-        return isinstance(other, Index) and self.key == other.key
+        return self is other or (isinstance(other, Index) and self.key == other.key)
 
     def __add__(self, other: Index | int) -> Index:
-        other = as_index(other)
+        if isinstance(other, int):
+            return self._plus(other)
         if not other.terms or not self.terms:
             return self if self.terms else other
         return Index.of(self.terms + other.terms)
+
+    def _plus(self, number: int) -> Index:
+        """The constant is the first term, so nothing needs sorting."""
+        if not number:
+            return self
+        own = self.constant
+        rest = self.terms[1:] if own else self.terms
+        return Index((((), own + number), *rest) if own + number else rest)
 
     __radd__ = __add__
 

@@ -12,13 +12,17 @@ def post_order(roots: Iterable[Item], children: Callable[[Item], Sequence[Item]]
     """Each item that the roots reach, once and after its children. Roots and children are taken in their order."""
     order: list[Item] = []
     seen: set[Item] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        item, expanded = stack.pop()
-        if expanded:
-            order.append(item)
-        elif item not in seen:
-            seen.add(item)
-            stack.append((item, True))
-            stack += [(child, False) for child in reversed(children(item))]
+    path: list[Item] = []
+    pending = [iter(roots)]  # the rest of the roots, and of the children of each item on the path
+    while pending:
+        for item in pending[-1]:
+            if item not in seen:
+                seen.add(item)
+                path.append(item)
+                pending.append(iter(children(item)))
+                break
+        else:
+            pending.pop()
+            if path:
+                order.append(path.pop())
     return order

@@ -286,7 +286,9 @@ def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
             return If(stmt.conditions, change(stmt.body), change(stmt.otherwise))
         case For():
             return For(stmt.var, stmt.stop, change(stmt.body), stmt.kind)
-        case Lanes() | Block():
+        case Block():
+            return Block(change(stmt.body), stmt.budget)
+        case Lanes():
             return replace(stmt, body=change(stmt.body))
         case Prefetch() | AllReduce() | Barrier() | KeepPacked() | Signal():
             return stmt

@@ -108,10 +108,10 @@ def choose_anchor(stage: Stage, accesses: Sequence[Access], vector: int) -> Inde
             for access, width in zip(accesses, widths, strict=True)
         )
 
-    anchors: list[Index | None] = [None]
+    anchors: dict[Index | None, Index | None] = {None: None}  # the first of those that are whole vectors apart
     for access in accesses[:8]:
         start = access.buffer.phase + access.offset.substitute({stage.col: ZERO})
         by_row_alone = all(leaf == stage.row or not isinstance(leaf, Var) for leaf in start.leaves)
         if access.offset.stride(stage.col) == ONE and by_row_alone and start.divisor % vector:
-            anchors.append(start)
-    return max(dict.fromkeys(anchors), key=wide_bytes) if len(anchors) > 1 else None
+            anchors.setdefault(start - start.constant // vector * vector, start)
+    return max(anchors.values(), key=wide_bytes) if len(anchors) > 1 else None

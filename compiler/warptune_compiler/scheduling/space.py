@@ -107,6 +107,8 @@ class Space:
     def _may_improve(self) -> bool:
         """Whether planning again may pay, and is quick."""
         facts = self.facts(self._basic.plan)
+        if len(self.op.results) == 1 and all(isinstance(each.stage, PointwiseStage) for each in facts):
+            return False  # there is no reduction to join, and no other output to read
         several = len(facts) > 1 or any(map(_reads_twice, facts))
         return several and len(facts) <= _MOST_MERGED_KERNELS and sum(each.values for each in facts) <= _MOST_MERGED
 

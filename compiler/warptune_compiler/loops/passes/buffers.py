@@ -8,8 +8,10 @@ from dataclasses import replace
 from ...core.index import Index, Symbol, Term, Var
 from .. import ir
 
+Accesses = dict[str, list[ir.Indices]]
 
-def accesses(body: ir.Body) -> dict[str, list[ir.Indices]]:
+
+def accesses(body: ir.Body) -> Accesses:
     """The distinct indices of each buffer that the kernel allocates and leaves the passes to lay out."""
     found: dict[str, dict[ir.Indices, None]] = {}
     for stmt in ir.walk(body):
@@ -45,12 +47,20 @@ def drop_common_terms(kernel: ir.LoopKernel, may_drop: Callable[[ir.Buffer, set[
             if any(dropped):
                 offsets[stmt.buffer.name] = [Index(tuple(terms)) for terms in dropped]
 
-    def move(buffer: ir.Buffer, index: ir.Indices) -> ir.Indices:
-        if buffer.name not in offsets:
-            return index
-        return tuple([coord - offset for coord, offset in zip(index, offsets[buffer.name], strict=True)])
+    def move(name: str, index: ir.Indices) -> ir.Indices:
+        return tuple([coord - offset for coord, offset in zip(index, offsets[name], strict=True)])
 
-    return replace(kernel, body=ir.map_indices(kernel.body, lambda index: index, move)) if offsets else kernel
+    return replace(kernel, body=relocated(kernel.body, {name: found[name] for name in offsets}, move))
+
+
+def relocated(body: ir.Body, found: Accesses, move: Callable[[str, ir.Indices], ir.Indices]) -> ir.Body:
+    """With each access in `found` at its new place, which is worked out once."""
+    places = {(name, index): move(name, index) for name, indices in found.items() for index in indices}
+
+    def place(buffer: ir.Buffer, index: ir.Indices) -> ir.Indices:
+        return places[buffer.name, index] if buffer.name in found else index
+
+    return ir.map_indices(body, lambda index: index, place) if places else body
 
 
 def _common_terms(indices: tuple[Index, ...]) -> list[Term]:

@@ -30,7 +30,8 @@ def insert_barriers(kernel: ir.LoopKernel) -> ir.LoopKernel:
 
     Each goes as far out as it can, so never under a guard that only surrounds one of the two accesses.
     """
-    return replace(kernel, body=_insert(kernel.body, _Effects()))
+    shares = any(isinstance(stmt, ir.Alloc) and stmt.buffer.shared for stmt in ir.walk(kernel.body))
+    return replace(kernel, body=_insert(kernel.body, _Effects())) if shares else kernel
 
 
 def _effects(stmt: ir.Stmt) -> _Effects:

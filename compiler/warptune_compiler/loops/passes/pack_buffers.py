@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...core.index import ZERO, Index, const, term_bounds
 from .. import ir
-from .buffers import accesses
+from .buffers import accesses, relocated
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,11 @@ def pack_buffers(kernel: ir.LoopKernel) -> ir.LoopKernel:
             size *= axis.size
         return (ir.Alloc(stmt.buffer, (const(size),)),)
 
-    def move(buffer: ir.Buffer, index: ir.Indices) -> ir.Indices:
-        if buffer.name not in layouts:
-            return index
-        return (
-            sum((axis.place(i) * stride for i, (axis, stride) in zip(index, layouts[buffer.name], strict=True)), ZERO),
-        )
+    def move(name: str, index: ir.Indices) -> ir.Indices:
+        return (sum((axis.place(i) * stride for i, (axis, stride) in zip(index, layouts[name], strict=True)), ZERO),)
 
     body = ir.expand(kernel.body, resize)
-    return replace(kernel, body=ir.map_indices(body, lambda index: index, move))
+    return replace(kernel, body=relocated(body, {name: found[name] for name in layouts}, move))
 
 
 def _pack_axis(indices: tuple[Index, ...]) -> _Axis:

@@ -44,8 +44,8 @@ def _simplified(stmt: ir.Stmt) -> ir.Body:
         case ir.For() if stmt.stop.hi <= stmt.var.lo:
             return ()
         case ir.For() | ir.Lanes() | ir.Block():
-            body = simplify_body(stmt.body)
-            return (replace(stmt, body=body),) if body else ()
+            simpler = ir.map_bodies(stmt, simplify_body)
+            return (simpler,) if any(ir.bodies(simpler)) else ()
         case ir.Let(value=ir.Load(guard=guard) as load) | ir.Store(value=ir.Load(guard=guard) as load) if guard:
             return (replace(stmt, value=replace(load, guard=_open(guard))),)
         case ir.Let() | ir.Store() | ir.Alloc() | ir.Copy() | ir.Prefetch():
