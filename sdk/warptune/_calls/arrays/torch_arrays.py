@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import compress
 from typing import Any
 
 import torch
@@ -55,6 +56,7 @@ class Torch:
     ) -> Hooks:
         tracked = any(array.requires_grad for array in arrays)
         mark_changed, is_tracing = torch._C._increment_version, torch._C._is_tracing
+        is_written = [position in written for position in range(len(arrays))]
 
         def before(arrays: Sequence[Any], stream: int) -> None:
             if _python_dispatch._is_in_torch_dispatch_mode or forward_ad._current_level >= 0 or is_tracing():
@@ -63,7 +65,7 @@ class Torch:
             if tracked and torch.is_grad_enabled():
                 raise ArgumentError(NEEDS_GRADIENT)
             if written:
-                mark_changed([arrays[position] for position in written])
+                mark_changed(compress(arrays, is_written))
 
         return before, None
 
