@@ -17,6 +17,7 @@ from .planning.plan import make_plan
 from .planning.stages import PointwiseStage, ReduceStage, Stage, Write
 from .planning.stages.row_wise import RowWiseStage
 from .planning.sweeps import arrange
+from .planning.values import Addressed
 from .scheduling.editing import all_values
 from .scheduling.schedule import KernelSchedule, Schedule
 from .scheduling.strategies import STRATEGIES
@@ -38,7 +39,7 @@ def show(op: Op, sizes: Sizes, schedule: Schedule, target: Target, stage: str) -
     if stage == "plan":
         pairs = zip(_tiled_stages(op, variant.schedule), variant.schedule.kernels, strict=True)
         return with_names(
-            op, "\n".join(f"kernel {n}: {kernel}\n{_format_stage(*pair)}" for n, (pair, kernel) in enumerate(pairs))
+            op, "\n".join(f"kernel {n}: {kernel}\n{_format_stage(op, *pair)}" for n, (pair, kernel) in enumerate(pairs))
         )
     kernels = compile_ir(op, variant, target, PIPELINE[: STAGES.index(stage) - STAGES.index("lower")]).kernels
     return with_names(op, "\n".join(format_kernel(part) for kernel in kernels for part in (kernel, *kernel.guests)))
@@ -49,11 +50,17 @@ def _tiled_stages(op: Op, schedule: Schedule) -> list[tuple[Stage, Tiling]]:
     return [(stage, STRATEGIES[kernel.strategy].tiling(stage, kernel.knobs)) for stage, kernel in pairs]
 
 
-def _targets(writes: list[Write]) -> str:
-    return ", ".join(dict.fromkeys("a workspace" if write.output is None else f"out{write.output}" for write in writes))
+def _targets(op: Op, writes: list[Write]) -> str:
+    def name(write: Write) -> str:
+        output, home = write.output, write.value.put.home if isinstance(write.value, Addressed) else None
+        if home is not None:
+            return f"in{home}" if home < len(op.inputs) else f"out{home - len(op.inputs)}"
+        return "a workspace" if output is None else f"out{output}"
+
+    return ", ".join(dict.fromkeys(map(name, writes)))
 
 
-def _format_stage(stage: Stage, tiling: Tiling) -> str:
+def _format_stage(op: Op, stage: Stage, tiling: Tiling) -> str:
     match stage:
         case PointwiseStage():
             columns, last_writes = "columns", {}
@@ -68,13 +75,13 @@ def _format_stage(stage: Stage, tiling: Tiling) -> str:
             f"{fold.reducer.kind} by column" for fold in sweep.columns
         ]
         if sweep.writes:
-            work.append(f"write {_targets(sweep.writes)}")
+            work.append(f"write {_targets(op, sweep.writes)}")
         lines.append(f"sweep {number}: {', '.join(work)}")
     if isinstance(stage, RowWiseStage):
         lines += [f"scan: {scan.node.kind}" for scan, _ in stage.scans]
         if stage.tail and stage.runs_tail:
-            lines += ["tail:", *_format_stage(stage.tail, tiling).splitlines()[1:]]
-    lines += [f"each {line}: write {_targets(writes)}" for line, writes in last_writes.items() if writes]
+            lines += ["tail:", *_format_stage(op, stage.tail, tiling).splitlines()[1:]]
+    lines += [f"each {line}: write {_targets(op, writes)}" for line, writes in last_writes.items() if writes]
     return "".join(f"    {line}\n" for line in lines)
 
 

@@ -55,3 +55,10 @@ def test_a_choice_that_is_left_out_is_off():
     assert len(tuned_program(space.op, space.sizes, stored, H100).launches) == 3
     with pytest.raises(ScheduleError, match="may hold merge, reuse, share"):
         Schedule.from_json(data | {"plan": data["plan"] | {"shared": True}})
+
+
+def test_a_guest_with_many_operands_takes_a_narrower_vector():
+    inputs = {"q": "f32[4096]"} | {name: "f32[1024]" for name in "abcdef"}
+    document = spec("y = q * 2\nz = a + b + c + d + e + f", inputs, "y z")
+    assert len(default_program(document).launches) == 1
+    assert_right(document)

@@ -125,3 +125,8 @@ def test_the_key_has_what_is_updated_but_not_how_it_is_spelled():
 def test_many_writes_to_one_result_still_make_one_kernel():
     program = "; ".join(["y = zeros_like(c)", *(f"y[:, {k}] = c[:, {31 - k}] + {k}" for k in range(32))])
     assert check_against_numpy(document_of("", program, 32), emulated).source.count("__global__") == 1
+
+
+def test_the_plan_names_the_tensor_that_a_write_lands_in():
+    plan = warptune.compile(document_of("c", "c[i] = v; y = zeros_like(e); y[j] = w")).show("plan")
+    assert "in_c" in plan and "out_y" in plan and "workspace" not in plan

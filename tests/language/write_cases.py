@@ -34,6 +34,8 @@ CASES = {
     "a reversal": ("c", 2, "c[:, ::-1] = c"),
     "a row that all read": ("c", 2, "c -= c[0]"),
     "writes that overlap": ("c", 2, "c[i] = v; c[j] = w"),
+    "unlike parts of the same rows": ("c", 1, "c[i, 4:] = v[:, 4:] - sum(v[:, 4:], -1)[:, None]; c[i, :4] = w[:, :4]"),
+    "a third part over the first": ("c", 2, "c[i, 4:] = v[:, 4:]; c[i, :4] = w[:, :4]; c[j, 9:] = w[:, 9:]"),
     "a slice and then an index": ("c", 2, "c[::3] = 1; c[i] = v"),
     "a move between rows": ("c", 2, "c[i] = c[j]"),
     "the old rows come back": ("c", 1, "y = c[i]; c[i] = v"),

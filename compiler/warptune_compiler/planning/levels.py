@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from ..graph.nodes import BaseNode, Put, home_of
 from .cuts import nominal
+from .put_order import recent_apart
 from .stages import Stage, Write, with_finish
 from .values import Addressed, Read, WrittenOutput, ordered
 
@@ -16,26 +17,32 @@ Place = BaseNode | int | tuple[int]  # a workspace, the position of an output, o
 @lru_cache(maxsize=64)
 def levels(stages: tuple[Stage, ...]) -> tuple[tuple[int, ...], ...]:
     """Positions of stages, in groups that depend only on earlier groups. The largest stage of each comes first."""
-    writers: dict[Place, list[int]] = defaultdict(list)
+    writers: dict[Place, list[tuple[int, Put | None]]] = defaultdict(list)  # with their levels
     readers: dict[Place, list[int]] = defaultdict(list)
     found: dict[int, list[int]] = defaultdict(list)
     for position, stage in enumerate(stages):
         parts = with_finish(stage)
         reads = {_place(value) for part in parts for value in ordered(part.roots) if isinstance(value, Read)}
         writes = [write for part in parts for write in part.all_writes]
-        needs = [*reads, *(_place(write) for write in writes if not write.is_part)]
-        level = max((earlier + 1 for place in needs for earlier in writers[place]), default=0)
+        level = max((earlier + 1 for place in reads for earlier, _ in writers[place]), default=0)
+        for write in (write for write in writes if not write.is_part):
+            apart = recent_apart(put) if (put := _put(write)) else set()
+            level = max([level, *(earlier + 1 for earlier, other in writers[_place(write)] if other not in apart)])
         level = max([level, *(earlier + 1 for write in writes for earlier in readers[_place(write)])])
         for place in reads:
             readers[place].append(level)
         for write in writes:
-            writers[_place(write)].append(level)
+            writers[_place(write)].append((level, _put(write)))
         found[level].append(position)
 
     def points(position: int) -> int:
         return nominal(stages[position].row.extent * stages[position].col.extent)
 
     return tuple(tuple(sorted(found[level], key=points, reverse=True)) for level in sorted(found))
+
+
+def _put(write: Write) -> Put | None:
+    return write.value.put if isinstance(write.value, Addressed) else None
 
 
 def _place(item: Read | Write) -> Place:

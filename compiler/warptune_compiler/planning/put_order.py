@@ -125,17 +125,23 @@ def _epochs(order: list[Node]) -> dict[Node, int]:
 
 def _overlapped(put: Put) -> list[Put]:
     """The latest earlier write to its memory that may touch the same elements, if there is one."""
+    clear, earlier = recent_apart(put), put.base
+    while earlier in clear:
+        assert isinstance(earlier, Put)
+        earlier = earlier.base
+    return [earlier] if isinstance(earlier, Put) else []
+
+
+def recent_apart(put: Put) -> set[Put]:
+    """Those of the last few writes to its memory that never touch the same elements."""
     names: dict[Symbol, Index] = {
         leaf: Var(f"other_{leaf.name}", leaf.extent).index
         for coord in put.coords
         for leaf in coord.leaves
         if isinstance(leaf, Var)
     }
-    coords, earlier = tuple(coord.substitute(names) for coord in put.coords), put.base
-    for _ in range(RECENT_WRITES):
-        if isinstance(earlier, Put) and are_apart(coords, earlier.coords):
-            earlier = earlier.base
-    return [earlier] if isinstance(earlier, Put) else []
+    coords = tuple(coord.substitute(names) for coord in put.coords)
+    return {earlier for earlier in put.chain[-1 - RECENT_WRITES : -1] if are_apart(coords, earlier.coords)}
 
 
 def are_apart(one: tuple[Index, ...], other: tuple[Index, ...]) -> bool:

@@ -5,6 +5,7 @@ The largest is the host. Its guests get blocks of the same size, and the first b
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from ..core.targets import KIB, Target
 from ..knobs import Knobs
 from ..planning.levels import levels
 from ..planning.plan import Plan
-from ..planning.stages import Stage
+from ..planning.stages import PointwiseStage, Stage
 from ..tiling import Tiling
 from .facts import point_bytes
 from .legality import resolve
@@ -64,9 +65,11 @@ def _beside(host: Stage, hosting: Tiling, stage: Stage, kernel: KernelSchedule, 
     if hosting.cluster > 1 or own.cluster > 1:
         return None
     most_held, most_shared = max(_held(host, hosting), LIGHT_HOLD), max(_shared(host, hosting), LIGHT_SHARED)
-    for changes in _resizings(stage, own, hosting.threads):
+    # A pointwise guest with many operands holds less of each in a narrower vector.
+    narrower: list[Knobs] = [{"vector": own.vector // 2}] * (isinstance(stage, PointwiseStage) and own.vector > 1)
+    for vector, shape in itertools.product([{}, *narrower], _resizings(stage, own, hosting.threads)):
         try:
-            tiling = resolve(stage, KernelSchedule.of(kernel.strategy, kernel.knobs | changes), target)
+            tiling = resolve(stage, KernelSchedule.of(kernel.strategy, kernel.knobs | shape | vector), target)
         except ScheduleError:
             continue
         if _held(stage, tiling) <= most_held and _shared(stage, tiling) <= most_shared:
