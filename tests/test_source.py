@@ -32,7 +32,7 @@ def test_few_class_names_are_defined_twice(modules):
 
 def test_no_function_or_class_ships_only_for_tests_and_benchmarks(modules):
     """Judged by name: whatever they import from the product, the product must use or export too."""
-    used = {"to_yaml"}  # the entry of the language's printer, which is offered to other front ends
+    used = set()
     for node in (node for tree in modules.values() for node in ast.walk(tree)):
         match node:
             case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):

@@ -58,7 +58,7 @@ def test_a_choice_that_is_left_out_is_off():
 
 
 def test_a_guest_with_many_operands_takes_a_narrower_vector():
-    inputs = {"q": "f32[4096]"} | {name: "f32[1024]" for name in "abcdef"}
+    inputs = {"q": "f32[4096]"} | dict.fromkeys("abcdef", "f32[1024]")
     document = spec("y = q * 2\nz = a + b + c + d + e + f", inputs, "y z")
     assert len(default_program(document).launches) == 1
     assert_right(document)

@@ -22,8 +22,9 @@ from warptune_compiler.language.build import TermBuilder
 from warptune_compiler.language.elementwise import apply
 from warptune_compiler.language.expand import to_op
 from warptune_compiler.language.faults import Fault
-from warptune_compiler.language.printer import to_document, to_yaml
+from warptune_compiler.language.printer import to_document
 from warptune_compiler.language.reductions import normalise
+from warptune_compiler.language.spec_text import spec_text
 
 
 def test_built_terms_give_the_op_that_their_text_gives():
@@ -53,11 +54,13 @@ def test_sizes_in_an_order_that_would_change_the_key_are_refused():
 def test_a_printed_spec_reads_like_a_written_one():
     program = "v = f32(h)\ny = bf16(v * rsqrt(mean(v**2, 1, keepdims=True) + eps))[:, 1:]\nh = -h.T * 0.1"
     document = spec(program, inputs={"h": "bf16[T, H]"}, outputs=["y", "h"], name="norm")
-    text = to_yaml(parse_spec(document).definition)
+    text = spec_text(to_document(parse_spec(document).definition))
     assert text == (
         "name: norm\n"
-        "inputs: {h: 'bf16[T, 8]'}\n"
-        "scalars: {eps: 1.0e-06}\n"
+        "inputs:\n"
+        "  h: bf16[T, 8]\n"
+        "scalars:\n"
+        "  eps: 1.0e-06\n"
         "sizes:\n"
         "  T: [4, 64]\n"
         "program: |\n"
@@ -107,7 +110,7 @@ def test_a_spec_prints_to_its_own_key(document):
     parsed = parse_spec(document)
     check_printing(parsed)
     printed = to_document(parsed.definition)
-    assert yaml.safe_load(to_yaml(parsed.definition)) == json.loads(json.dumps(printed, allow_nan=False))
+    assert yaml.safe_load(spec_text(printed)) == json.loads(json.dumps(printed, allow_nan=False))
 
 
 @pytest.mark.parametrize(

@@ -51,21 +51,6 @@ def to_document(definition: Definition, names: Mapping[Term, str] | None = None)
     return {field: value for field, value in document.items() if value}
 
 
-def to_yaml(definition: Definition) -> str:
-    import yaml  # slow to import, and most users of this module need only the document
-
-    document = to_document(definition)
-    program, outputs = (
-        document.pop("program"),
-        {key: document.pop(key) for key in ("updates", "outputs") if key in document},
-    )
-    before, after = (
-        yaml.safe_dump(part, sort_keys=False, allow_unicode=True, default_flow_style=None)
-        for part in (document, outputs)
-    )
-    return f"{before}program: |\n{''.join(f'  {line}' for line in program.splitlines(keepends=True))}{after}"
-
-
 def _tidy(code: str) -> str:
     """The printers put every operation in parentheses. This leaves those that are needed."""
     return ast.unparse(ast.parse(code))
