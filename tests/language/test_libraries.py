@@ -6,6 +6,7 @@ import math
 import random
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
@@ -13,6 +14,7 @@ import scipy.special
 from harness.needs import require
 from tests.language import graph_evaluator
 from tests.language.intervals import dtype_name
+from warptune_compiler.core.dtypes import DType
 from warptune_compiler.core.errors import SpecError
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.frontend.calls import FUNCTIONS
@@ -221,3 +223,12 @@ def test_a_refusal_gives_the_form_to_use(program, words):
 def test_pytorch_spellings_with_a_meaning_of_their_own_keep_it():
     programs = ["y = torch.take_along_dim(x, k)", "y = n.masked_fill(m, -1.7)", "y = m.masked_fill(~m[0], 2)"]
     assert disagreements(RealLibrary("torch"), [*programs, "y = i.masked_fill(m, v[0])"]) == ([], 4)
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype is not DType.BOOL], ids=str)
+def test_a_types_limits_are_those_of_numpy(dtype):
+    function = "finfo" if dtype.is_float else "iinfo"
+    theirs = getattr(ml_dtypes, function)(dtype.numpy_name)
+    for name in ["min", "max", "bits", *["eps", "tiny", "smallest_normal"] * dtype.is_float]:
+        found = ours(f"y = one * {function}({dtype}).{name}", {"one": np.ones(1, "f8" if dtype.is_float else "i8")})
+        assert found[0] == (float if dtype.is_float else int)(getattr(theirs, name)), name

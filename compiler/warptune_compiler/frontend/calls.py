@@ -15,7 +15,7 @@ from ..language.elementwise import apply, cast, clip, masked_fill, plain, relu
 from ..language.faults import Fault, quote
 from ..language.terms import ApplyTerm, ConstantTerm, SizeTerm, Term
 from ..language.uniform import uniform
-from . import library_calls, names, row_calls, shape_calls
+from . import library_calls, names, row_calls, shape_calls, type_limits
 from .call_site import CallSite, on_tensor
 from .dialects import Dialect
 from .hints import hint_for
@@ -331,6 +331,7 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     **library_calls.FUNCTIONS,
     **shape_calls.FUNCTIONS,
     **row_calls.FUNCTIONS,
+    **type_limits.FUNCTIONS,
     "reshape": _reshape,
     "transpose": _transpose,
     "permute": _transpose,
@@ -347,6 +348,7 @@ FUNCTIONS: dict[str, Callable[[CallSite], Any]] = {
     "arange": _arange,
     "size": _size,
     "len": _size,
+    "numel": on_tensor(lambda build, x: plain(extents.checked(extents.numel(x.shape)))),
 }
 
 # Where Python's `math` differs from the array libraries.

@@ -11,8 +11,7 @@ _ADVICE = {
     "tensor array asarray": "a number needs no wrapping; make a short table with stack([1.0, 2.0]), or an input",
     "t": "use x.T",
     "hstack vstack dstack": "use concatenate or stack, with an axis",
-    "numel dim ndim shape": "use x.shape or x.ndim",
-    "finfo iinfo": "write the number, or inf",
+    "dim ndim shape": "use x.shape or x.ndim",
     "range linspace": "use arange",
 }
 
@@ -21,7 +20,7 @@ INSTEAD = {name: advice for group, advice in _ADVICE.items() for name in group.s
 # Real functions whose names are close to ours, and so are no typing errors.
 _LOOKALIKES = (
     "addr bdtr berp bin bytes chr cov dir dsplit dtype erfcinv erfcx erfi exit exp1 expi expn fdtr fill gamma gdtr "
-    "ger gru hsplit igamma insert isin isnat isqrt kerp lqn map mode modf nbdtr ndtri new pdtr print radian rgamma "
+    "ger gru hsplit igamma info insert isin isnat isqrt kerp lqn map mode modf nbdtr ndtri new pdtr print radian rgamma "
     "rrelu smm str svd tri ubyte uint vars vsplit zero "
 )
 

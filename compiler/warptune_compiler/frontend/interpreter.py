@@ -1,7 +1,7 @@
 """Reads the program's syntax tree into terms. Whatever has no case here is refused.
 
 A value is a tensor (`Array`), a run-time number (a weak `Term`), a number,
-a dynamic size (`Index`), a tuple of values, a dtype, text, None or `...`.
+a dynamic size (`Index`), a tuple of values, a dtype, its `TypeLimits`, text, None or `...`.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from .aliases import Array, StaleReads
 from .dialects import Dialect
 from .row_calls import ValuesAndIndices
 from .source import ProgramText
+from .type_limits import TypeLimits
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
@@ -38,6 +39,7 @@ _CONTROL_FLOW: dict[type, str] = {
     **{ast.FunctionDef: "def", ast.Lambda: "lambda", ast.BoolOp: "and, or", ast.Not: "not", ast.Match: "match"},
     **{ast.Break: "break", ast.Continue: "continue", ast.Raise: "raise", ast.Assert: "assert"},
 }
+_DECLARE = "declare it under inputs, scalars or sizes; in a Python function, make it a parameter"
 _ATTRIBUTES = "a tensor has .shape, .ndim, .dtype and .T"
 
 
@@ -248,8 +250,7 @@ class Interpreter:
             return names.parse_dtype(name)
         if calls.is_function(name):
             raise Fault(f"{name} is a function, not a value", f"call it, as in {name}(x)")
-        hint = suggest(name, [*self.variables, *names.CONSTANTS], "declare it under inputs, scalars or sizes")
-        raise Fault(f"unknown name {quote(name)}", hint)
+        raise Fault(f"unknown name {quote(name)}", suggest(name, [*self.variables, *names.CONSTANTS], _DECLARE))
 
     def _chain(self, node: ast.BinOp) -> Any:
         """`a + b + c + ...` is a deep tree, but no nesting to its reader."""
@@ -338,7 +339,7 @@ class Interpreter:
         return self._result(site, calls.call(site), [*args, *keywords.values()])
 
     def _result(self, site: calls.CallSite, result: Any, args: list[Any]) -> Any:
-        if site.function in ("size", "len"):
+        if site.function in ("size", "len", "numel"):
             return result
         if isinstance(result, tuple):
             parts = tuple(self._result(site, part, args) for part in result)
@@ -364,6 +365,8 @@ class Interpreter:
         x = _peek(value := self._evaluate(node.value))
         if isinstance(value, ValuesAndIndices) and name in value._fields:
             return getattr(value, name)
+        if isinstance(value, TypeLimits):
+            return value.attribute(name)
         if isinstance(x, Term):
             match name:
                 case "shape":
