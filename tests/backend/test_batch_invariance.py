@@ -6,6 +6,8 @@ import pytest
 
 import warptune
 from tests.backend.helpers import H100, assert_right, at_phase, default_program, op_of, schedule_with, space_of, spec
+from tests.language import random_cases
+from tests.language.running import emulated
 from warptune_compiler.frontend import parse_spec
 from warptune_compiler.language.printer import to_document
 from warptune_runtime.profile import profile_program
@@ -161,3 +163,9 @@ def test_a_row_too_long_to_hold_is_right_and_has_the_same_bits_alone(program):
     expected = warptune.compile(document).emulate(x)[1]
     assert np.isfinite(expected).all()
     assert run(alone, x[1:], warptune.sample_schedules(alone, 2)[-1]) == expected.tobytes()
+
+
+@pytest.mark.long
+def test_random_programs_have_the_same_bits_under_another_schedule_and_layout():
+    accepted = [random_cases.check_invariant(random_cases.draw(seed), emulated) for seed in range(20)]
+    assert sum(accepted) >= 15

@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tests.language import random_cases, shared_data_programs
+from tests.language import random_cases, shared_data_programs, write_cases
 from tests.language.mutations import damaged_spec
 from tests.language.programs import library_document, random_document, row_wise_document
 from tests.language.running import emulated, on_gpu
@@ -25,6 +25,8 @@ from warptune_compiler.frontend import parse_spec, read_document
 from warptune_compiler.graph.text import format_graph
 
 PARSER_CASES_EACH = 10
+CASES_FOR_EACH_OTHER = 10  # for each program with writes, and each batch-invariant one
+KINDS = (random_document, random_document, library_document, row_wise_document, shared_data_programs.random_document)
 
 
 def fuzz_parser(seed):
@@ -51,9 +53,7 @@ def fuzz_parser(seed):
 def _fuzz_kernel(seed, run, attempts, statements):
     """None, or a report that ends with the smallest failing case."""
     try:
-        kinds = (random_document, library_document, row_wise_document, shared_data_programs.random_document)
-        programs = (random_document, *kinds)[seed % 5]
-        case = random_cases.draw(seed, statements=statements, programs=programs)
+        case = random_cases.draw(seed, statements=statements, programs=KINDS[seed % len(KINDS)])
     except Exception:
         return f"seed {seed} could not be drawn\n{traceback.format_exc(-3)}"
     case = dataclasses.replace(case, target=None) if run is on_gpu else case
@@ -62,6 +62,21 @@ def _fuzz_kernel(seed, run, attempts, statements):
     case = random_cases.shrink(case, run, attempts)
     error = "".join(traceback.format_exception(random_cases.failure(case, run), limit=-2))[-1500:]
     return f"seed {seed}\n{case.document['program']}{error}{json.dumps(dataclasses.asdict(case))}"
+
+
+def _fuzz_writes(seed, run):
+    try:
+        write_cases.check_random_program(seed, run)
+    except Exception:
+        return f"seed {seed}\n{traceback.format_exc(-2)[-3000:]}"
+
+
+def _fuzz_invariance(seed, run):
+    case = random_cases.draw(seed, programs=KINDS[seed % len(KINDS)])
+    try:
+        random_cases.check_invariant(dataclasses.replace(case, target=None) if run is on_gpu else case, run)
+    except Exception:
+        return f"seed {seed}\n{case.document['program']}{traceback.format_exc(-2)[-1500:]}"
 
 
 def main():
@@ -89,6 +104,8 @@ def main():
     with tempfile.TemporaryDirectory() as cache:
         os.environ["WARPTUNE_CACHE_DIR"] = cache  # thousands of kernels would push the user's out of theirs
         failures = _campaign("damaged specs", fuzz_parser, damaged, 100, options)
+        for what, function in {"programs with writes": _fuzz_writes, "batch-invariant ops": _fuzz_invariance}.items():
+            failures += _campaign(what, partial(function, run=run), options.cases // CASES_FOR_EACH_OTHER, 1, options)
         failures += _campaign("kernels", kernels, options.cases, 1, options)
     return int(failures > 0)
 

@@ -109,6 +109,27 @@ def check(case, run, schedule=None):
     return allowed
 
 
+def check_invariant(case, run):
+    """Under `batch_invariant`, the case is right, and has the bits of the default schedule on contiguous arrays.
+
+    Gives whether the op was accepted.
+    """
+    case = replace(case, document=case.document | {"batch_invariant": True})
+    try:
+        schedule = warptune.sample_schedules(case.document, case.schedule + 2, case.seed, case.target)[-1]
+    except warptune.SpecError as error:
+        assert "batch_invariant" in str(error)
+        return False
+    check(case, run, schedule)
+    inputs, scalars = make_inputs(case), dict.fromkeys(case.document.get("scalars", ()), 0.25)
+    found = run(warptune.compile(case.document, schedule, case.target), inputs, **scalars)
+    plain = run(warptune.compile(case.document, target=case.target), [x.copy("C") for x in inputs], **scalars)
+    for name, ours, theirs in zip(case.document["outputs"], found, plain, strict=True):
+        numbers = ours == ours  # a NaN's sign and payload are not specified
+        assert (numbers == (theirs == theirs)).all() and ours[numbers].tobytes() == theirs[numbers].tobytes(), name
+    return True
+
+
 def _pruned(case):
     """Without the statements and inputs that no output needs."""
     document, needed, lines = case.document, set(case.document["outputs"]), []
