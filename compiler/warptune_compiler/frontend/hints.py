@@ -20,8 +20,8 @@ INSTEAD = {name: advice for group, advice in _ADVICE.items() for name in group.s
 # Real functions whose names are close to ours, and so are no typing errors.
 _LOOKALIKES = (
     "addr bdtr berp bin bytes chr cov dir dsplit dtype erfcinv erfcx erfi exit exp1 expi expn fdtr fill gamma gdtr "
-    "ger gru hsplit igamma info insert isin isnat isqrt kerp lqn map mode modf nbdtr ndtri new pdtr print radian rgamma "
-    "rrelu smm str svd tri ubyte uint vars vsplit zero "
+    "ger gru hsplit igamma info insert isin isnat isqrt kerp lqn map mode modf nbdtr ndtri new pdtr print radian "
+    "rgamma rrelu smm str svd tri ubyte uint vars vsplit zero "
 )
 
 
