@@ -111,7 +111,7 @@ def library(request):
     return RealLibrary(request.param)
 
 
-@pytest.fixture(params=[0.03, pytest.param(0.3, marks=pytest.mark.long)], ids=["few", "many"])
+@pytest.fixture(params=[0.03, pytest.param(1, marks=pytest.mark.long)], ids=["few", "all"])
 def check_sample(request, library):
     def check(programs, least_accepted):
         chosen = random.Random(0).sample(programs, int(len(programs) * request.param))
@@ -125,7 +125,8 @@ def check_sample(request, library):
 def test_calls_mean_what_they_do_in_their_library(library, check_sample):
     # NumPy computes with integers in f64, and we in f32, which cannot hold `n`.
     tensors = ["x", "i", "m", "c", "[x, i]", "n" if library.name == "torch" else "v"]
-    check_sample(list(calls(library, tensors)), 2000)
+    unspecified = {"y = x.clone().byte()"}  # of negative floats
+    check_sample([program for program in calls(library, tensors) if program not in unspecified], 2000)
 
 
 def test_functions_of_math_and_sums_of_bools_mean_what_they_do_in_python():
@@ -199,7 +200,9 @@ def test_what_cannot_be_misread_is_accepted(program):
         ("y = x.max(dim=1, keepdim=True)", "max(x, axis=1, keepdims=True)"),
         ("y = i.masked_fill(m, -inf)", "cannot hold -inf"),
         ("y = F.softmax(x, dim=None)", "softmax(x, -1)"),
-        ("y = x.sum(dim=[])", "leave the axis out"),
+        ("y = x.sum(dim=[])", "give None"),
+        ("y = F.normalize(x, dim=())", "give None"),
+        ("y = np.around(m)", "around(f32(x))"),
         ("y = np.reciprocal(i)", "1 / x"),
         ("y = np.fabs(i)", "fabs(f32(x))"),
         ("y = x.astype('i8')", "means int64"),

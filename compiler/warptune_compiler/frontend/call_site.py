@@ -88,7 +88,7 @@ class CallSite:
     def check_some_axes(self, axis: object) -> None:
         if axis == () and self.dialect is Dialect.TORCH:
             message = "given an empty list of axes, PyTorch reduces all of them, and NumPy none"
-            raise Fault(message, "leave the axis out to reduce all of them")
+            raise Fault(message, "to reduce all of them, list them or give None")
 
     def not_in_place(self) -> CallSite:
         """The call without the `inplace=False` that PyTorch's activations take."""

@@ -134,7 +134,7 @@ def _gives_floats(site: CallSite, dtype: DType) -> bool:
     """Whether the library turns this integer type into a float, where our `abs` and `rint` keep it."""
     if dtype.is_float:
         return False
-    if site.name == "round":
+    if site.name in ("round", "around"):
         return site.module == "scipy.special" or (dtype is DType.BOOL and bool(site.module or site.method))
     return site.name == "fabs" or (site.name == "rint" and site.dialect is Dialect.NUMPY)
 

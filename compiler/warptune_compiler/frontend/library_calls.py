@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..core.dtypes import F64, DType
@@ -121,7 +122,9 @@ def _norm(site: CallSite) -> Any:
 def _normalize(site: CallSite) -> Any:
     if site.module == "jax.nn":
         raise Fault("JAX's normalize subtracts the mean", "write layer_norm(x, x.shape[-1:])")
-    return _by_signature(norms.normalize)(site)
+    x, order, axis, eps = site.bind("x", p=2, axis=1, eps=1e-12)
+    replace(site, dialect=Dialect.TORCH).check_some_axes(axis)  # NumPy has no such function
+    return norms.normalize(site.build, x, order, axis, eps)
 
 
 _AS_DEFINED = (

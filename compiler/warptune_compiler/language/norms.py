@@ -49,7 +49,7 @@ vector_norm = composite()(_vector_norm)
 
 
 @composite()
-def normalize(x: Formula, p: Any = 2, axis: AxisChoice = 1, eps: Any = 1e-12) -> Formula:
+def normalize(x: Formula, p: Any, axis: AxisChoice, eps: Any) -> Formula:
     return x / call("maximum", _vector_norm(x, p, axis, True), eps)
 
 
