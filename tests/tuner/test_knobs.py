@@ -96,6 +96,9 @@ def test_a_measuring_job_can_reach_every_value_of_every_knob(eager_climbing):
         ("short_rows", task("y = softmax(x, -1)", x="f32[5, 13, 4]"), 300),
         ("cluster_row", task("y = softmax(x, -1)", x="f32[2, 4096]"), 120),
         ("row_and_column", task(BACKWARD, "y w", x="f32[8192, 1024]"), 220),
+        ("packed", task("y = x[..., ::2] + x[..., 1::2]", x="f32[2, 2, 2, 2, 2, 2, 2, 6]"), 160),
+        ("packed", task("y = moveaxis(x, -1, 0)", x="f32[2, 2, 2, 2, 2, 2, 5, 3]"), 160),
+        ("shared_tile", task("y = softmax(x, -1)", x="f32[4000, 3]"), 260),
     ]:
         _, store = job(each, favouring(strategy), trials=trials, sampler="random", early_stop=False)
         reached |= {

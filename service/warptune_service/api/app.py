@@ -34,7 +34,18 @@ class _App(FastAPI):
             document["components"]["schemas"].update(problem.pop("$defs"), Problem=problem)
             document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
             document["security"] = [{"token": []}, {}]
+            for operation in (operation for path in document["paths"].values() for operation in path.values()):
+                for parameter in operation.get("parameters", ()):
+                    _never_null(parameter["schema"])
         return super().openapi()
+
+
+def _never_null(schema: dict[str, Any]) -> None:
+    """A parameter may be left out, but a URL has no way to say null."""
+    match schema.get("anyOf"):
+        case [own, {"type": "null"}]:
+            del schema["anyOf"]
+            schema.update(own)
 
 
 class _Shortcut(Route):

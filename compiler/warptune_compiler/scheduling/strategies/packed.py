@@ -42,7 +42,7 @@ class Packed(Strategy[PointwiseStage]):
     own_knobs = (
         *shared_knobs("lanes down tiles rows"),
         Knob("span", tuple(range(MOST_AXES + 1)), "axes of the result that are a packed tile's columns; 0 is flat"),
-        Knob("inside", tuple(range(MOST_AXES + 1)), "axes of the result that come after those"),
+        Knob("inside", tuple(range(MOST_AXES)), "axes of the result that come after those"),
     )
 
     def applies(self, stage: Stage) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import compress
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -56,7 +56,8 @@ class Torch:
     ) -> Hooks:
         tracked = any(array.requires_grad for array in arrays)
         mark_changed, is_tracing = torch._C._increment_version, torch._C._is_tracing
-        is_written = [position in written for position in range(len(arrays))]
+        first = min(written, default=0)
+        changed = itemgetter(*written) if len(written) > 1 else itemgetter(slice(first, first + 1))  # always a tuple
 
         def before(arrays: Sequence[Any], stream: int) -> None:
             if _python_dispatch._is_in_torch_dispatch_mode or forward_ad._current_level >= 0 or is_tracing():
@@ -65,7 +66,7 @@ class Torch:
             if tracked and torch.is_grad_enabled():
                 raise ArgumentError(NEEDS_GRADIENT)
             if written:
-                mark_changed(compress(arrays, is_written))
+                mark_changed(changed(arrays))
 
         return before, None
 
