@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ..core.index import ONE, ZERO, Index, Var, ceil_div, product
 from ..graph.nodes import BaseNode, Put, home_of
@@ -30,16 +31,23 @@ class Access:
 
     def pattern(self, var: Var, vector: int, anchor: Index | None = None) -> tuple[int | None, int]:
         """For vectors along `var`: the stride from lane to lane, and the elements that one access can move."""
-        lane = Var("lane", max(vector, 2))
-        start = Var("vector", ceil_div(var.extent, vector) + 1).index * vector - (anchor or ZERO)
-        address = (self.buffer.phase + self.offset).substitute({var: start + lane.index})
-        stride = address.stride(lane)
-        if stride is None or stride.value is None or not 0 < abs(stride.value) <= LONGEST_STRIDE:
-            return (stride.value if stride else None), 1
-        first = address - stride * lane.index + min(stride.value, 0) * (vector - 1)
-        if abs(stride.value) > 1:  # one member of an interleaved family
-            first -= first.constant % abs(stride.value)
-        return stride.value, widest(first, vector * abs(stride.value), self.buffer.dtype)
+        address = self.buffer.phase + self.offset
+        stride, first = _along_vectors(address - address.constant, var, vector, anchor)
+        if stride is None or not 0 < abs(stride) <= LONGEST_STRIDE:
+            return stride, 1
+        first += address.constant + min(stride, 0) * (vector - 1)
+        first -= first.constant % abs(stride)  # it may be one member of an interleaved family
+        return stride, widest(first, vector * abs(stride), self.buffer.dtype)
+
+
+@lru_cache(maxsize=1024)
+def _along_vectors(address: Index, var: Var, vector: int, anchor: Index | None) -> tuple[int | None, Index]:
+    """The stride between lanes, if it is constant, and the address of lane 0. A stencil's reads all share one."""
+    lane = Var("lane", max(vector, 2))
+    start = Var("vector", ceil_div(var.extent, vector) + 1).index * vector - (anchor or ZERO)
+    address = address.substitute({var: start + lane.index})
+    stride = address.stride(lane)
+    return (None, address) if stride is None else (stride.value, address - stride * lane.index)
 
 
 class Memory:
