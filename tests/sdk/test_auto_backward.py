@@ -91,3 +91,16 @@ def test_a_derived_backward_op_moves_no_more_than_one_written_by_hand(name):
     ours, theirs = profile(derived), profile(Spec(derived.document | {"program": BY_HAND[name]}))
     print(name, *((p.launches, p.moved_bytes, p.traffic, p.instructions) for p in (ours, theirs)))
     assert ours.launches <= theirs.launches and ours.moved_bytes <= 1.05 * theirs.moved_bytes
+
+
+@pytest.mark.long
+def test_a_scan_a_topk_and_a_count_train_as_one_compiled_op(torch):  # noqa: F811
+    program = "p, ids = topk(softmax(x, -1), 3)\ny = cumsum(p, -1)\ncounts = bincount(ids, 8)"
+    document = {"inputs": {"x": "f32[T, 8]"}, "sizes": {"T": [4]}, "program": program}
+    op = warptune.compile(document | {"outputs": ["y", "ids", "counts"]}).as_torch_op(backward="auto")
+    x = torch.randn(5, 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    y, ids, counts = torch.compile(lambda x: op(x), backend="aot_eager", fullgraph=True)(x)
+    values, indices = x.softmax(-1).topk(3)
+    found, expected = ([each, *torch.autograd.grad(each.square().sum(), x)] for each in (y, values.cumsum(-1)))
+    torch.testing.assert_close(found, expected)
+    assert ids.equal(indices) and counts.equal(torch.nn.functional.one_hot(indices, 8).sum(1))
