@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -15,6 +16,10 @@ from warptune_compiler.executable import COMPILE_OPTIONS, Program, architecture
 from .cache import Cache, key_of
 from .cuda_packages import INSTALL_ADVICE, cuda_release, wheel_version
 from .errors import CompileError, MachineError, names_a_shortage
+
+_SM_REGISTERS = 65536  # on every GPU from Ampere on
+_OCCUPANCY_SHARES = (1, 0.75)  # of what ptxas chose, to be tried in turn for a kernel that spills; not timed
+_FREE_BOUNDS = re.compile(r"__launch_bounds__\((?P<threads>\d+)\)(?P<rest>\s+(?P<name>\w+))")
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,33 @@ def compile_program(program: Program) -> Cubin:
 
 def compile_source(source: str, arch: int, line_table: bool = False) -> Cubin:
     """A line table ties each instruction to the source, and leaves the instructions as they are."""
+    cubin = _cached(source, arch, line_table)
+    for share in _OCCUPANCY_SHARES if _spilled(cubin) else ():
+        bounded = _with_occupancy(source, cubin.resources, share)
+        if bounded != source and not _spilled(other := _cached(bounded, arch, line_table)):
+            return other
+    return cubin
+
+
+def _with_occupancy(source: str, resources: dict[str, Resources], share: float) -> str:
+    """Given no number of blocks for an SM, ptxas picks one, and now and then spills a few registers to reach it.
+
+    Told that same number, it mostly finds an allocation with no spill.
+    """
+
+    def bounds(match: re.Match[str]) -> str:
+        threads, used = int(match["threads"]), resources.get(match["name"])
+        blocks = math.ceil(share * (_SM_REGISTERS // (threads * used.registers))) if used and used.spill_bytes else 0
+        return f"__launch_bounds__({threads}, {blocks}){match['rest']}" if blocks > 1 else match[0]
+
+    return _FREE_BOUNDS.sub(bounds, source)
+
+
+def _spilled(cubin: Cubin) -> bool:
+    return any(used.spill_bytes for used in cubin.resources.values())
+
+
+def _cached(source: str, arch: int, line_table: bool) -> Cubin:
     # Without --no-cache, a hit in NVRTC's own cache leaves the ptxas log empty.
     options = [*COMPILE_OPTIONS, f"--gpu-architecture={architecture(source, arch)}", "--ptxas-options=-v", "--no-cache"]
     if line_table:

@@ -10,6 +10,7 @@ from tests.language.data import LAYOUTS
 from tests.language.running import emulated
 from warptune_compiler.executable import Call
 from warptune_runtime.counters import count
+from warptune_runtime.nvrtc import compile_program
 
 NORM = "y = (v - mean(v, {0}, keepdims=True)) * rsqrt(var(v, {0}, keepdims=True) + 1e-5)"
 BACKWARD = "v = f32(x) * z\ny = v - mean(v, -1, keepdims=True)\nw = sum(v, {})"
@@ -163,3 +164,20 @@ def test_a_wide_backward_pass_still_reads_once(width, cluster):
     document = spec(BACKWARD.format(0), {"x": f"bf16[4096, {width}]", "z": f"bf16[4096, {width}]"}, "y w")
     [kernel] = space_of(document).default.kernels
     assert kernel.strategy.endswith("row_and_column") and kernel.knobs.get("cluster", 1) == cluster
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        spec("v = f32(x)\ny = mean(v * v, -1)", {"x": "f16[512, 50257]"}),
+        spec(
+            "n = x * r\nd = dy * g\ndg = sum(dy * n, 0)\ndb = sum(dy, 0)\n"
+            "dx = (d - mean(d, -1, keepdims=True) - n * mean(d * n, -1, keepdims=True)) * r",
+            {"x": "f32[142613, 64]", "dy": "f32[142613, 64]", "g": "f32[64]", "r": "f32[142613, 1]"},
+            "dx dg db",
+        ),
+    ],
+    ids=["at its own occupancy", "at a lower one"],
+)
+def test_the_cuda_compiler_does_not_spill_to_reach_an_occupancy(document):
+    assert not any(used.spill_bytes for used in compile_program(default_program(document)).resources.values())
