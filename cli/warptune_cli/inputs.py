@@ -102,7 +102,9 @@ def _in_folder(folder: Path) -> Iterator[NamedSpec]:
             yield from () if path.is_symlink() else _in_folder(path)
         elif path.suffix.lower() in SPEC_SUFFIXES:
             named = _attempt(str(path), str(path), {})
-            if isinstance(named.spec, Spec) or not _is_other_json(path):
+            if isinstance(named.spec, Spec) and "name" not in named.spec.document:  # or all would be called "op"
+                yield NamedSpec(str(path), Spec({"name": path.stem, **named.spec.document}, origin=str(path)))
+            elif isinstance(named.spec, Spec) or not _is_other_json(path):
                 yield named
 
 

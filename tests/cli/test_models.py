@@ -14,6 +14,7 @@ from tests.cli.running import warptune_command as run
 from tests.service import samples
 from tests.service.fleet import Fleet
 from warptune.wire import DeleteRequest, JobRequest
+from warptune_cli.inputs import load_specs
 from warptune_compiler.scheduling.schedule import Schedule
 from warptune_service.service import Service
 from warptune_service.settings import load_settings
@@ -38,6 +39,13 @@ def store(service, document, mode, microseconds=10.0, choice=0, **options):
     ledger.save(samples.result(job, choice, microseconds, sizes=(job.sizes[0]["T"],), schedule=schedule))
     ledger.end(None)
     return job
+
+
+def test_a_spec_in_a_folder_with_no_name_takes_its_files():
+    Path("model").mkdir()
+    Path("model/norm 1.yaml").write_text(json.dumps({key: SUM[key] for key in SUM if key != "name"}))
+    Path("model/other.yaml").write_text(json.dumps(WIDE))
+    assert [spec.name for spec in load_specs(["model"], None, None, None)] == ["norm 1", "wide"]
 
 
 def test_folders_and_python_files_are_tuned_around_their_bad_parts():
