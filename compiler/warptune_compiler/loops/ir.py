@@ -40,6 +40,7 @@ class Buffer:
     private: bool = False  # in shared memory, but each cell is used by one thread alone
     phase: Index = ZERO  # elements from a 16-byte boundary to offset 0
     laid_out: bool = False  # it already has one axis and its final size, which the passes keep
+    whole_vectors: int = 1  # an aligned vector of up to this many elements may be read if any one of them may
 
     @property
     def shared(self) -> bool:

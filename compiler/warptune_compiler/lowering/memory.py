@@ -50,12 +50,27 @@ def _along_vectors(address: Index, var: Var, vector: int, anchor: Index | None) 
     return (None, address) if stride is None else (stride.value, address - stride * lane.index)
 
 
+def _whole_vectors(frame: Frame, position: int) -> int:
+    """Above 1 for an input that nothing writes, and that is aligned vectors from end to end."""
+    op, tensor = frame.op, frame.op.tensors[position]
+    pairs = zip(frame.strides(position), contiguous_strides(tensor.shape), strict=True)
+    if position >= len(op.inputs) or position in op.updates or any(own != dense for own, dense in pairs):
+        return 1
+    return widest(frame.phase(position), frame.sized(product(tensor.shape)).divisor, tensor.dtype)
+
+
 class Memory:
     def __init__(self, frame: Frame) -> None:
         self.frame, op = frame, frame.op
         names = [f"in{i}" for i in range(len(op.inputs))] + [f"out{i}" for i in range(len(op.outputs))]
         self.tensors = [
-            ir.Buffer(name, tensor.dtype, ir.Scope.GRID, phase=frame.phase(position))
+            ir.Buffer(
+                name,
+                tensor.dtype,
+                ir.Scope.GRID,
+                phase=frame.phase(position),
+                whole_vectors=_whole_vectors(frame, position),
+            )
             for position, (name, tensor) in enumerate(zip(names, op.tensors, strict=True))
         ]
         self.workspaces: dict[BaseNode, ir.Buffer] = {}

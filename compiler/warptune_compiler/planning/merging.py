@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ..core.coordinates import flatten, unflatten
 from ..core.index import ONE, ZERO, Index, Symbol, Var, exact_quotient
-from ..graph.nodes import BaseNode, Node, Put, Reduce, interleave, topological
+from ..graph.nodes import BaseNode, Input, Node, Put, Reduce, interleave, topological
 from ..graph.op import Op
 from . import segments
 from .choice import PlanChoice
@@ -195,7 +195,28 @@ class _MergingPlanner(Planner):
         leftovers = self._join_parts(piece, numbers)
         if not numbers and (number := self._join_turned(piece)) is not None:
             return number
-        return max(numbers + [self._group(leftover) for leftover in leftovers])
+        return max(numbers + [self._group(leftover) for leftover in (leftovers if numbers else self._in_strips(piece))])
+
+    def _in_strips(self, piece: Piece) -> list[Piece]:
+        """In slices the size of a smaller output, if between them they read all that it reads. Or else whole."""
+        for other in self.results[:MOST_REGROUPED]:
+            count = small_ratio(piece.node.numel, other.numel)
+            if not count or isinstance(other, Put) or not (needed := self._reads_at_a_point([other])):
+                continue
+            for axis in reversed(range(len(piece.node.shape))):
+                for shape, places in strips(piece.node.shape, axis, count):
+                    parts = [piece.slice(shape, place) for place in places]
+                    covered = needed <= self._reads_at_a_point([part.node for part in parts])
+                    if covered and all(map(self._is_safe, parts)):
+                        return parts
+        return [piece]
+
+    def _reads_at_a_point(self, nodes: Sequence[Node]) -> set[Value]:
+        """Of inputs at least as large as these nodes, which have one size."""
+        point = Var("col", nodes[0].numel).index
+        values = ordered(self.probe.value(node, unflatten(point, node.shape)) for node in nodes)
+        reads = [value for value in values if isinstance(value, Read) and isinstance(value.source, Input)]
+        return {read for read in reads if nominal(read.source.numel) >= nominal(nodes[0].numel)}
 
     def _join_parts(self, piece: Piece, numbers: list[int], depth: int = 3) -> list[Piece]:
         """Notes the stages that take the piece, or parts of it, and gives what is left."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from ..core.coordinates import flatten, unflatten
 from ..core.index import ONE, ZERO, Index, Symbol, Var, exact_quotient
-from ..graph.nodes import Concat, Constant, Map, Node, Shape, View, axis_var
+from ..graph.nodes import Concat, Constant, Map, Node, Shape, View, axis_var, own_coords
 from .evaluate import Coords
 from .permutations import inverse
 
@@ -39,6 +39,9 @@ class Piece:
 
     def beneath(self, node: Node, place: Place) -> Piece:
         return Piece(node, self.output, self.whole, lambda coords: self.place(place(coords)))
+
+    def slice(self, shape: Shape, place: Place) -> Piece:
+        return self.beneath(View(self.node.dtype, shape, self.node, place(own_coords(shape))), place)
 
 
 def peelings(piece: Piece, is_cut: Callable[[Node], bool]) -> Iterator[Piece]:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -88,7 +89,7 @@ class _Widener:
         loads = {
             i: s.value for i, s in enumerate(rest) if isinstance(s, ir.Let | ir.Store) and isinstance(s.value, ir.Load)
         }
-        for run in self._runs(loads, inner):
+        for run in (*self._runs(loads, inner), *self._stretched_runs(loads, inner)):
             self._load(run, rest, loads)
         stores = {
             i: ir.Load(s.buffer, s.index, s.guard)
@@ -117,36 +118,50 @@ class _Widener:
             else:
                 self.before.append(stmt)
 
+    def _widenable(self, accesses: dict[int, ir.Load], inner: set[ir.Ref | Var]) -> Iterator[tuple[int, ir.Load]]:
+        """Those of memory whose guard is the same in all lanes, and that need no value of the loop's own."""
+        for position, access in accesses.items():
+            if access.buffer.scope is not ir.Scope.THREAD:
+                guarded_by = {leaf for condition in access.guard for leaf in condition.leaves}
+                if self.lane not in guarded_by and inner.isdisjoint(access.index[0].leaves | guarded_by):
+                    yield position, access
+
     def _runs(self, accesses: dict[int, ir.Load], inner: set[ir.Ref | Var]) -> Iterator[_AccessRun]:
         families: dict[tuple[ir.Buffer, ir.Indices, int, Index], dict[int, list[int]]] = {}
-        for position, access in accesses.items():
-            if access.buffer.scope is ir.Scope.THREAD:
-                continue
-            (index,), guarded_by = access.index, {leaf for condition in access.guard for leaf in condition.leaves}
+        for position, access in self._widenable(accesses, inner):
+            (index,) = access.index
             stride = (index.stride(self.lane) or ZERO).value if self.lane.hi else 1
-            if (
-                not stride
-                or abs(stride) > LONGEST_STRIDE
-                or self.lane in guarded_by
-                or inner & (index.leaves | guarded_by)
-            ):
-                continue
-            base = index - self.lane.index * stride - index.constant
-            families.setdefault((access.buffer, access.guard, stride, base), {}).setdefault(index.constant, []).append(
-                position
-            )
+            if stride and abs(stride) <= LONGEST_STRIDE:
+                base = index - self.lane.index * stride - index.constant
+                family = families.setdefault((access.buffer, access.guard, stride, base), {})
+                family.setdefault(index.constant, []).append(position)
         for (buffer, _, stride, base), members in families.items():
             while members:
                 start = min(members)
                 if not self.lane.hi:  # with one lane, any neighbours make a run
                     stride = next(n for n in range(1, len(members) + 1) if start + n not in members)
+                has_gaps = any(start + offset not in members for offset in range(abs(stride)))
+                start -= start % abs(stride) if has_gaps else 0
                 taken = [members.pop(start + offset, []) for offset in range(abs(stride))]
                 first, count = base + start + min(stride, 0) * self.lane.hi, abs(stride) * (self.lane.hi + 1)
-                width = widest((buffer.phase + first).substitute(self.known), count, buffer.dtype)
-                if all(taken) and width > 1:
-                    yield _AccessRun(
-                        tuple(position for positions in taken for position in positions), first, count, width
-                    )
+                width = self._width(buffer, first, count)
+                if has_gaps:  # as in three channels of four: each vector must hold an element that is needed
+                    width = min(width, buffer.whole_vectors)
+                    width = width if width >= abs(stride) and width * sum(map(bool, taken)) > abs(stride) else 1
+                if width > 1:
+                    yield _AccessRun(tuple(itertools.chain(*taken)), first, count, width)
+
+    def _stretched_runs(self, loads: dict[int, ir.Load], inner: set[ir.Ref | Var]) -> Iterator[_AccessRun]:
+        """Loads in which neighbouring lanes share each element, as when unpacking or upsampling."""
+        lanes = self.lane.hi + 1
+        for position, load in self._widenable(loads, inner):
+            for repeats in (n for n in range(2, lanes) if lanes % n == 0) if load.index[0].arguments else ():
+                first = load.index[0] - self.lane.index // repeats
+                if self.lane not in first.leaves and (width := self._width(load.buffer, first, lanes // repeats)) > 1:
+                    yield _AccessRun((position,), first, lanes // repeats, width)
+
+    def _width(self, buffer: ir.Buffer, first: Index, count: int) -> int:
+        return widest((buffer.phase + first).substitute(self.known), count, buffer.dtype)
 
     def _temporary(self, stem: str, dtype: DType, count: int, packed: bool) -> ir.Buffer:
         self.temporaries += 1
@@ -157,7 +172,7 @@ class _Widener:
     def _load(self, run: _AccessRun, body: list[ir.Stmt | None], loads: dict[int, ir.Load]) -> None:
         source, stmt = loads[run.members[0]], body[run.members[0]]
         if len(run.members) == 1 and isinstance(stmt, ir.Store) and self._takes_copy(stmt, source, run):
-            buffer, start = stmt.buffer, stmt.index[0] - self.lane.index
+            buffer, start = stmt.buffer, stmt.index[0] - (source.index[0] - run.first)
             body[run.members[0]] = None
         else:
             buffer, start = self._temporary(source.buffer.name, source.dtype, run.count, packed=True), ZERO

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...core.coordinates import flatten, unflatten
 from ...core.dtypes import DType
@@ -17,6 +17,7 @@ from ..values import Position, Read, Value, ordered
 from .base import BaseStage, Write, tuned_offset
 
 MOST_PARTS = 4  # of a concatenation whose parts one point computes together; not measured
+LONGEST_RECORD = 8  # of a last axis whose elements one point computes together; not measured
 SHORTEST_RUN = 4  # elements along either side of a transposition; not measured
 
 
@@ -105,7 +106,32 @@ def pointwise_stage(op: Op, results: Sequence[Piece], new_builder: Callable[[], 
         width = exact_quotient(shape[-1], ONE * domain.parts)
         stage.by_rows = domain.stage(width) if width else None
         stage.transposition = _transposition(op, domain, stage, shape) if domain.parts == 1 else None
+        if domain.parts == 1 and (records := _by_records(op, domain, stage, shape[-1])):
+            records.by_rows, records.transposition = stage.by_rows, stage.transposition
+            return records
     return stage
+
+
+def _by_records(op: Op, domain: _Domain, flat: PointwiseStage, length: Index) -> PointwiseStage | None:
+    """With a whole short last axis at each point, if that decides every select or evens out every read.
+
+    A `roll` of three coordinates has selects. Three channels of four are read unevenly, and no vector divides them.
+    """
+    if length.value not in range(2, LONGEST_RECORD + 1):
+        return None
+    uneven = length.constant.bit_count() > 1 and None in _steps(op, flat)
+    stage = replace(domain, parts=length.constant).stage() if uneven or _selects(flat) else None
+    if stage is None or _selects(stage):
+        return None
+    return stage if _selects(flat) or _steps(op, stage) <= set(range(length.constant, LONGEST_RECORD + 1)) else None
+
+
+def _steps(op: Op, stage: PointwiseStage) -> set[int | None]:
+    """From one point to the next, in each read of as many elements as there are points. None if it varies."""
+    reads = [value for value in ordered(stage.roots) if isinstance(value, Read) and stage.is_large(value)]
+    reads = [read for read in reads if nominal(read.source.numel) >= nominal(stage.col.extent)]
+    strides = [None if read.args else tuned_offset(op, read).stride(stage.col) for read in reads]
+    return {stride and stride.value for stride in strides}
 
 
 def _selects(stage: PointwiseStage) -> int:
