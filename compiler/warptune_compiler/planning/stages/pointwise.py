@@ -131,7 +131,7 @@ def _steps(op: Op, stage: PointwiseStage) -> set[int | None]:
     reads = [value for value in ordered(stage.roots) if isinstance(value, Read) and stage.is_large(value)]
     reads = [read for read in reads if nominal(read.source.numel) >= nominal(stage.col.extent)]
     strides = [None if read.args else tuned_offset(op, read).stride(stage.col) for read in reads]
-    return {stride and stride.value for stride in strides}
+    return {None if stride is None else stride.value for stride in strides}
 
 
 def _selects(stage: PointwiseStage) -> int:
