@@ -29,13 +29,14 @@ def test_a_kernel_waits_for_what_it_reads():
     assert_right(document)
 
 
-def test_an_input_that_a_neighbour_reads_is_not_overwritten_in_place():
-    document = spec("y = x * 2\nz = x[::2] + 1", {"x": "f32[4000]"}, "y z")
+@pytest.mark.parametrize(("start", "step", "in_place"), [(1, 3, False), (0, 2, True)])
+def test_an_input_is_overwritten_in_place_only_if_no_neighbour_reads_it(start, step, in_place):
+    document = spec(f"y = x * 2\nz = x[{start}::{step}] + 1", {"x": "f32[4000]"}, "y z")
     program = default_program(document)
-    assert len(program.launches) == 1 and not program.in_place
+    assert len(program.launches) == 1 and bool(program.in_place) == in_place
     x = np.arange(4000, dtype=np.float32)
     _, z = warptune.compile(document).emulate(x, out=(x, None))
-    assert (x == 2 * np.arange(4000)).all() and (z == np.arange(0, 4000, 2) + 1).all()
+    assert (x == 2 * np.arange(4000)).all() and (z == np.arange(start, 4000, step) + 1).all()
 
 
 def test_the_outline_has_the_launches_of_the_code():

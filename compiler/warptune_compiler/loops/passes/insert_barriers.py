@@ -30,7 +30,7 @@ def insert_barriers(kernel: ir.LoopKernel) -> ir.LoopKernel:
 
     Each goes as far out as it can, so never under a guard that only surrounds one of the two accesses.
     """
-    shares = any(isinstance(stmt, ir.Alloc) and stmt.buffer.shared for stmt in ir.walk(kernel.body))
+    shares = any(isinstance(stmt, ir.Store | ir.Copy) and stmt.buffer.shared for stmt in ir.walk(kernel.body))
     return replace(kernel, body=_insert(kernel.body, _Effects())) if shares else kernel
 
 
