@@ -169,3 +169,10 @@ def test_a_row_too_long_to_hold_is_right_and_has_the_same_bits_alone(program):
 def test_random_programs_have_the_same_bits_under_another_schedule_and_layout():
     accepted = [random_cases.check_invariant(random_cases.draw(seed), emulated) for seed in range(20)]
     assert sum(accepted) >= 15
+
+
+@pytest.mark.parametrize("program", [NORM, SOFTMAX])
+@pytest.mark.parametrize("shape", ["17, 512, 68", "64, 1024, 256", "8, 3000, 4096", "256, 700, 33"])
+def test_a_middle_axis_too_long_for_one_block_to_hold_has_a_default(program, shape):
+    document = invariant(program.replace("-1", "1"), f"f32[{shape}]")
+    assert all(launch.cluster == 1 for launch in default_program(document).launches)

@@ -103,7 +103,8 @@ class ColumnTile(ReducingStrategy):
 def _held_start(facts: StageFacts, vector: int, lanes: int, down: int, rows: int) -> Knobs | None:
     """More threads down, on shorter runs, or a cluster, may be enough to hold what the sweeps share."""
     shapes = [(lanes, down, rows, 1)]
-    clusters = (1, 2, 4, 8) if len(facts.work(facts.online)) > 1 else (1,)
+    may_cluster = len(facts.work(facts.online)) > 1 and not facts.stage.follows_tree
+    clusters = (1, 2, 4, 8) if may_cluster else (1,)
     if lanes == 16:
         shapes += [(8, 32, 1, 1), *((8, 64, 1, cluster) for cluster in clusters)]
     elif lanes >= WARP:
