@@ -4,6 +4,7 @@ import struct
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.special
 
 import warptune
 from harness import standin
@@ -50,6 +51,15 @@ def test_scalars_sizes_and_casts_need_no_f64_instruction():
     assert not f64_opcodes(MIXED)
     assert f64_opcodes(spec("y = f32(f64(x) * b)", {"x": "f32[64]"}, scalars=STEP))
     assert_right(MIXED)
+
+
+@pytest.mark.parametrize(("name", "function"), [("erfinv", scipy.special.erfinv), ("lgamma", scipy.special.gammaln)])
+def test_special_functions_of_a_scalar_are_the_hosts(name, function):
+    assert not f64_opcodes(spec(f"y = x * {name}(b)", {"x": "f32[64]"}, scalars=STEP))
+    kernel = warptune.compile(spec(f"y = x * {name}(b)", {"x": "f64[1]"}, scalars=STEP))
+    values = [1e-300, 1e-17, 1e-16, -3e-9, 0.01, 0.49, -0.5, 0.9, 1 - 2**-53, 1.0, 2.5, 1e308]
+    found = [kernel.emulate(np.ones(1), b=value)[0] for value in values]
+    np.testing.assert_allclose(found, function(values), 1e-15, 4e-16 * (name == "lgamma"))  # SciPy's own error
 
 
 def test_huge_angles_are_reduced_without_f64():

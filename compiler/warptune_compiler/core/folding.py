@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -69,6 +70,23 @@ def rsqrt(x: float) -> float:
 
 def sigmoid(x: float) -> Any:
     return 1 / (1 + without_errors(math.exp)(-x))
+
+
+def lgamma(x: float) -> Any:
+    """C's, since Python's own is several ulps of 1 off near its zeros."""
+    return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(("lgamma", ctypes.pythonapi))(x)
+
+
+def erfinv(y: float) -> float:
+    from statistics import NormalDist  # slow to import
+
+    size = abs(y)
+    if not 0 < size < 1:
+        return y * math.inf if size == 1 else y if size == 0 else math.nan
+    x = -NormalDist().inv_cdf((1 - size) / 2) / math.sqrt(2)
+    excess = math.erf(x) - size if size < 0.5 else 1 - size - math.erfc(x)
+    # A step of Newton's method restores the digits of a small `y` that the subtraction lost.
+    return math.copysign(x - excess * math.exp(x * x) * math.sqrt(math.pi) / 2, y)
 
 
 def invert(x: int) -> int:

@@ -224,10 +224,10 @@ _ROWS = (
     _libm("log10", 23, 2, poles={0: -math.inf}, derivative="g / x * 0.4342944819032518"),
     _libm("cbrt", 14, 1, derivative="g / (3 * y * y)"),
     _libm("erfc", 45, 5, derivative="g * exp(-x * x) * -1.1283791670955126"),
-    _libm("erfinv", 25, 5, derivative="g * exp(y * y) * 0.886226925452758"),
+    _libm("erfinv", 25, 5, fold=folding.erfinv, derivative="g * exp(y * y) * 0.886226925452758"),
     _libm("hypot", 25, 3, arity=2, derivative="g * (a / y); g * (b / y)"),
     # The guide says only that the error is larger from -23 to -2.26, where it has zeros. This figure is chosen.
-    _libm("lgamma", 90, 6, error=ErrorBound(6, below_zero=128), fold=None, numpy="gammaln"),
+    _libm("lgamma", 90, 6, error=ErrorBound(6, below_zero=128), fold=folding.lgamma, numpy="gammaln"),
     _libm("copysign", 1, 0, arity=2, selects=True, derivative="g * sign(a) * sign(y); 0"),
     _libm("nextafter", 12, 0, arity=2, fold=None, derivative="where(a == b, 0, g); 0"),
     _libm(
@@ -463,4 +463,9 @@ def libm_declarations() -> str:
         if row.libm not in ("", "erfinv")
         for kind, suffix in (("float", "f"), ("double", ""))
     ]
-    return "\n".join(['extern "C" {', *lines, "}", Path(__file__).with_name("erfinv.h").read_text(encoding="utf-8")])
+    return "\n".join(['extern "C" {', *lines, "}", erfinv_definition()])
+
+
+def erfinv_definition() -> str:
+    """For a host compiler, whose math library lacks it."""
+    return Path(__file__).with_name("erfinv.h").read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..core.dtypes import F32, F64
 from ..core.host_arithmetic import ODD, HostProgram, HostStep
 from ..core.index import Index
-from ..core.scalar import spell
+from ..core.scalar import erfinv_definition, spell
 from .indices import index_to_c
 from .prelude import header, host_helpers
 from .printer import literal
@@ -19,7 +19,9 @@ def host_statements(program: HostProgram) -> list[str]:
 
 def host_prelude(statements: list[str]) -> str:
     """The types and functions that those need, to go in a namespace of their own."""
-    return "\n".join([header("types.cuh"), header("host_math.h"), host_helpers("\n".join(statements))])
+    code = "\n".join(statements)
+    missing = [erfinv_definition()] if "erfinv(" in code else []
+    return "\n".join([header("types.cuh"), header("host_math.h"), *missing, host_helpers(code)])
 
 
 def _expression(program: HostProgram, step: HostStep) -> str:
