@@ -62,6 +62,13 @@ def test_special_functions_of_a_scalar_are_the_hosts(name, function):
     np.testing.assert_allclose(found, function(values), 1e-15, 4e-16 * (name == "lgamma"))  # SciPy's own error
 
 
+def test_nextafter_of_scalars_steps_in_their_own_type_with_no_f64_instruction():
+    assert not f64_opcodes(spec("y = x * nextafter(b, 2) * nextafter(f32(b), 2)", {"x": "f32[64]"}, scalars=STEP))
+    program = "p = x * nextafter(b, 2)\nq = x * nextafter(f32(b), 2)\nr = x * nextafter(f32(1), f32(2))"
+    kernel = warptune.compile(spec(program, {"x": "f64[1]"}, "p q r", scalars=STEP))
+    assert [each[0] for each in kernel.emulate(np.ones(1), b=1.0)] == [1 + 2**-52, 1 + 2**-23, 1 + 2**-23]
+
+
 def test_huge_angles_are_reduced_without_f64():
     words = np.random.default_rng(0).integers(0x47000000, 0x7F800000, 50000, np.uint32)
     x = np.concatenate([words, words | 1 << 31, [0x6F79BE45, 0x7F7FFFFF, 0x7F800000]]).astype("u4").view("f4")

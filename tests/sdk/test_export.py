@@ -19,7 +19,7 @@ SPEC = {
     "scalars": {"stream_": 0.5},
     "sizes": {"T": [1], "H": [512, 262144]},
     "program": "y = größe / (sum(größe * float, -1, keepdims=True) + stream_)\n"
-    "k = i64(stream_ * 30) ** 23 // 7 + i64(1000 * erfinv(stream_) * lgamma(stream_))\n"
+    "k = i64(stream_ * 30) ** 23 // 7 + i64(1000 * erfinv(stream_) * lgamma(nextafter(stream_, 0)))\n"
     "z = sum(größe) * rsqrt(1 - stream_ ** H) + (k % 1000) + f32(bf16(maximum(stream_ / 3, -T) // 0.01 + 0.1))",
     "outputs": ["y", "z"],
 }

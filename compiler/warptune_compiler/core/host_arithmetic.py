@@ -73,8 +73,8 @@ class HostProgram:
         return rule
 
 
-def is_host_function(op: str) -> bool:
-    return op == "cast" or (op in SCALAR_FUNCTIONS and SCALAR_FUNCTIONS[op].fold is not None)
+def is_host_function(op: str, dtype: DType) -> bool:
+    return op == "cast" or (op in SCALAR_FUNCTIONS and SCALAR_FUNCTIONS[op].folds_in(dtype))
 
 
 def _rounding(step: HostStep) -> FoldRule | None:

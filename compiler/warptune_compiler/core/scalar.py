@@ -76,6 +76,10 @@ class ScalarFunction:
     wraps: bool = False  # gives the same if an integer operand is first wrapped to the result's type
     selects: bool = False  # gives an operand, its negation or a small integer, so rounding again changes nothing
     portable: bool = True  # `fold` gives the same bits on every host, so its result may enter an op key
+    of_type: bool = False  # its meaning depends on the float type, so a narrower result is not the f64 one rounded
+
+    def folds_in(self, dtype: DType) -> bool:
+        return self.fold is not None and (dtype is F64 or not self.of_type)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -229,7 +233,7 @@ _ROWS = (
     # The guide says only that the error is larger from -23 to -2.26, where it has zeros. This figure is chosen.
     _libm("lgamma", 90, 6, error=ErrorBound(6, below_zero=128), fold=folding.lgamma, numpy="gammaln"),
     _libm("copysign", 1, 0, arity=2, selects=True, derivative="g * sign(a) * sign(y); 0"),
-    _libm("nextafter", 12, 0, arity=2, fold=None, derivative="where(a == b, 0, g); 0"),
+    _libm("nextafter", 12, 0, arity=2, of_type=True, derivative="where(a == b, 0, g); 0"),
     _libm(
         "fmax",
         1,

@@ -28,7 +28,7 @@ def fold(op: str, args: list[Number]) -> Number | None:
     if op == "shl":
         check_limit(int(args[1]), MAX_INTEGER_BITS, "this shift gives over {} bits")
     row = SCALAR_FUNCTIONS.get(op)
-    return checked(row.fold(*args)) if row and row.fold and row.portable else None
+    return checked(row.fold(*args)) if row and row.fold and row.portable and not row.of_type else None
 
 
 def _exact_power(a: float, b: float) -> float | None:

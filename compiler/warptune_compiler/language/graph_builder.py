@@ -65,7 +65,7 @@ class GraphBuilder:
         nodes = [arg if isinstance(arg, Node) else self.constant(arg, given[-1].dtype) for arg in args]
         row, dtype = SCALAR_FUNCTIONS[op], result_type(op, tuple(node.dtype for node in nodes))
         values = [node.value for node in nodes if isinstance(node, Constant)]
-        if row.fold and len(values) == len(nodes) and nodes[-1].dtype.is_float:
+        if row.fold and row.folds_in(dtype) and len(values) == len(nodes) and nodes[-1].dtype.is_float:
             return self.constant(row.fold(*values), dtype, shape)
         result = self.node(Map, dtype, shape, op, tuple(self.broadcast(node, shape) for node in nodes))
         if row.selects:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..core.dtypes import F64, DType
+from ..core.scalar import SCALAR_FUNCTIONS
 from .terms import ApplyTerm, CastTerm, Definition, InputTerm, Term
 
-_OF_BITS = ("bitcast", "nextafter")  # their meaning depends on the type
+_OF_TYPE = {"bitcast", *(name for name, row in SCALAR_FUNCTIONS.items() if row.of_type)}
 
 
 def widened(definition: Definition) -> Definition:
@@ -18,7 +19,7 @@ def widened(definition: Definition) -> Definition:
     wide: dict[Term, Term] = {}
     for term in definition.terms:
         args = tuple(wide[arg] for arg in term.args)
-        if isinstance(term, InputTerm) or (isinstance(term, ApplyTerm) and term.function in _OF_BITS):
+        if isinstance(term, InputTerm) or (isinstance(term, ApplyTerm) and term.function in _OF_TYPE):
             narrow = tuple(_cast(new, old.dtype) for new, old in zip(args, term.args, strict=True))
             wide[term] = _cast(replace(term, args=narrow), _wide(term.dtype))
         elif isinstance(term, ApplyTerm):

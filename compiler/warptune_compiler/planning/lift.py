@@ -14,7 +14,8 @@ def uniform_nodes(order: Iterable[Node]) -> set[Node]:
     found: set[Node] = set()
     for node in order:
         if isinstance(node, Map):
-            derived = is_host_function(node.op) and all(arg.dtype is arg.dtype.compute for arg in (node, *node.args))
+            computed = all(arg.dtype is arg.dtype.compute for arg in (node, *node.args))
+            derived = computed and is_host_function(node.op, node.dtype)
         else:
             derived = isinstance(node, Scalar | Constant | View) or (isinstance(node, Iota) and not node.shape)
         if derived and found.issuperset(node.operands):
