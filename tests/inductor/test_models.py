@@ -59,7 +59,7 @@ def test_bf16_is_about_as_accurate_as_inductor(torch, models, name):
 
     model = models.make_model(name).bfloat16()
     wide, batch = copy.deepcopy(model).float(), models.make_batch(model, 4, 16)
-    expected = step(wide, wide, batch)
+    expected = step(wide, wide, {key: x.float() if x.is_floating_point() else x for key, x in batch.items()})
     sides = torch.compile(model), torch.compile(model, backend="warptune", options=EVERY_REGION)
     theirs, ours = (errors(step(side, model, batch), expected) for side in sides)
     assert ours["logits"] <= 1.5 * theirs["logits"]
