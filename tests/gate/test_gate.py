@@ -278,3 +278,11 @@ def test_check_outputs_takes_any_strides_and_scalars_and_refuses_a_wrong_shape()
     assert check_outputs(task.op, (), [x], [x * 3]) == "y[0, 1] is 12.0 but should be 8.0 (11 of 12 elements are wrong)"
     with pytest.raises(ArgumentError, match=r"y is float32\[3, 4\]"):
         check_outputs(task.op, (), [x], [x.T])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_signalling_nan_in_an_output_is_named_with_no_warning():
+    task = task_of("y = x * 2", x="f32[1]")
+    signalling = np.array([0x7FA00000], np.uint32).view(np.float32)
+    fault = check_outputs(task.op, (), [np.ones(1, np.float32)], [signalling])
+    assert fault == "y[0] is nan but should be 2.0 (1 of 1 elements are wrong)"

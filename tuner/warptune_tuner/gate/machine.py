@@ -102,7 +102,8 @@ def read_element(machine: Machine, buffer: FlatArray, position: int = 0) -> Any:
     data = machine.download(buffer.memory[position * size : (position + 1) * size])
     if buffer.dtype is DType.BOOL:
         return int(data[0])
-    return data.view(numpy_dtype(buffer.dtype)).astype(np.float64 if buffer.dtype.is_float else np.int64).item()
+    with np.errstate(invalid="ignore"):  # an output may hold any bits, such as a signalling NaN
+        return data.view(numpy_dtype(buffer.dtype)).astype(np.float64 if buffer.dtype.is_float else np.int64).item()
 
 
 def flatten(coords: Sequence[Value], shape: Sequence[int]) -> Value:
