@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.backend.helpers import H100, default_program, op_of, space_of, spec
+from tests.backend.helpers import H100, assert_right, default_program, op_of, schedule_with, space_of, spec
 from tests.language import random_cases
 from tests.language.data import LAYOUTS
 from tests.language.running import emulated
@@ -131,6 +131,13 @@ def check_calls(name, seed, calls):
 @pytest.mark.parametrize("name", ["planes", "scores", "groups", "wide"])
 def test_a_start_is_right(name):
     check_calls(name, 0, [0])
+
+
+def test_a_tile_that_is_first_read_after_the_reduction_has_arrived_for_every_thread():
+    document = spec("y = x * (s - max(s, 1, keepdims=True))[..., None]", {"x": "f32[2, 5, 8]", "s": "f32[2, 5]"})
+    shape = {"depth": 8, "down": 128, "lanes": 1, "tiles": 5, "vector": 1, "hold": "input"}
+    schedule = schedule_with(document, "shared_tile", **shape)
+    assert_right(document, schedule)
 
 
 @pytest.mark.long

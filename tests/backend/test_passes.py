@@ -250,6 +250,12 @@ class TestBarriers:
         result = after(insert_barriers, ir.If((-tx,), (put(S, 0),)), ir.If((tx - 3,), (get(S, 0),)))
         assert "\nbarrier @ block\nif" in result
 
+    def test_a_barrier_before_its_wait_does_not_publish_a_copy(self):
+        late = ir.Buffer("late", F32, ir.Scope.BLOCK)
+        copy = ir.Copy(late, indices(tx * 4), ir.Load(X, indices(tx * 4)), 4)
+        result = after(insert_barriers, put(S, tx), copy, get(S, 0), get(late, 0))
+        assert result.endswith("barrier @ block\nv = s[0]\ncopy_wait()\nbarrier @ block\nv = late[0]\n")
+
     def test_private_cells_need_none(self):
         private = ir.Buffer("p", F32, ir.Scope.BLOCK, private=True)
         assert unchanged(insert_barriers, put(private, tx), get(private, tx))

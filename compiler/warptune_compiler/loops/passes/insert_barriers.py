@@ -86,4 +86,5 @@ def _insert_within(stmt: ir.For | ir.If | ir.Block, pending: _Effects) -> ir.Stm
 
 def _pass_barrier(pending: _Effects, scope: ir.Scope) -> None:
     pending.reads = {buffer for buffer in pending.reads if buffer.scope > scope}
-    pending.writes = {buffer for buffer in pending.writes if buffer.scope > scope}
+    # A thread waits only for its own copies, so one that is still in flight needs a barrier after that wait.
+    pending.writes = {buffer for buffer in pending.writes if buffer.scope > scope} | pending.copies
