@@ -78,6 +78,7 @@ def test_a_reduction_that_is_also_needed_elsewhere_is_computed_once():
         ("y = (x + d).reshape(B * S, 64)\nz = sum((x + d) * sum(x + d, 1, keepdims=True), 2)", True),
         ("y = where(h > 0, h + i, 0)\nz = max(f32(y) * sum(f32(y), 1, keepdims=True), 2)", True),
         ("y = x * sum(x, 2, keepdims=True)\nz = y[:, ::-1] * 2", False),  # as many bytes
+        ("y = i64(bitcast(x, i32))\nz = sum(d, 2)", False),
         ("y = bf16((x + d) * sum(x, 2, keepdims=True))\nz = ((x + d) * sum(x, 2, keepdims=True))[:, ::-1]", False),
     ],
 )

@@ -44,7 +44,7 @@ def _is_exact(node: Node, dtype: DType) -> bool:
                 pass
             case Map(op="cast", args=(source,)) if source.dtype is dtype:
                 pass
-            case Map(op=op, args=args) if op != "cast" and SCALAR_FUNCTIONS[op].selects:
+            case Map(op=op, args=args) if op in SCALAR_FUNCTIONS and SCALAR_FUNCTIONS[op].selects:
                 stack += [arg for arg in args[op == "where" :] if arg not in seen]
                 seen.update(args)
             case _:
