@@ -121,6 +121,8 @@ def test_columns_count_characters_of_the_line_as_written():
         ("y = (x > 0) - (x < 0)", "bools"),
         ("y = i ** -1", "negative powers"),
         ("y = i + 2**64", "does not fit in i64"),
+        *((f"y = {form}", "does not fit in i64") for form in ("i < 2**63", "i % 2**63", "T ** 2**63", "2**63 >> i")),
+        *((f"y = {form}", "does not fit in i64") for form in ("minimum(i, 2**64 - 1)", "maximum(T, 2**63)")),
         ("y = x[x > 0]", "where(mask, x, 0)"),
         ("y = x[x]", "must hold integers"),
         ("y = x[:, 8]", "index 8 is out of range for an axis of length 8"),
@@ -184,3 +186,9 @@ def test_the_graph_spells_out_casts_and_broadcasts():
         "%16: f32[T, 8] = sub(%3, %15)\n"
         "output y = %16\n"
     )
+
+
+@pytest.mark.parametrize("form", ["i64(i) * {}", "i64(i) ^ {}", "i64(i) == {}", "{} << i64(i)", "{} ** i64(i)"])
+def test_a_hash_constant_above_i64_stands_for_its_bits(form):
+    unsigned, signed = (op_of(spec("y = " + form.format(number))) for number in ("(2**64 - 59)", "(-59)"))
+    assert unsigned.key == signed.key

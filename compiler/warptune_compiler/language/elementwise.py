@@ -70,6 +70,7 @@ def apply(build: TermBuilder, op: str, *operands: Operand) -> Operand:
     result = BOOL if row.predicate else row.gives or dtype
     if dtype.is_integer and not row.wraps and not all(_fits(v, dtype) for v in values):
         dtype = I64  # so that `u8 % 256` and `i8 < 200` mean what they say
+        _check_magnitudes(build, op, values)
     terms = [build.lift(arg) for arg in conditions] + [_operand(build, value, dtype) for value in values]
     needs: Needs = []
     shape = build.broadcast(terms, needs)
@@ -138,6 +139,14 @@ def _fits(value: Operand, dtype: DType) -> bool:
     return not _is_weak(value) or (isinstance(value, Term) and value.dtype is BOOL)
 
 
+def _check_magnitudes(build: TermBuilder, op: str, values: Sequence[Operand]) -> None:
+    """A number from 2**63 up stands for its 64 bits, as in a hash. Where its size matters, it would act as negative."""
+    if op not in ("eq", "ne", "shl", "philox"):
+        for value in values[op == "pow" :]:
+            if isinstance(value, int) and value >= 2**63:
+                build.lift(value)  # which refuses it
+
+
 def _operand(build: TermBuilder, value: Operand, dtype: DType) -> Term:
     """A number takes the compute type here, so that `x * 2` and `x * 2.0` are one op."""
     if not isinstance(value, int | float):
@@ -186,6 +195,6 @@ def _size_arithmetic(op: str, args: list[Index]) -> Index | None:
             return product([a - extents.quotient(a, b) * b, extents.step(b - 1)])
         case "minimum":
             return extents.minimum(a, b)
-        case "maximum":
+        case "maximum" if max(a.value or 0, b.value or 0) < 2**63:
             return extents.maximum(a, b)
     return None
