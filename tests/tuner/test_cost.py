@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.backend.helpers import space_of, spec
+from tests.backend.helpers import example, space_of, spec
 from warptune_compiler.core.targets import get_target
 from warptune_compiler.scheduling.outline import Outline
 from warptune_compiler.scheduling.traffic import Excess
@@ -79,3 +79,10 @@ def test_it_sees_what_a_tiny_or_turned_axis_costs(program, shape, naive):
         estimate_us(space.outline(each), H100) for each in (space.default, space.default.with_kernel(0, other))
     )
     assert good < 2 * copy_estimate_us(space.least_bytes, H100) and bad > 1.3 * good
+
+
+def test_every_strategy_has_an_estimate_at_a_listed_size_of_no_rows():
+    space = space_of(example("layernorm_backward", T=[0]))
+    schedules = space.sample(8, seed=0)
+    assert any(kernel.strategy == "row_and_column" for schedule in schedules for kernel in schedule.kernels)
+    assert all(0 < estimate_us(space.outline(schedule), H100) < 100 for schedule in schedules)

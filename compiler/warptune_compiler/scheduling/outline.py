@@ -54,7 +54,7 @@ def sweeping_outline(
     The counts of registers and instructions are guesses. The cost model's constants were fitted with them as they are.
     """
     held, elements = t.hold != "none", t.tiles * t.rows * t.vector
-    turns = turns or (chunks if held else 1)
+    turns = turns or (max(chunks, 1) if held else 1)
     distinct = {read: size for sweep in work for read, size in sweep.footprints.items()}
     read = sum(distinct.values())
     reread = 0 if held else sum(sum(sweep.footprints.values()) for sweep in work) - read
