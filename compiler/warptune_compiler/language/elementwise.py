@@ -70,8 +70,8 @@ def apply(build: TermBuilder, op: str, *operands: Operand) -> Operand:
     result = BOOL if row.predicate else row.gives or dtype
     if dtype.is_integer and not row.wraps and not all(_fits(v, dtype) for v in values):
         dtype = I64  # so that `u8 % 256` and `i8 < 200` mean what they say
-        _check_magnitudes(build, op, values)
-    terms = [build.lift(arg) for arg in conditions] + [_operand(build, value, dtype) for value in values]
+    terms = [build.lift(arg) for arg in conditions]
+    terms += [_operand(build, value, dtype, _takes_bits(row, k)) for k, value in enumerate(values)]
     needs: Needs = []
     shape = build.broadcast(terms, needs)
     return build.add(ApplyTerm(tuple(terms), result, shape, op, dtype, weak=weak), needs)
@@ -139,19 +139,16 @@ def _fits(value: Operand, dtype: DType) -> bool:
     return not _is_weak(value) or (isinstance(value, Term) and value.dtype is BOOL)
 
 
-def _check_magnitudes(build: TermBuilder, op: str, values: Sequence[Operand]) -> None:
-    """A number from 2**63 up stands for its 64 bits, as in a hash. Where its size matters, it would act as negative."""
-    if op not in ("eq", "ne", "shl", "philox"):
-        for value in values[op == "pow" :]:
-            if isinstance(value, int) and value >= 2**63:
-                build.lift(value)  # which refuses it
+def _takes_bits(row: ScalarFunction, position: int) -> bool:
+    """Whether a number from 2**63 up may stand for its 64 bits, as in a hash. Elsewhere it would act as negative."""
+    return row.wraps or row.name in ("eq", "ne", "shl", "philox") or (row.name == "pow" and position == 0)
 
 
-def _operand(build: TermBuilder, value: Operand, dtype: DType) -> Term:
+def _operand(build: TermBuilder, value: Operand, dtype: DType, as_bits: bool) -> Term:
     """A number takes the compute type here, so that `x * 2` and `x * 2.0` are one op."""
     if not isinstance(value, int | float):
         return build.lift(value)
-    if not dtype.is_float and not -(2**63) <= value < 2**64:
+    if not dtype.is_float and not -(2**63) <= value < 2 ** (64 if as_bits else 63):
         return build.lift(value)  # which refuses it
     return build.constant(convert(value, dtype.compute), dtype.compute, weak=True)
 
@@ -195,6 +192,6 @@ def _size_arithmetic(op: str, args: list[Index]) -> Index | None:
             return product([a - extents.quotient(a, b) * b, extents.step(b - 1)])
         case "minimum":
             return extents.minimum(a, b)
-        case "maximum" if max(a.value or 0, b.value or 0) < 2**63:
+        case "maximum" if max(a.value or 0, b.value or 0) < 2**63:  # a larger one is left for `_operand` to refuse
             return extents.maximum(a, b)
     return None
