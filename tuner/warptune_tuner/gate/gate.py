@@ -12,7 +12,7 @@ import numpy as np
 from warptune_compiler.core.dtypes import DType
 from warptune_compiler.graph.op import Op, Sizes, Tensor
 
-from .comparison import Comparison
+from .comparison import Comparison, Finding
 from .data import RANDOM_SIGNS, DataMaker, data_sets_for
 from .machine import (
     Accumulator,
@@ -181,7 +181,7 @@ class Gate:
             region.fill_guards()
         self.restore()  # timing, too, has run on them
         run()
-        wrong = self._compare()
+        wrong = [comparison.explain(found) for comparison, found in self._compare() if found.wrong]
         self.restore()  # so that the checksums see only what else was written
         faults = [
             f"it wrote {side} of {name}" for name, region in written.items() if (side := region.overwritten_side())
@@ -200,7 +200,7 @@ class Gate:
         for step in self._restorers:
             step()
 
-    def _compare(self) -> list[str]:
+    def _compare(self) -> list[tuple[Comparison, Finding]]:
         assert self.loaded is not None
         pairs = [(comparison, comparison.run()) for comparison in self.comparisons]
         # The elements that a write leaves alone say nothing about those that it computes.
@@ -208,7 +208,7 @@ class Gate:
             max(0.0, 1 - (each.count - found.informative) / written) if written else 1.0
             for (each, found), written in zip(pairs, self._written, strict=True)
         ]
-        return [comparison.explain(found) for comparison, found in pairs if found.wrong]
+        return pairs
 
     def describe(self) -> str:
         """The sizes in words, for the record of what was checked."""
